@@ -1,0 +1,19 @@
+# The build tree has the layout of an installed one, so the program finds its agent in both.
+set(WARPLINE_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(WARPLINE_AGENT_DIR ${PROJECT_BINARY_DIR}/lib/warpline)
+
+# Everything that runs outside the measured program links this.
+add_library(warpline_host INTERFACE)
+if(WARPLINE_SANITIZE)
+	set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+	target_compile_options(warpline_host INTERFACE ${sanitizers} -fno-omit-frame-pointer)
+	target_link_options(warpline_host INTERFACE ${sanitizers})
+	target_compile_definitions(warpline_host INTERFACE WARPLINE_SANITIZE)
+endif()
+
+# warpline_module(NAME LIBRARY...): a static library of every C file in and under this folder.
+function(warpline_module name)
+	file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+	add_library(${name} STATIC ${sources})
+	target_link_libraries(${name} PUBLIC warpline_host ${ARGN})
+endfunction()

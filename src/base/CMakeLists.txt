@@ -1,0 +1,1 @@
+warpline_module(base PkgConfig::XXHASH)

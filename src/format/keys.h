@@ -1,0 +1,67 @@
+/* Keys of facts and of span attributes. Keys are only ever added. Times are on the host clock. */
+#pragma once
+
+/* Facts about the run. */
+#define FACT_VERSION "warpline.version"
+#define FACT_ARGUMENT "run.argument" /* text; the number is its position */
+#define FACT_DIRECTORY "run.directory"
+#define FACT_START_NS "run.start_ns"
+#define FACT_END_NS "run.end_ns"
+#define FACT_DATE_NS "run.date_ns" /* the start, since 1970 */
+#define FACT_EXIT_CODE "run.exit_code"
+#define FACT_SIGNAL "run.signal"
+#define FACT_USER_NS "run.user_ns" /* as wait4 reported */
+#define FACT_SYSTEM_NS "run.system_ns"
+#define FACT_RECORDER_CPU_NS "recorder.cpu_ns"
+#define FACT_RECORDER_PEAK_BYTES "recorder.peak_bytes"
+#define FACT_SAMPLER "cpu.sampler" /* one of SAMPLER_; the number is the rate asked for, in Hz */
+#define FACT_ENVIRONMENT "env."	   /* + the name; the number is 1 if the value was kept */
+#define FACT_HOST "host.name"
+#define FACT_KERNEL "host.kernel"
+#define FACT_ARCH "host.arch"
+#define FACT_CPU_MODEL "cpu.model"
+#define FACT_CPU_COUNT "cpu.count" /* those that the program may run on */
+#define FACT_GPU "gpu."		   /* + the GPU's number + ".name", ".memory_bytes", … */
+#define FACT_CUDA_DRIVER "cuda.driver_version"
+#define FACT_CUPTI "cuda.cupti_version"
+
+#define SAMPLER_CYCLES "cycles"
+#define SAMPLER_CLOCK "clock"
+#define SAMPLER_AGENT "agent"
+
+/* Facts about a process; with a tid, about a thread. The last of a key counts. */
+#define FACT_NAME "name"
+#define FACT_COMMAND "command"
+#define FACT_EXIT_NS "exit_ns"
+#define FACT_OUTLIVED "outlived" /* still running when the command ended */
+#define FACT_LOADED "loaded"	 /* one for each module that it mapped */
+
+/* Facts about a module. */
+#define FACT_COMPILER "compiler" /* one for each distinct compiler line that was met */
+#define FACT_DEBUG_FILE "debug_file"
+
+/* Attributes of a kernel. */
+#define ATTRIBUTE_GRID_X "grid_x"
+#define ATTRIBUTE_GRID_Y "grid_y"
+#define ATTRIBUTE_GRID_Z "grid_z"
+#define ATTRIBUTE_BLOCK_X "block_x"
+#define ATTRIBUTE_BLOCK_Y "block_y"
+#define ATTRIBUTE_BLOCK_Z "block_z"
+#define ATTRIBUTE_REGISTERS "registers"
+#define ATTRIBUTE_STATIC_SHARED "static_shared_bytes"
+#define ATTRIBUTE_DYNAMIC_SHARED "dynamic_shared_bytes"
+#define ATTRIBUTE_LOCAL "local_bytes" /* a thread */
+
+/* Of device work that a graph ran. */
+#define ATTRIBUTE_GRAPH "graph"
+#define ATTRIBUTE_GRAPH_NODE "graph_node"
+
+/* Of a copy or migration. */
+#define ATTRIBUTE_DIRECTION "direction" /* "HtoD", "DtoH", "DtoD", "HtoH" or "PtoP" */
+#define ATTRIBUTE_SOURCE "source"	/* "pageable", "pinned", "device", "array" or "managed" */
+#define ATTRIBUTE_DESTINATION "destination"
+#define ATTRIBUTE_SOURCE_DEVICE "source_device"
+#define ATTRIBUTE_DESTINATION_DEVICE "destination_device"
+
+/* Of an allocation or fill: the same words as ATTRIBUTE_SOURCE. */
+#define ATTRIBUTE_MEMORY "memory"

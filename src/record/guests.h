@@ -1,0 +1,42 @@
+/* The recorder's side of the agent: the shared memory, and what measured processes write to it. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "record/run.h"
+
+struct guests;
+
+enum gpu_mode { GPU_OFF, GPU_TRACE };
+
+struct guests_options {
+	const char *library_folder; /* holds the agent's libraries */
+	enum gpu_mode gpu;
+};
+
+MUST_USE struct err *guests_new(struct run *run, const struct guests_options *options,
+				struct guests **guests_out);
+void guests_free(struct guests *guests);
+
+/*
+ * The environment that loads the agent into `program` (a path), made from `environment`. Where the
+ * agent would harm that program it is left out, and a note says so. Lives as long as `guests`.
+ */
+MUST_USE struct err *guests_environment(struct guests *guests, const char *program,
+					char *const *environment, char ***environment_out);
+
+/*
+ * Makes the agents sample, because perf_event does not; call it before the program starts. They
+ * then also report forks, execs, exits and thread names, which otherwise come from perf_event.
+ */
+void guests_take_over_sampling(struct guests *guests, unsigned frequency_hz);
+
+/*
+ * Turns what the agents wrote into rows. With perf_event, call it after draining that, which has
+ * then told `run` of every process that began before `horizon_ns`. Returns how many milliseconds
+ * may pass before the next call.
+ */
+int guests_drain(struct guests *guests, int64_t horizon_ns);
+
+/* Drains the rest, writes what is still held back, and tells the agents to stop. */
+void guests_finish(struct guests *guests, const struct rusage *usage);

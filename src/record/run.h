@@ -1,0 +1,103 @@
+/*
+ * The state of one recording, which every source of events shares: the measured processes, their
+ * threads and address spaces. For the draining thread alone. Times are on the host clock.
+ *
+ * Running out of memory ends the recording through sink_fail(); functions then return NULL or 0.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "record/image.h"
+
+struct mapping {
+	uint64_t start, end;
+	uint64_t bias; /* run-time address less the image's address */
+	struct image *image;
+};
+
+/* Which code lies where. A zeroed struct is empty. */
+struct address_space {
+	struct mapping *items; /* a vector, sorted, without overlaps */
+	size_t count, capacity;
+};
+
+/* One program image in one process. Shared: see process_hold(). */
+struct process {
+	int pid, parent_pid;
+	int64_t start_ns;
+	int exec_count;
+	char name[16];
+	struct address_space space; /* as perf_event reports it */
+	bool has_ended;
+	bool has_agent;
+
+	unsigned holders, thread_count;
+	struct process *previous; /* the image before its `exec`, while someone may ask for it */
+	int64_t row;
+};
+
+struct run {
+	struct sink *sink;
+	struct writer *writer;
+	struct symbolizer *symbolizer;
+	struct image_set images;
+	struct map processes; /* pid to the newest `struct process *` */
+	char host[65];
+	int64_t namespace_offset_ns;
+	int64_t last_span_id;
+};
+
+int64_t run_now_ns(const struct run *run);
+
+/* The id of the host's clock. */
+int64_t run_clock(struct run *run);
+
+/* Reserves `count` span ids, and returns the first. */
+int64_t run_span_ids(struct run *run, int64_t count);
+
+/* Ends the recording if `err` is an error, which it consumes. Returns whether all is well. */
+bool run_check(struct run *run, struct err *err);
+
+/* The image that `pid` ran at `time_ns`; NULL if the process is unknown. */
+struct process *run_find_process(struct run *run, int pid, int64_t time_ns);
+
+/* A new process, with a copy of its parent's name and address space if the parent is known. */
+struct process *run_fork(struct run *run, int pid, int parent_pid, int64_t time_ns);
+
+/* Ends the image that `pid` runs, and starts one with an empty address space. */
+struct process *run_exec(struct run *run, int pid, const char *name, int64_t time_ns);
+
+/* Notes that the whole process ended. It can still be found for a few seconds. */
+void run_exit(struct run *run, struct process *process, int64_t time_ns);
+
+/* Keeps a process in memory, whatever happens to it, until the matching process_drop(). */
+struct process *process_hold(struct process *process);
+void process_drop(struct process *process);
+
+/* The process's id in the writer's current segment. */
+int64_t run_process_id(struct run *run, struct process *process);
+
+/* The id of a track of `process`. The row's `process` is filled in. */
+int64_t run_track(struct run *run, struct process *process, struct track_row row);
+
+void run_name_thread(struct run *run, struct process *process, int tid, const char *name);
+
+/* Puts code at [start, end) of `space`, over whatever was there, and notes that it was loaded. */
+void run_map(struct run *run, struct process *process, struct address_space *space, uint64_t start,
+	     uint64_t end, uint64_t file_offset, const struct image_identity *identity);
+
+/* What unwind_walk() gave. */
+struct raw_stack {
+	const uint64_t *pcs; /* innermost first */
+	size_t count;
+	enum unwind_end end;
+	bool is_sampled;  /* pcs[0] was interrupted, and gets the sample's own time */
+	const char *leaf; /* a MARKER_ to put on top, or NULL */
+};
+
+/* Interns a stack, and asks for its symbols. */
+int64_t run_stack(struct run *run, const struct address_space *space,
+		  const struct raw_stack *stack);
+
+void run_sample(struct run *run, struct process *process, int tid, int64_t time_ns, int64_t stack,
+		int64_t weight_ns);

@@ -1,0 +1,72 @@
+/*
+ * Walks a stack by the rules in `.eh_frame`, over a copy of the stack or over live memory.
+ * Needs libc alone, never allocates, and is safe in a signal handler.
+ */
+#pragma once
+
+#include "base/macros.h"
+
+/* Register numbers are DWARF's. The program counter has a field of its own. */
+#if defined(__x86_64__)
+enum { UNWIND_FP = 6, UNWIND_SP = 7, UNWIND_REGISTERS = 16 };
+#elif defined(__aarch64__)
+enum { UNWIND_FP = 29, UNWIND_SP = 31, UNWIND_REGISTERS = 32 };
+#endif
+
+struct unwind_registers {
+	uint64_t pc;
+	uint64_t values[UNWIND_REGISTERS];
+	uint32_t known; /* a bit for each of `values` */
+};
+
+/* One module's rules. Addresses are the file's own, before relocation. */
+struct unwind_table {
+	const uint8_t *header; /* `.eh_frame_hdr` */
+	size_t header_bytes;
+	uint64_t header_vaddr;
+	const uint8_t *frames; /* `.eh_frame`; the size may be an upper bound */
+	size_t frames_bytes;
+	uint64_t frames_vaddr;
+};
+
+/* Where code at a run-time address comes from. */
+struct unwind_module {
+	uint64_t start, end; /* the mapping; the answer holds for all of it */
+	uint64_t bias;	     /* run-time address less the file's address */
+	uint64_t key;	     /* for the cache: not 0, and never reused for other code */
+	const struct unwind_table *table; /* NULL if the code has no rules */
+};
+
+struct unwind_target {
+	void *context;
+	/* False if no code is mapped at `pc`. */
+	bool (*find_module)(void *context, uint64_t pc, struct unwind_module *module_out);
+	/* Stack memory that can be read directly: `stack[0]` is the byte at `stack_address`. */
+	const uint8_t *stack;
+	uint64_t stack_address;
+	size_t stack_bytes;
+	/* Reads a word anywhere else, without faulting. May be NULL. */
+	bool (*read_word)(void *context, uint64_t address, uint64_t *word_out);
+};
+
+/* Parsed rules by module and address. Zeroed is empty; for one thread at a time. */
+struct unwind_cache;
+
+enum unwind_end {
+	UNWIND_COMPLETE,  /* reached the first frame of the thread */
+	UNWIND_TOO_DEEP,  /* ran past the copied stack, or filled the output */
+	UNWIND_NO_RULES,  /* met code without unwind rules */
+	UNWIND_BAD_FRAME, /* the rules led to nonsense */
+};
+
+/* Memory to set aside, aligned to 8 bytes, for a cache of 2^`bits` rules. */
+size_t unwind_cache_bytes(unsigned bits);
+struct unwind_cache *unwind_cache_init(void *zeroed_memory, unsigned bits);
+
+/*
+ * Stores an address in each frame, innermost first: the exact one where the frame was interrupted,
+ * else the return address less 1, so that it lies in the call.
+ */
+enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_cache *cache,
+			    const struct unwind_registers *registers, size_t capacity,
+			    uint64_t *pcs_out, size_t *count_out);

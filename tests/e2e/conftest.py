@@ -1,0 +1,20 @@
+"""Fixtures for the tests that run the built program. The helpers are in harness.py."""
+
+import pytest
+
+from harness import Workspace
+
+
+@pytest.fixture
+def work():
+    """An empty folder that any user may write to, with the program at hand."""
+    with Workspace() as workspace:
+        yield workspace
+
+
+@pytest.fixture(params=["perf", "agent"])
+def sampler(request):
+    """Runs a test with perf_event, and again with perf_event denied by a seccomp filter."""
+    if request.param == "perf":
+        Workspace.need_perf_event()
+    return request.param

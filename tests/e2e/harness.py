@@ -1,0 +1,117 @@
+"""Builds small programs, records them and reads the results, as a user would."""
+
+import csv
+import functools
+import io
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("WARPLINE_BUILD", ROOT / "build")).resolve()
+WARPLINE = BUILD / "bin" / "warpline"
+PROGRAMS = ROOT / "tests" / "programs"
+FIXTURES = ROOT / "tests" / "fixtures"
+# Runs its arguments with perf_event_open failing, as Docker's default profile has it.
+DENY_PERF = BUILD / "tests" / "deny_perf"
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
+
+
+@functools.cache
+def perf_event_works():
+    return subprocess.run([DENY_PERF, "--probe"]).returncode == 0
+
+
+class Recording:
+    """A finished recording, with the result of the command that made it."""
+
+    def __init__(self, workspace, path, result=None):
+        self.workspace, self.path, self.result = workspace, path, result
+
+    def read(self, command, *arguments):
+        return self.workspace.warpline(command, self.path, *arguments).stdout
+
+    def report(self, *arguments):
+        return json.loads(self.read("report", "--json", *arguments))
+
+    def query(self, sql):
+        return json.loads(self.read("query", "--json", sql))
+
+    def value(self, sql):
+        return next(iter(self.query(sql)[0].values()))
+
+    def csv(self, sql):
+        return list(csv.reader(io.StringIO(self.read("query", sql))))
+
+    def stacks(self, metric="cpu"):
+        """Maps each stack, a tuple of names from the root, to its weight."""
+        lines = self.read("export", "--format", "folded", "--metric", metric).splitlines()
+        pairs = (line.rsplit(" ", 1) for line in lines)
+        return {tuple(stack.split(";")): int(weight) for stack, weight in pairs}
+
+    def share(self, *names, metric="cpu"):
+        """The part of all time, 0 to 1, in stacks that hold these functions in this order."""
+        stacks = self.stacks(metric)
+
+        def holds(stack):
+            frames = iter(stack)
+            return all(name in frames for name in names)
+
+        return sum(weight for s, weight in stacks.items() if holds(s)) / sum(stacks.values())
+
+
+class Workspace:
+    def __enter__(self):
+        self.path = Path(tempfile.mkdtemp(prefix="warpline-test-")).resolve()
+        self.path.chmod(0o777)
+        self.recordings = 0
+        return self
+
+    def __exit__(self, *exception):
+        shutil.rmtree(self.path)
+
+    @staticmethod
+    def need_perf_event():
+        if not perf_event_works():
+            pytest.skip("perf_event is denied on this machine")
+
+    def run(self, *command, status=0, env=None, timeout=120, **options):
+        """`env` adds to the environment. A `status` of None accepts any."""
+        result = subprocess.run(
+            [str(word) for word in command],
+            cwd=self.path,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            **options,
+        )
+        assert status in (None, result.returncode), f"{result.returncode}: {result.stderr}"
+        return result
+
+    def warpline(self, *arguments, **options):
+        return self.run(WARPLINE, *arguments, **options)
+
+    def build(self, source, *flags, compiler="gcc", name=None):
+        """Compiles a file of tests/programs, or any absolute path, with -O2 -g and `flags`."""
+        need(compiler)
+        output = self.path / (name or Path(source).stem)
+        self.run(compiler, "-O2", "-g", "-pthread", PROGRAMS / source, "-o", output, *flags)
+        return output
+
+    def record(self, *command, sampler="perf", flags=(), **options):
+        self.recordings += 1
+        path = self.path / f"{self.recordings}.wl"
+        prefix = [DENY_PERF] if sampler == "agent" else []
+        arguments = ["record", "-o", path, *flags, "--", *command]
+        return Recording(self, path, self.run(*prefix, WARPLINE, *arguments, **options))
