@@ -1,0 +1,2 @@
+find_library(LIBIBERTY iberty REQUIRED)
+warpline_module(symbols base ${LIBIBERTY})
