@@ -1,0 +1,1 @@
+warpline_module(format base PkgConfig::ZSTD Threads::Threads)

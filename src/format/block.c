@@ -1,0 +1,257 @@
+#include "format/block.h"
+
+#include <zstd.h>
+
+#include "format/chunk.h"
+#include "format/schema.h"
+
+enum { QUICK_LEVEL = 3, THOROUGH_LEVEL = 9 };
+
+/* A shorter plane does not pay for a code table of its own. */
+enum { MIN_SEPARATE_PLANE_BYTES = 200 };
+
+enum { COLUMN_STEPS = 0x10, COLUMN_WIDTH_MASK = 0x0f };
+
+/* Each number is `base + scale * n`, with n stored in `width` bytes. Arithmetic wraps. */
+struct reduction {
+	uint64_t base, scale;
+	unsigned width;
+};
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+	while (b) {
+		uint64_t rest = a % b;
+		a = b;
+		b = rest;
+	}
+	return a;
+}
+
+static struct reduction reduce(uint64_t *numbers, size_t count)
+{
+	int64_t least = INT64_MAX, most = INT64_MIN;
+	for (size_t i = 0; i < count; i++) {
+		least = MIN(least, (int64_t)numbers[i]);
+		most = MAX(most, (int64_t)numbers[i]);
+	}
+	struct reduction reduction = { .base = least };
+	if (least >= most)
+		return reduction;
+
+	for (size_t i = 0; i < count; i++) {
+		numbers[i] -= reduction.base;
+		if (reduction.scale != 1)
+			reduction.scale = common_divisor(numbers[i], reduction.scale);
+	}
+	for (size_t i = 0; reduction.scale > 1 && i < count; i++)
+		numbers[i] /= reduction.scale;
+	for (uint64_t top = ((uint64_t)most - least) / MAX(reduction.scale, 1); top; top >>= 8)
+		reduction.width++;
+	return reduction;
+}
+
+/* 16 times the binary logarithm, roughly. */
+static unsigned log2_sixteenths(uint32_t number)
+{
+	unsigned whole = 31 - __builtin_clz(number);
+	return whole * 16 + (((uint64_t)number << 4 >> whole) & 15);
+}
+
+/* The entropy of the planes. A byte that repeats the last is taken to be nearly free. */
+static uint64_t estimate_cost(const uint64_t *numbers, size_t count, unsigned width)
+{
+	uint64_t cost = 0;
+	for (unsigned shift = 0; shift < width * 8; shift += 8) {
+		uint32_t histogram[256] = { 0 }, changes = 1;
+		for (size_t i = 0; i < count; i++) {
+			histogram[(uint8_t)(numbers[i] >> shift)]++;
+			changes += i && (uint8_t)((numbers[i] ^ numbers[i - 1]) >> shift);
+		}
+		uint64_t entropy = 0;
+		for (unsigned byte = 0; byte < 256; byte++)
+			if (histogram[byte])
+				entropy +=
+					(uint64_t)histogram[byte] *
+					(log2_sixteenths(count) - log2_sixteenths(histogram[byte]));
+		cost += MIN(entropy, (uint64_t)changes * 20 * 16) + 64;
+	}
+	return cost;
+}
+
+static void put_uleb(struct bytes *bytes, uint64_t number)
+{
+	for (; number >= 0x80; number >>= 7)
+		bytes->items[bytes->count++] = number | 0x80;
+	bytes->items[bytes->count++] = number;
+}
+
+static void put_zigzag(struct bytes *bytes, uint64_t number)
+{
+	put_uleb(bytes, (number << 1) ^ -(number >> 63));
+}
+
+static uint64_t take_zigzag(struct cursor *cursor)
+{
+	uint64_t number = cursor_uleb(cursor);
+	return (number >> 1) ^ -(number & 1);
+}
+
+static struct err *pack_column(struct block_codec *codec, const struct block *block,
+			       unsigned column)
+{
+	size_t count = block->rows;
+	uint64_t *numbers = codec->values.items, *steps = codec->steps.items;
+	for (size_t i = 0; i < count; i++)
+		numbers[i] = block->cells[i * block->columns + column];
+	for (size_t i = 1; i < count; i++)
+		steps[i - 1] = numbers[i] - numbers[i - 1];
+
+	struct reduction reduction = reduce(numbers, count);
+	bool by_steps = false;
+	if (reduction.width) {
+		struct reduction stepped = reduce(steps, count - 1);
+		by_steps = estimate_cost(steps, count - 1, stepped.width) <
+			   estimate_cost(numbers, count, reduction.width);
+		if (by_steps) {
+			reduction = stepped;
+			numbers = steps;
+			count--;
+		}
+	}
+
+	struct bytes *plain = &codec->plain;
+	TRY(vec_reserve(plain, plain->count + 32 + count * reduction.width));
+	plain->items[plain->count++] = reduction.width | (by_steps ? COLUMN_STEPS : 0);
+	if (by_steps)
+		put_zigzag(plain, block->cells[column]);
+	put_zigzag(plain, reduction.base);
+	if (reduction.width)
+		put_uleb(plain, reduction.scale);
+	for (unsigned shift = 0; shift < reduction.width * 8; shift += 8) {
+		uint8_t *plane = plain->items + plain->count;
+		for (size_t i = 0; i < count; i++)
+			plane[i] = numbers[i] >> shift;
+		plain->count += count;
+		if (count >= MIN_SEPARATE_PLANE_BYTES)
+			TRY(vec_push(&codec->breaks, plain->count));
+	}
+	return NULL;
+}
+
+static struct err *compress(struct block_codec *codec, int level, struct bytes *packed)
+{
+	if (!codec->compressor && !(codec->compressor = ZSTD_createCCtx()))
+		return err_no_memory();
+	ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_only);
+	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, level);
+	ZSTD_CCtx_setPledgedSrcSize(codec->compressor, codec->plain.count);
+
+	size_t bound = ZSTD_compressBound(codec->plain.count) + 8 * codec->breaks.count;
+	TRY(vec_reserve(packed, packed->count + bound));
+	ZSTD_outBuffer out = { packed->items + packed->count, bound, 0 };
+	ZSTD_inBuffer in = { codec->plain.items, 0, 0 };
+	for (size_t i = 0; i <= codec->breaks.count; i++) {
+		bool is_last = i == codec->breaks.count;
+		in.size = is_last ? codec->plain.count : codec->breaks.items[i];
+		size_t left = ZSTD_compressStream2(codec->compressor, &out, &in,
+						   is_last ? ZSTD_e_end : ZSTD_e_flush);
+		/* The output has room for the worst case, so only an allocation can fail. */
+		if (left)
+			return err_no_memory();
+	}
+	packed->count += out.pos;
+	return NULL;
+}
+
+struct err *block_pack(struct block_codec *codec, const struct block *block, bool is_rare,
+		       struct bytes *packed)
+{
+	codec->plain.count = codec->breaks.count = 0;
+	TRY(vec_reserve(&codec->values, block->rows));
+	TRY(vec_reserve(&codec->steps, block->rows));
+	TRY(vec_reserve(&codec->plain, 32));
+	put_uleb(&codec->plain, block->rows);
+	put_uleb(&codec->plain, block->columns);
+	for (unsigned column = 0; column < block->columns; column++)
+		TRY(pack_column(codec, block, column));
+	TRY(vec_append(&codec->plain, block->tail, block->tail_bytes));
+	return compress(codec, is_rare ? THOROUGH_LEVEL : QUICK_LEVEL, packed);
+}
+
+/* With `cells` NULL, only steps over the column. */
+static void unpack_column(struct cursor *cursor, size_t rows, size_t stride, uint64_t *numbers,
+			  int64_t *cells)
+{
+	unsigned form = cursor_u8(cursor), width = form & COLUMN_WIDTH_MASK;
+	bool by_steps = form & COLUMN_STEPS;
+	if (width > 8 || form & ~(COLUMN_STEPS | COLUMN_WIDTH_MASK))
+		cursor_fail(cursor);
+	uint64_t value = by_steps ? take_zigzag(cursor) : 0;
+	uint64_t base = take_zigzag(cursor), scale = width ? cursor_uleb(cursor) : 0;
+	size_t count = rows - by_steps;
+	const uint8_t *planes = cursor_take(cursor, count * width);
+	if (!planes || !cells)
+		return;
+
+	memset(numbers, 0, count * sizeof(*numbers));
+	for (unsigned plane = 0; plane < width; plane++, planes += count)
+		for (size_t i = 0; i < count; i++)
+			numbers[i] |= (uint64_t)planes[i] << plane * 8;
+	if (by_steps) {
+		cells[0] = (int64_t)value;
+		for (size_t i = 0; i < count; i++)
+			cells[(i + 1) * stride] = (int64_t)(value += base + scale * numbers[i]);
+	} else {
+		for (size_t i = 0; i < count; i++)
+			cells[i * stride] = (int64_t)(base + scale * numbers[i]);
+	}
+}
+
+static struct err *decompress(struct block_codec *codec, struct cursor packed)
+{
+	unsigned long long size = ZSTD_getFrameContentSize(packed.at, cursor_left(&packed));
+	if (size > CHUNK_MAX_BLOCK_BYTES)
+		return err_new(ERR_MALFORMED, "a block has no valid size");
+	if (!codec->decompressor && !(codec->decompressor = ZSTD_createDCtx()))
+		return err_no_memory();
+	TRY(vec_reserve(&codec->plain, size));
+	size_t got = ZSTD_decompressDCtx(codec->decompressor, codec->plain.items, size, packed.at,
+					 cursor_left(&packed));
+	if (got != size)
+		return err_new(ERR_MALFORMED, "a block does not decompress");
+	codec->plain.count = size;
+	return NULL;
+}
+
+struct err *block_unpack(struct block_codec *codec, struct cursor packed, unsigned columns,
+			 struct cells *cells, struct cursor *tail_out)
+{
+	TRY(decompress(codec, packed));
+	struct cursor cursor = cursor_over(codec->plain.items, codec->plain.count);
+	uint64_t rows = cursor_uleb(&cursor), stored_columns = cursor_uleb(&cursor);
+	if (rows == 0 || rows > CHUNK_MAX_ROWS || stored_columns > SCHEMA_MAX_COLUMNS)
+		return err_new(ERR_MALFORMED, "a block has too many or too few rows or columns");
+
+	cells->count = 0;
+	TRY(vec_resize(cells, rows * columns));
+	TRY(vec_reserve(&codec->values, rows));
+	for (unsigned column = 0; column < stored_columns; column++)
+		unpack_column(&cursor, rows, columns, codec->values.items,
+			      column < columns ? cells->items + column : NULL);
+	if (cursor.failed)
+		return err_new(ERR_MALFORMED, "a block has a malformed column");
+	*tail_out = cursor;
+	return NULL;
+}
+
+void block_codec_deinit(struct block_codec *codec)
+{
+	ZSTD_freeCCtx(codec->compressor);
+	ZSTD_freeDCtx(codec->decompressor);
+	vec_deinit(&codec->plain);
+	vec_deinit(&codec->breaks);
+	vec_deinit(&codec->values);
+	vec_deinit(&codec->steps);
+	*codec = (struct block_codec){ 0 };
+}

@@ -1,0 +1,55 @@
+/* The framing of a recording: its header, its chunks and its index. See docs/format.md. */
+#pragma once
+
+#include "base/macros.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are copied as they are");
+
+/* As in PNG, these bytes show a transfer that changed line endings or dropped the high bit. */
+#define FILE_MAGIC "\x89WARP\r\n\x1a"
+#define TRAILER_MAGIC "WARP.END"
+
+enum { FORMAT_VERSION = 1 };
+
+struct file_header {
+	char magic[8];
+	uint32_t version;
+	uint32_t reserved;
+};
+
+enum {
+	CHUNK_INDEX =
+		0xffff, /* in place of a table: the data is the header of every chunk before */
+	CHUNK_REQUIRED = 1 << 0, /* a flag: a reader that does not know the table must refuse */
+	CHUNK_MAX_ROWS = 1 << 16,
+	CHUNK_MAX_BLOCK_BYTES = 64 << 20, /* of a block, packed or unpacked */
+};
+
+/* Followed by the zoom block, if any, and the data block. */
+struct chunk_header {
+	uint16_t table;
+	uint16_t flags;
+	uint32_t segment;
+	uint32_t rows;
+	uint32_t zoom_bytes, data_bytes;
+	uint32_t zoom_checksum, data_checksum;
+	uint32_t checksum; /* of the fields before it */
+};
+
+/* Follows the index, and ends a complete recording. */
+struct file_trailer {
+	uint64_t index_offset;
+	char magic[8];
+};
+
+uint32_t chunk_checksum(const void *bytes, size_t size_bytes);
+
+static inline uint32_t chunk_header_checksum(const struct chunk_header *header)
+{
+	return chunk_checksum(header, offsetof(struct chunk_header, checksum));
+}
+
+static inline uint64_t chunk_size_bytes(const struct chunk_header *header)
+{
+	return sizeof(*header) + (uint64_t)header->zoom_bytes + header->data_bytes;
+}

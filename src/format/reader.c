@@ -1,0 +1,180 @@
+#include "format/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+static struct err *check_file_header(int fd, uint64_t size_bytes)
+{
+	struct file_header header = { 0 };
+	size_t present = MIN(size_bytes, sizeof(header));
+	TRY(err_wrap(io_read_at(fd, 0, present, &header), "is unreadable"));
+	if (size_bytes == 0)
+		return err_new(ERR_MALFORMED, "is empty");
+	if (memcmp(header.magic, FILE_MAGIC, MIN(present, sizeof(header.magic))) != 0) {
+		if (memcmp(header.magic + 1, "WARP", 4) == 0)
+			return err_new(
+				ERR_MALFORMED,
+				"was changed by a transfer as text; copy it again as binary");
+		return err_new(ERR_MALFORMED, "is not a Warpline recording");
+	}
+	if (present < sizeof(header))
+		return err_new(ERR_MALFORMED, "ends inside its header, so it holds nothing");
+	if (header.version == 0 || header.reserved)
+		return err_new(ERR_MALFORMED, "is damaged in its header");
+	if (header.version > FORMAT_VERSION)
+		return err_new(
+			ERR_UNSUPPORTED,
+			"has format version %u, and this Warpline reads up to %d; upgrade it",
+			header.version, FORMAT_VERSION);
+	return NULL;
+}
+
+static bool is_sound(const struct chunk_header *header)
+{
+	return header->checksum == chunk_header_checksum(header);
+}
+
+static struct err *add_chunk(struct reader *reader, const struct chunk *chunk)
+{
+	unsigned table = chunk->header.table;
+	if (table > TABLE_NONE && table < TABLE_COUNT && table != TABLE_ZOOM)
+		return vec_push(&reader->chunks, *chunk);
+	if (chunk->header.flags & CHUNK_REQUIRED)
+		return err_new(ERR_UNSUPPORTED,
+			       "needs table %u, which this Warpline does not know; upgrade it",
+			       table);
+	return NULL;
+}
+
+static struct err *load_bytes(struct reader *reader, uint64_t file_offset, size_t size_bytes,
+			      uint32_t checksum)
+{
+	TRY(vec_reserve(&reader->packed, size_bytes));
+	TRY(io_read_at(reader->fd, file_offset, size_bytes, reader->packed.items));
+	if (chunk_checksum(reader->packed.items, size_bytes) != checksum)
+		return err_new(ERR_MALFORMED, "a checksum is wrong");
+	reader->packed.count = size_bytes;
+	return NULL;
+}
+
+/* Leaves the chunks' headers in `packed`. False if there is no sound index. */
+static bool load_index(struct reader *reader, uint64_t size_bytes, uint64_t *index_offset_out)
+{
+	struct file_trailer trailer;
+	struct chunk_header header;
+	AUTO(err_release) struct err *err = NULL;
+	uint64_t end = size_bytes - sizeof(trailer);
+	if ((err = io_read_at(reader->fd, end, sizeof(trailer), &trailer)) ||
+	    memcmp(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic)) != 0 ||
+	    trailer.index_offset > end ||
+	    (err = io_read_at(reader->fd, trailer.index_offset, sizeof(header), &header)) ||
+	    !is_sound(&header) || header.table != CHUNK_INDEX ||
+	    trailer.index_offset + chunk_size_bytes(&header) != end)
+		return false;
+	*index_offset_out = trailer.index_offset;
+	err = load_bytes(reader, trailer.index_offset + sizeof(header), header.data_bytes,
+			 header.data_checksum);
+	return !err;
+}
+
+static struct err *list_from_index(struct reader *reader, uint64_t index_offset)
+{
+	struct cursor index = cursor_over(reader->packed.items, reader->packed.count);
+	struct chunk chunk = { .file_offset = sizeof(struct file_header) };
+	while (cursor_read(&index, sizeof(chunk.header), &chunk.header)) {
+		TRY(add_chunk(reader, &chunk));
+		chunk.file_offset += chunk_size_bytes(&chunk.header);
+	}
+	if (chunk.file_offset != index_offset)
+		return err_new(ERR_MALFORMED, "is damaged: its index does not fit its chunks");
+	reader->is_complete = true;
+	return NULL;
+}
+
+/* A header that is not sound ends the list: after a power cut, a file may end in zeroes. */
+static struct err *list_from_headers(struct reader *reader, uint64_t size_bytes)
+{
+	struct chunk chunk = { .file_offset = sizeof(struct file_header) };
+	while (size_bytes - chunk.file_offset >= sizeof(chunk.header)) {
+		TRY(err_wrap(io_read_at(reader->fd, chunk.file_offset, sizeof(chunk.header),
+					&chunk.header),
+			     "is unreadable"));
+		if (!is_sound(&chunk.header) ||
+		    chunk_size_bytes(&chunk.header) > size_bytes - chunk.file_offset)
+			break;
+		TRY(add_chunk(reader, &chunk));
+		chunk.file_offset += chunk_size_bytes(&chunk.header);
+	}
+	return NULL;
+}
+
+struct err *reader_open(int fd, struct reader *reader_out)
+{
+	AUTO(reader_close) struct reader reader = { .fd = fd };
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return err_os(errno, "is unreadable");
+	if (!S_ISREG(status.st_mode))
+		return err_new(ERR_MALFORMED, "is a %s, not a recording",
+			       S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+	TRY(check_file_header(fd, status.st_size));
+
+	uint64_t index_offset = 0;
+	if (load_index(&reader, status.st_size, &index_offset))
+		TRY(list_from_index(&reader, index_offset));
+	else
+		TRY(list_from_headers(&reader, status.st_size));
+	*reader_out = reader;
+	reader = (struct reader){ .fd = -1 };
+	return NULL;
+}
+
+void reader_close(struct reader *reader)
+{
+	fd_release(&reader->fd);
+	vec_deinit(&reader->chunks);
+	vec_deinit(&reader->packed);
+	block_codec_deinit(&reader->codec);
+}
+
+struct err *reader_damaged(const struct chunk *chunk, struct err *cause)
+{
+	return err_wrap(cause,
+			"is damaged at byte %" PRIu64 " (`head -c %" PRIu64
+			"` keeps the part before, which opens)",
+			chunk->file_offset, chunk->file_offset);
+}
+
+static struct err *load_block(struct reader *reader, const struct chunk *chunk, bool is_zoom,
+			      struct cells *cells, struct cursor *tail_out)
+{
+	const struct chunk_header *header = &chunk->header;
+	uint64_t offset = chunk->file_offset + sizeof(*header) + (is_zoom ? 0 : header->zoom_bytes);
+	size_t size = is_zoom ? header->zoom_bytes : header->data_bytes;
+	if (size > CHUNK_MAX_BLOCK_BYTES)
+		return err_new(ERR_MALFORMED, "a block is too large");
+	TRY(load_bytes(reader, offset, size,
+		       is_zoom ? header->zoom_checksum : header->data_checksum));
+
+	unsigned columns = MAX(schema_of(is_zoom ? TABLE_ZOOM : header->table)->column_count, 1);
+	TRY(block_unpack(&reader->codec, cursor_over(reader->packed.items, size), columns, cells,
+			 tail_out));
+	if (!is_zoom && cells->count != (size_t)header->rows * columns)
+		return err_new(ERR_MALFORMED, "a chunk has the wrong number of rows");
+	return NULL;
+}
+
+struct err *reader_load(struct reader *reader, const struct chunk *chunk, struct cells *cells,
+			struct cursor *tail_out)
+{
+	return reader_damaged(chunk, load_block(reader, chunk, false, cells, tail_out));
+}
+
+struct err *reader_load_zoom(struct reader *reader, const struct chunk *chunk, struct cells *cells)
+{
+	struct cursor tail;
+	return reader_damaged(chunk, load_block(reader, chunk, true, cells, &tail));
+}

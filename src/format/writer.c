@@ -1,0 +1,294 @@
+#include "format/writer.h"
+
+#include "base/mem.h"
+#include "base/pool.h"
+#include "format/chunk.h"
+#include "format/zoom.h"
+
+/* Small enough that decoding one chunk to answer a question takes about a millisecond. */
+enum { ROWS_PER_CHUNK = 16384, TEXT_BYTES_PER_CHUNK = 1 << 20 };
+enum { DEFAULT_SEGMENT_BYTES = 8 << 20 };
+
+struct table_state {
+	struct cells pending;  /* of a log */
+	struct pool current;   /* of a dictionary */
+	uint32_t written;      /* rows of `current` that are in the file */
+	struct pool previous;  /* the segment before */
+	VEC(uint32_t) carried; /* by number in `previous`: the number in `current`, or 0 */
+};
+
+/* An id is a generation in its high half and a number within that segment in its low half. */
+struct writer {
+	struct sink *sink;
+	uint32_t segment, generation;
+	size_t segment_limit_bytes;
+	int64_t expired_ids;
+	struct table_state tables[TABLE_COUNT];
+	struct block_codec codec;
+	struct cells cells;
+	struct bytes text, packed;
+};
+
+static bool check(struct writer *writer, struct err *err)
+{
+	sink_fail(writer->sink, err);
+	return !err;
+}
+
+static struct err *write_chunk(struct writer *writer, enum table table, const struct block *zoom,
+			       const struct block *data)
+{
+	struct bytes *packed = &writer->packed;
+	packed->count = 0;
+	if (zoom)
+		TRY(block_pack(&writer->codec, zoom, false, packed));
+	size_t zoom_bytes = packed->count;
+	bool is_rare = table == TABLE_STRINGS || table == TABLE_INSTRUCTIONS;
+	TRY(block_pack(&writer->codec, data, is_rare, packed));
+
+	struct chunk_header header = {
+		.table = table,
+		.segment = writer->segment,
+		.rows = data->rows,
+		.zoom_bytes = zoom_bytes,
+		.data_bytes = packed->count - zoom_bytes,
+		.zoom_checksum = chunk_checksum(packed->items, zoom_bytes),
+	};
+	header.data_checksum = chunk_checksum(packed->items + zoom_bytes, header.data_bytes);
+	header.checksum = chunk_header_checksum(&header);
+	sink_append(writer->sink, &header, packed->items);
+	return NULL;
+}
+
+static struct block block_of(const struct cells *cells, unsigned columns)
+{
+	return (struct block){ cells->items, cells->count / columns, columns, NULL, 0 };
+}
+
+/* Texts go as a column of lengths, with their bytes in the block's tail. */
+static struct err *write_dictionary_chunk(struct writer *writer, enum table table)
+{
+	struct table_state *state = &writer->tables[table];
+	unsigned columns = schema_of(table)->column_count;
+	uint32_t end = MIN(pool_count(&state->current), state->written + ROWS_PER_CHUNK);
+	writer->cells.count = writer->text.count = 0;
+	while (state->written < end && writer->text.count < TEXT_BYTES_PER_CHUNK) {
+		const void *item = pool_get(&state->current, ++state->written);
+		size_t size = pool_size_bytes(&state->current, state->written);
+		if (table == TABLE_STRINGS) {
+			TRY(vec_push(&writer->cells, size));
+			TRY(vec_append(&writer->text, item, size));
+		} else {
+			TRY(vec_append(&writer->cells, item, columns));
+		}
+	}
+	struct block data = block_of(&writer->cells, MAX(columns, 1));
+	data.tail = writer->text.items;
+	data.tail_bytes = writer->text.count;
+	return write_chunk(writer, table, NULL, &data);
+}
+
+static struct err *write_dictionaries(struct writer *writer)
+{
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
+		while (writer->tables[table].written < pool_count(&writer->tables[table].current))
+			TRY(write_dictionary_chunk(writer, table));
+	return NULL;
+}
+
+static struct err *write_log(struct writer *writer, enum table table)
+{
+	struct cells *pending = &writer->tables[table].pending;
+	const struct table_schema *schema = schema_of(table);
+	struct block data = block_of(pending, schema->column_count);
+	TRY(write_dictionaries(writer));
+	if (schema->is_timed)
+		TRY(zoom_summarise(table, pending, &writer->cells));
+	struct block zoom = block_of(&writer->cells, schema_of(TABLE_ZOOM)->column_count);
+	pending->count = 0;
+	return write_chunk(writer, table, schema->is_timed ? &zoom : NULL, &data);
+}
+
+static uint32_t intern(struct writer *writer, enum table table, const void *item, size_t size_bytes)
+{
+	uint32_t number = 0;
+	check(writer, pool_intern(&writer->tables[table].current, item, size_bytes, &number));
+	return number;
+}
+
+static uint32_t carry(struct writer *writer, enum table table, uint32_t old);
+
+/* NOLINTNEXTLINE(misc-no-recursion): a dictionary only refers to those before it. */
+static uint32_t carry_row(struct writer *writer, enum table table, uint32_t old)
+{
+	struct table_state *state = &writer->tables[table];
+	const struct table_schema *schema = schema_of(table);
+	const void *item = pool_get(&state->previous, old);
+	int64_t row[SCHEMA_MAX_COLUMNS];
+	for (unsigned i = 0; i < schema->column_count; i++) {
+		row[i] = ((const int64_t *)item)[i];
+		enum table target = schema->columns[i].refers_to;
+		if (target == table)
+			row[i] = state->carried.items[row[i]];
+		else if (target && row[i])
+			row[i] = carry(writer, target, row[i]);
+	}
+	return intern(writer, table, table == TABLE_STRINGS ? item : row,
+		      pool_size_bytes(&state->previous, old));
+}
+
+/* Copies a row of the previous segment, and what it refers to, into the current one. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static uint32_t carry(struct writer *writer, enum table table, uint32_t old)
+{
+	struct table_state *state = &writer->tables[table];
+	const struct table_schema *schema = schema_of(table);
+	if (state->carried.items[old])
+		return state->carried.items[old];
+
+	/* Stacks and attributes chain through their first column, too deeply to recurse. */
+	bool is_chain = schema->column_count && schema->columns[0].refers_to == table;
+	AUTO(vec_deinit) VEC(uint32_t) chain = { 0 };
+	for (uint32_t at = old; at && !state->carried.items[at];) {
+		if (!check(writer, vec_push(&chain, at)))
+			return 0;
+		at = is_chain ? *(const int64_t *)pool_get(&state->previous, at) : 0;
+	}
+	while (chain.count) {
+		uint32_t at = chain.items[--chain.count];
+		state->carried.items[at] = carry_row(writer, table, at);
+	}
+	return state->carried.items[old];
+}
+
+static void localise(struct writer *writer, const struct table_schema *schema, const int64_t *row,
+		     int64_t *row_out)
+{
+	for (unsigned i = 0; i < schema->column_count; i++) {
+		enum table target = schema->columns[i].refers_to;
+		uint32_t age = writer->generation - (uint32_t)(row[i] >> 32);
+		if (!target || !row[i]) {
+			row_out[i] = row[i];
+		} else if (age == 0) {
+			row_out[i] = (uint32_t)row[i];
+		} else if (age == 1) {
+			row_out[i] = carry(writer, target, row[i]);
+		} else {
+			row_out[i] = 0;
+			writer->expired_ids++;
+		}
+	}
+}
+
+static int64_t id_of(const struct writer *writer, uint32_t number)
+{
+	return number ? (int64_t)writer->generation << 32 | number : 0;
+}
+
+static struct err *start_segment(struct writer *writer)
+{
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+		struct table_state *state = &writer->tables[table];
+		pool_deinit(&state->previous);
+		state->previous = state->current;
+		state->current = (struct pool){ 0 };
+		state->written = state->carried.count = 0;
+		TRY(vec_resize(&state->carried, pool_count(&state->previous) + 1));
+	}
+	writer->segment = sink_new_segment(writer->sink);
+	writer->generation++;
+	return NULL;
+}
+
+struct err *writer_new(struct sink *sink, struct writer **writer_out)
+{
+	struct writer *writer = mem_alloc(1, sizeof(*writer));
+	if (!writer)
+		return err_no_memory();
+	writer->sink = sink;
+	writer->segment = sink_new_segment(sink);
+	writer->segment_limit_bytes = DEFAULT_SEGMENT_BYTES;
+	*writer_out = writer;
+	return NULL;
+}
+
+void writer_free(struct writer *writer)
+{
+	if (!writer)
+		return;
+	writer_flush(writer);
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+		struct table_state *state = &writer->tables[table];
+		vec_deinit(&state->pending);
+		vec_deinit(&state->carried);
+		pool_deinit(&state->current);
+		pool_deinit(&state->previous);
+	}
+	block_codec_deinit(&writer->codec);
+	vec_deinit(&writer->cells);
+	vec_deinit(&writer->text);
+	vec_deinit(&writer->packed);
+	mem_free(writer);
+}
+
+int64_t writer_text_bytes(struct writer *writer, const char *text, size_t size_bytes)
+{
+	if (!size_bytes || sink_failed(writer->sink))
+		return 0;
+	size_bytes = MIN(size_bytes, WRITER_MAX_TEXT_BYTES);
+	return id_of(writer, intern(writer, TABLE_STRINGS, text, size_bytes));
+}
+
+int64_t writer_intern(struct writer *writer, enum table table, const void *row)
+{
+	if (sink_failed(writer->sink))
+		return 0;
+	const struct table_schema *schema = schema_of(table);
+	int64_t local[SCHEMA_MAX_COLUMNS];
+	localise(writer, schema, row, local);
+	return id_of(writer, intern(writer, table, local, schema->column_count * sizeof(*local)));
+}
+
+void writer_add(struct writer *writer, enum table table, const void *row)
+{
+	if (sink_failed(writer->sink))
+		return;
+	const struct table_schema *schema = schema_of(table);
+	struct cells *pending = &writer->tables[table].pending;
+	if (!check(writer, vec_reserve(pending, pending->count + schema->column_count)))
+		return;
+	localise(writer, schema, row, pending->items + pending->count);
+	pending->count += schema->column_count;
+	if (pending->count >= (size_t)ROWS_PER_CHUNK * schema->column_count)
+		check(writer, write_log(writer, table));
+}
+
+static struct err *flush(struct writer *writer)
+{
+	size_t memory_bytes = 0;
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+		if (writer->tables[table].pending.count)
+			TRY(write_log(writer, table));
+		memory_bytes += pool_memory_bytes(&writer->tables[table].current);
+	}
+	return memory_bytes > writer->segment_limit_bytes ? start_segment(writer) : NULL;
+}
+
+void writer_flush(struct writer *writer)
+{
+	writer_loss(writer, 0, "stacks or names of events",
+		    "the events arrived long after they began", writer->expired_ids);
+	writer->expired_ids = 0;
+	if (!sink_failed(writer->sink))
+		check(writer, flush(writer));
+}
+
+bool writer_is_current(const struct writer *writer, int64_t id)
+{
+	return id && id >> 32 == writer->generation;
+}
+
+void writer_limit_segment(struct writer *writer, size_t memory_bytes)
+{
+	writer->segment_limit_bytes = memory_bytes;
+}
