@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+
+main() {
+	[[ $SANITIZE == OFF ]] || usage_error "a sanitized build gives no useful timings"
+	if [[ " $* " != *" --help "* && " $* " != *" -h "* ]]; then
+		need_packages build bench
+		build
+		find_perf
+	fi
+	exec "$PYTHON" "$ROOT/bench" "$@"
+}
