@@ -7,6 +7,7 @@
 /*
  * Copies the rules, so that later changes to the file do no harm, and builds the search index if
  * the linker left it out, as in static programs. ERR_NOT_FOUND if the file has no rules.
+ * Keep `elf_fd` open while the table is in use: code that has no rules is read from it.
  */
 MUST_USE struct err *unwind_table_load(int elf_fd, struct unwind_table **table_out);
 

@@ -27,6 +27,11 @@ struct unwind_table {
 	const uint8_t *frames; /* `.eh_frame`; the size may be an upper bound */
 	size_t frames_bytes;
 	uint64_t frames_vaddr;
+
+	/* For code that the rules leave out. Returns how many bytes it copied. May be NULL. */
+	size_t (*read_code)(const struct unwind_table *table, uint64_t vaddr, size_t size_bytes,
+			    uint8_t *bytes_out);
+	uint64_t entry_vaddr;
 };
 
 /* Where code at a run-time address comes from. */
@@ -47,6 +52,11 @@ struct unwind_target {
 	size_t stack_bytes;
 	/* Reads a word anywhere else, without faulting. May be NULL. */
 	bool (*read_word)(void *context, uint64_t address, uint64_t *word_out);
+	/*
+	 * If not 0, a promise that find_module() repeats its answers for as long as this number
+	 * stays the same. Cached frames then do without it.
+	 */
+	uint64_t epoch;
 };
 
 /* Parsed rules by module and address. Zeroed is empty; for one thread at a time. */
@@ -59,13 +69,14 @@ enum unwind_end {
 	UNWIND_BAD_FRAME, /* the rules led to nonsense */
 };
 
-/* Memory to set aside, aligned to 8 bytes, for a cache of 2^`bits` rules. */
+/* Memory to set aside, aligned to 8 bytes, for a cache of 2^`bits` rules; at least 3. */
 size_t unwind_cache_bytes(unsigned bits);
 struct unwind_cache *unwind_cache_init(void *zeroed_memory, unsigned bits);
 
 /*
  * Stores an address in each frame, innermost first: the exact one where the frame was interrupted,
- * else the return address less 1, so that it lies in the call.
+ * else the return address less 1, so that it lies in the call. A signal's trampoline, which
+ * nothing called, has its exact address.
  */
 enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_cache *cache,
 			    const struct unwind_registers *registers, size_t capacity,

@@ -1,0 +1,1 @@
+warpline_module(unwind base PkgConfig::LIBELF)
