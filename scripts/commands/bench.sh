@@ -7,5 +7,5 @@ main() {
 		build
 		find_perf
 	fi
-	exec "$PYTHON" "$ROOT/bench" "$@"
+	PYTHONPATH=$ROOT exec "$PYTHON" -m bench "$@"
 }

@@ -1,0 +1,1 @@
+"""Measures Warpline beside its peers. docs/performance.md gives the method."""
