@@ -46,9 +46,8 @@ class Context:
         return 2 if self.quick else full
 
     def environment(self) -> dict[str, str]:
-        """Keeps downloads out of the timings, and perf's copies of binaries out of $HOME."""
-        perf_cache = str(self.folder / "perf-cache")
-        return {**os.environ, "DEBUGINFOD_URLS": "", "PERF_BUILDID_DIR": perf_cache, "LC_ALL": "C"}
+        """Keeps downloads out of the timings."""
+        return {**os.environ, "DEBUGINFOD_URLS": "", "LC_ALL": "C"}
 
     def run(self, *command: str | Path) -> str:
         """Returns the standard output."""

@@ -28,6 +28,7 @@ tidy_one() {
 
 tidy() {
 	configure || return
+	# Brings the compile commands up to date.
 	ninja -C "$BUILD" build.ninja >/dev/null || return
 	local file files=()
 	for file; do
