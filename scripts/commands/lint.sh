@@ -20,8 +20,7 @@ all_sources() {
 
 tidy_one() {
 	local output
-	output=$(clang-tidy --quiet -p "$BUILD" --extra-arg=-Wno-unknown-warning-option \
-		--extra-arg=-Wno-ignored-optimization-argument "$1" 2>&1) && return
+	output=$(clang-tidy --quiet -p "$BUILD" "$1" 2>&1) && return
 	grep -Ev '^[0-9]+ (warning|error)s? .*generated\.$' <<<"$output"
 	return 1
 }
@@ -32,7 +31,7 @@ tidy() {
 	ninja -C "$BUILD" build.ninja >/dev/null || return
 	local file files=()
 	for file; do
-		if [[ $file == *cuda* ]] && ! grep -qF "$file" "$BUILD/compile_commands.json"; then
+		if [[ $file =~ cuda|gpu ]] && ! grep -qF "$file" "$BUILD/compile_commands.json"; then
 			say "$file is not in this build, so clang-tidy skips it"
 		else
 			files+=("$file")
