@@ -10,6 +10,7 @@ struct symbolizer;
 
 struct symbolizer_options {
 	bool without_source;
+	bool is_thorough; /* read costly debug information even if there are few requests */
 };
 
 MUST_USE struct err *symbolizer_start(struct sink *sink, const struct symbolizer_options *options,
