@@ -40,6 +40,7 @@ struct body_range {
 };
 
 struct unit {
+	struct unit *previous;
 	Dwarf_Die die; /* of a split unit: its skeleton */
 	struct line_table lines;
 
@@ -57,6 +58,7 @@ struct debug_info {
 	VEC(struct unit_range) ranges;
 
 	struct arena arena;
+	struct unit *last_unit;
 	struct map units;     /* by their Dwarf_CU */
 	struct map functions; /* by the address of their abstract entry */
 	size_t vector_bytes;
@@ -135,9 +137,7 @@ struct err *debug_info_open(const struct elf_file *program, struct elf_file *deb
 
 void debug_info_forget(struct debug_info *info)
 {
-	const struct map_entry *entry;
-	for (size_t position = 0; (entry = map_next(&info->units, &position));) {
-		struct unit *unit = map_get_pointer(&info->units, entry->key);
+	for (struct unit *unit = TAKE(info->last_unit); unit; unit = unit->previous) {
 		line_table_deinit(&unit->lines);
 		vec_deinit(&unit->bodies);
 		vec_deinit(&unit->inlines);
@@ -166,23 +166,18 @@ size_t debug_info_cache_bytes(const struct debug_info *info)
 	return info->arena.total_bytes + info->vector_bytes;
 }
 
-/* A split unit and its skeleton are one unit here: they share the skeleton's files. */
 static struct err *get_unit(struct debug_info *info, Dwarf_CU *handle, struct unit **unit_out)
 {
 	if ((*unit_out = map_get_pointer(&info->units, (uintptr_t)handle)))
 		return NULL;
-	uint8_t type = 0;
-	Dwarf_Die die = { 0 }, skeleton = { 0 };
-	dwarf_cu_info(handle, NULL, &type, &die, NULL, NULL, NULL, NULL);
-	if (type == DW_UT_split_compile &&
-	    !dwarf_cu_info(handle, NULL, NULL, NULL, &skeleton, NULL, NULL, NULL) && skeleton.cu)
-		return get_unit(info, skeleton.cu, unit_out);
-
+	Dwarf_Die die = { 0 };
+	dwarf_cu_info(handle, NULL, NULL, &die, NULL, NULL, NULL, NULL);
 	struct unit *unit = arena_alloc(&info->arena, 1, sizeof(*unit));
 	if (!unit)
 		return err_no_memory();
+	*unit = (struct unit){ .previous = info->last_unit, .die = die };
+	info->last_unit = unit;
 	TRY(map_put_pointer(&info->units, (uintptr_t)handle, unit));
-	unit->die = die;
 	*unit_out = unit;
 
 	Dwarf *owner = dwarf_cu_getdwarf(handle);
@@ -299,8 +294,11 @@ static struct err *load_bodies(struct debug_info *info, struct unit *unit)
 	uint8_t type = 0;
 	Dwarf_Die die = unit->die, split = { 0 };
 	dwarf_cu_info(die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-	if (type == DW_UT_skeleton && split.cu)
+	if (type == DW_UT_skeleton && split.cu) {
+		/* The two are one unit here, as they share the skeleton's table of files. */
+		TRY(map_put_pointer(&info->units, (uintptr_t)split.cu, unit));
 		die = split;
+	}
 	unit->lacks_split_file = type == DW_UT_skeleton && !split.cu;
 	unit->producer = die_text(&die, DW_AT_producer);
 	unit->is_rust = dwarf_srclang(&die) == DW_LANG_Rust;
