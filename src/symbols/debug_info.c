@@ -145,8 +145,6 @@ void debug_info_forget(struct debug_info *info)
 	map_deinit(&info->units);
 	map_deinit(&info->functions);
 	arena_deinit(&info->arena);
-	info->units = info->functions = (struct map){ 0 };
-	info->arena = (struct arena){ 0 };
 	info->vector_bytes = 0;
 }
 

@@ -105,6 +105,7 @@ struct disassembler *disassembler_new_x86(bool is_64_bit)
 	ZydisFormatter *formatter = &x86->formatter;
 	ZydisFormatterInit(formatter, ZYDIS_FORMATTER_STYLE_INTEL);
 	ZydisFormatterSetProperty(formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+	ZydisFormatterSetProperty(formatter, ZYDIS_FORMATTER_PROP_FORCE_SIZE, ZYAN_TRUE);
 	static const ZydisFormatterProperty paddings[] = {
 		ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
 		ZYDIS_FORMATTER_PROP_DISP_PADDING,

@@ -248,7 +248,6 @@ struct err *listing_write(struct lookups *lookups)
 			if (--left % BODIES_BETWEEN_TRIMS == 0)
 				module_trim(lookups, body->module);
 			vec_deinit(&body->unlisted);
-			body->unlisted = (struct addresses){ 0 };
 			body->is_queued = false;
 		}
 	}

@@ -105,9 +105,7 @@ struct err *locations_write_some(struct lookups *lookups, struct module *module)
 		TRY(write_location(lookups, module, module_id, pending->items[--pending->count]));
 	module_trim(lookups, module);
 
-	if (module->state == MODULE_NAMELESS && module->addresses.count > MAX_NAMELESS_ADDRESSES) {
+	if (module->state == MODULE_NAMELESS && module->addresses.count > MAX_NAMELESS_ADDRESSES)
 		map_deinit(&module->addresses);
-		module->addresses = (struct map){ 0 };
-	}
 	return NULL;
 }
