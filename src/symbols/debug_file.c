@@ -3,13 +3,17 @@
 #include <elfutils/libdwelf.h>
 #include <libdeflate.h>
 #include <limits.h>
+#include <lzma.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 #include "base/mem.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
+
+enum { MAX_EMBEDDED_BYTES = 64 << 20 };
 
 struct hunt {
 	const char *build_id; /* "" if the CRC has to decide */
@@ -110,6 +114,27 @@ char *debug_file_find(const struct debug_search *search, const struct elf_file *
 			       try_path(&hunt, "%s%s/.debug/%s", root, hunt.folder, hunt.link))) ||
 		try_folders(&hunt, search);
 	return is_found ? mem_strdup(hunt.path) : NULL;
+}
+
+bool debug_file_open_embedded(const struct elf_file *program, struct elf_file *file_out)
+{
+	struct cursor packed = elf_section_bytes(elf_file_section(program, ".gnu_debugdata"));
+	/* Only the pages that get written cost memory. */
+	AUTO(mem_release)
+	uint8_t *bytes = cursor_left(&packed) ? mem_resize(NULL, MAX_EMBEDDED_BYTES, 1) : NULL;
+	uint64_t memory_limit = UINT64_MAX;
+	size_t read_bytes = 0, size_bytes = 0;
+	if (!bytes || lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.at, &read_bytes,
+						cursor_left(&packed), bytes, &size_bytes,
+						MAX_EMBEDDED_BYTES) != LZMA_OK)
+		return false;
+	int fd = memfd_create("symbols", MFD_CLOEXEC);
+	AUTO(err_release) struct err *err = io_write(fd, bytes, size_bytes);
+	if (err)
+		fd_release(&fd);
+	else
+		err = elf_file_open(fd, 0, file_out);
+	return !err;
 }
 
 const char *debug_file_shared_link(const struct elf_file *debug,

@@ -15,6 +15,9 @@ struct debug_search {
 MUST_USE char *debug_file_find(const struct debug_search *search, const struct elf_file *program,
 			       struct elf_file *file_out);
 
+/* Opens the symbol table that Fedora and its kin leave, compressed, in stripped files. */
+bool debug_file_open_embedded(const struct elf_file *program, struct elf_file *file_out);
+
 /* The name of the file that `dwz` moved common parts to, or NULL if there is none. */
 const char *debug_file_shared_link(const struct elf_file *debug,
 				   char build_id_out[BUILD_ID_TEXT_BYTES]);

@@ -253,7 +253,7 @@ static struct err *find_bodies(struct debug_info *info, struct unit *unit, Dwarf
 	if (nesting > MAX_NESTING || dwarf_child(parent, &die))
 		return NULL;
 	do {
-		bool has_code;
+		bool has_code = false;
 		switch (dwarf_tag(&die)) {
 		case DW_TAG_subprogram:
 			TRY(add_body(info, unit, &die, &has_code));

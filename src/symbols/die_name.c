@@ -111,7 +111,7 @@ static struct err *name_function(struct arena *arena, Dwarf_Die *function, int n
 		const char *scope = scope_name(&scopes[count], name);
 		if (dwarf_tag(&scopes[count]) == DW_TAG_subprogram &&
 		    nesting < MAX_ENCLOSING_FUNCTIONS) {
-			struct die_name outer;
+			struct die_name outer = { 0 };
 			TRY(name_function(arena, &scopes[count], nesting + 1, &outer));
 			scope = outer.name;
 			count = 0;

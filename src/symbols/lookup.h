@@ -8,7 +8,7 @@
 #include "symbols/symbols.h"
 
 struct symbols {
-	struct elf_file program, debug, shared;
+	struct elf_file program, debug, shared, embedded;
 	struct arena lasting;
 	struct symbols_summary summary;
 	const char *name; /* of the file */

@@ -160,6 +160,8 @@ static struct err *open_files(struct symbols *symbols, int fd, const struct debu
 		TRY(symbol_table_add(&symbols->table, program, SHT_SYMTAB));
 	if (!symbols->table.is_complete)
 		TRY(symbol_table_add(&symbols->table, program, SHT_DYNSYM));
+	if (!symbols->table.is_complete && debug_file_open_embedded(program, &symbols->embedded))
+		TRY(symbol_table_add(&symbols->table, &symbols->embedded, SHT_SYMTAB));
 	if (!symbols->table.is_complete && symbols->disassembler && !strcmp(search->path, "[vdso]"))
 		TRY(name_vdso_bodies(symbols));
 	symbol_table_sort(&symbols->table, program);
@@ -228,6 +230,7 @@ void symbols_close(struct symbols *symbols)
 	elf_file_close(&symbols->program);
 	elf_file_close(&symbols->debug);
 	elf_file_close(&symbols->shared);
+	elf_file_close(&symbols->embedded);
 	guard_leave();
 	arena_deinit(&symbols->lasting);
 	mem_free(symbols);
@@ -251,7 +254,8 @@ size_t symbols_trim(struct symbols *symbols)
 		elf_file_trim(files[i]);
 		held_bytes += files[i]->heap_bytes;
 	}
-	return held_bytes + symbols->table.symbols.count * sizeof(struct symbol) +
+	return held_bytes + symbols->embedded.size_bytes +
+	       symbols->table.symbols.count * sizeof(struct symbol) +
 	       symbols->bounds.count * sizeof(struct extent);
 }
 

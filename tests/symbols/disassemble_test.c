@@ -32,7 +32,8 @@ static void x86_reads_in_intel_syntax(void **state)
 	static const struct example examples[] = {
 		{ "\x48\xf7\xf1", 3, INSTRUCTION_PLAIN, "div", "rcx", 0 },
 		{ "\x48\xf7\x75\xe8", 4, INSTRUCTION_PLAIN, "div", "qword ptr [rbp-0x18]", 0 },
-		{ "\xf0\x0f\xc1\x07", 4, INSTRUCTION_PLAIN, "lock xadd", "dword ptr [rdi], eax", 0 },
+		{ "\xf0\x0f\xc1\x07", 4, INSTRUCTION_PLAIN, "lock xadd", "dword ptr [rdi], eax",
+		  0 },
 		{ "\xf3\xa4", 2, INSTRUCTION_PLAIN, "rep movsb", "", 0 },
 		{ "\x62\xf2\x75\x49\xb8\xc2", 6, INSTRUCTION_PLAIN, "vfmadd231ps",
 		  "zmm0 {k1}, zmm1, zmm2", 0 },

@@ -248,7 +248,8 @@ static void damaged_files_never_crash(void **state)
 			size_t at = test_random(&seed) % content.count;
 			if (!content.items[at] && test_random(&seed) % 16)
 				continue;
-			content.items[at] = left-- % 3 ? test_random(&seed) : 0xffu * (round % 2 == 0);
+			content.items[at] =
+				left-- % 3 ? test_random(&seed) : 0xffu * (round % 2 == 0);
 		}
 		if (round % 50 == 0)
 			content.count = test_random(&seed) % content.count;
