@@ -11,6 +11,11 @@
 
 enum { AGENT_MAX_MESSAGE_BYTES = 32 * 1024 };
 
+/* Addresses from `start` up to, but without, `end`. */
+struct agent_range {
+	uint64_t start, end;
+};
+
 struct agent_api {
 	bool (*is_recording)(void);
 
@@ -28,10 +33,11 @@ struct agent_api {
 
 	/*
 	 * Walks the calling thread's stack, leaving out the agent's frames and those that they were
-	 * called from inside [skip_start, skip_end), and returns its number in this process; 0 if
-	 * it could not be sent. A repeated stack sends nothing. Not between reserve() and commit().
+	 * called from inside the `skipped` ranges, and returns its number in this process; 0 if it
+	 * could not be sent. A repeated stack sends nothing. Not between reserve() and commit(),
+	 * nor in a signal handler.
 	 */
-	uint32_t (*stack)(uint64_t skip_start, uint64_t skip_end);
+	uint32_t (*stack)(const struct agent_range *skipped, size_t skipped_count);
 
 	/* Tells the reader what was not measured, or how it was. `kind` is an enum note_kind. */
 	void (*note)(int kind, const char *subject, const char *reason, const char *remedy);

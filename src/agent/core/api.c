@@ -1,0 +1,130 @@
+#include "agent/core/api.h"
+
+#include "agent/core/lifetime.h"
+#include "agent/core/loader.h"
+#include "agent/core/system.h"
+#include "agent/core/thread.h"
+#include "agent/core/walker.h"
+#include "base/clock.h"
+#include "unwind/context.h"
+
+enum { CACHE_BITS = 13, WAYS = 4 };
+
+_Static_assert((int)AGENT_MAX_MESSAGE_BYTES == (int)RING_MAX_MESSAGE_BYTES, "one limit");
+
+static bool is_recording(void)
+{
+	return session_is_open();
+}
+
+static int64_t now_ns(void)
+{
+	if (!atomic_load_explicit(&session.image->guest, memory_order_relaxed))
+		thread_get(); /* a fork has yet to read its time namespace */
+	return clock_read_ns(CLOCK_MONOTONIC) - session.image->clock_offset_ns;
+}
+
+static inline void *reserve_event(uint32_t type, size_t size_bytes, bool may_wait)
+{
+	struct thread *thread = thread_get();
+	void *payload =
+		thread ? ring_reserve(&thread->events.writer, type, size_bytes, may_wait) : NULL;
+	if (!payload)
+		ring_count_loss(session.area, RING_LOST_EVENTS);
+	return payload;
+}
+
+static void *reserve(uint32_t type, size_t size_bytes)
+{
+	return reserve_event(type, size_bytes, false);
+}
+
+static void *reserve_waiting(uint32_t type, size_t size_bytes)
+{
+	return reserve_event(type, size_bytes, true);
+}
+
+static void commit(void)
+{
+	if (thread_current)
+		ring_commit(&thread_current->events.writer);
+}
+
+static uint32_t number_of(const struct thread *thread, unsigned slot)
+{
+	return thread->events.writer.source.ring << MESSAGE_SLOT_BITS | slot;
+}
+
+/* Stacks are told apart by a 64-bit hash. Whatever outdates them is part of it. */
+static uint32_t intern_stack(struct thread *thread, enum unwind_end end, uint64_t epoch,
+			     const struct agent_range *skipped, size_t skipped_count)
+{
+	struct channel *channel = &thread->events;
+	uint64_t stack_epoch =
+		atomic_load_explicit(&session.area->control.stack_epoch, memory_order_relaxed);
+	uint64_t seed = hash_u64(epoch ^ stack_epoch << 32) +
+			hash_u64((uint64_t)channel->writer.source.guest << 32 | end) * 3;
+	for (size_t i = 0; i < skipped_count; i++)
+		seed = (seed + skipped[i].start) * 0x9e3779b97f4a7c15 + skipped[i].end;
+	uint64_t hash = walker_hash(channel->walker, seed) | 1;
+	unsigned set = (unsigned)(hash >> (64 - MESSAGE_SLOT_BITS)) & -WAYS;
+	for (unsigned slot = set; slot < set + WAYS; slot++)
+		if (thread->stack_hashes[slot] == hash)
+			return number_of(thread, slot);
+
+	unsigned slot = set;
+	while (slot < set + WAYS && thread->stack_hashes[slot])
+		slot++;
+	if (slot == set + WAYS)
+		slot = set + thread->evictions++ % WAYS;
+	walker_trim(channel->walker, skipped, skipped_count);
+	struct message_stack *message =
+		walker_send(channel->walker, &channel->writer)
+			? ring_reserve(&channel->writer, MESSAGE_STACK, sizeof(*message), false)
+			: NULL;
+	if (!message) {
+		ring_count_loss(session.area, RING_LOST_STACKS);
+		return 0;
+	}
+	*message = (struct message_stack){ number_of(thread, slot), end };
+	ring_commit(&channel->writer);
+	thread->stack_hashes[slot] = hash;
+	return number_of(thread, slot);
+}
+
+static uint32_t stack(const struct agent_range *skipped, size_t skipped_count)
+{
+	KEEP_ERRNO;
+	struct thread *thread = thread_get();
+	if (thread && !thread->events.walker)
+		thread->events.walker = walker_new(CACHE_BITS);
+	if (!thread || !thread->events.walker)
+		return 0;
+	struct unwind_registers registers;
+	unwind_registers_here(&registers);
+	uint64_t epoch = loader_epoch();
+	enum unwind_end end = walker_walk(thread->events.walker, &registers, epoch);
+	return intern_stack(thread, end, epoch, skipped, skipped_count);
+}
+
+static void note(int kind, const char *subject, const char *reason, const char *remedy)
+{
+	KEEP_ERRNO;
+	if (session_is_open() && session_guest())
+		session_send_note(kind, subject, reason, remedy);
+}
+
+EXPORT const struct agent_api *warpline_agent(void)
+{
+	static const struct agent_api api = {
+		.is_recording = is_recording,
+		.now_ns = now_ns,
+		.reserve = reserve,
+		.reserve_waiting = reserve_waiting,
+		.commit = commit,
+		.stack = stack,
+		.note = note,
+		.before_end = lifetime_add_flush,
+	};
+	return session_start() ? &api : NULL;
+}

@@ -1,0 +1,223 @@
+#include "agent/core/sampler.h"
+
+#include <sys/prctl.h>
+
+#include "agent/core/restart.h"
+#include "agent/core/system.h"
+#include "agent/core/thread.h"
+#include "agent/core/walker.h"
+#include "base/clock.h"
+#include "format/schema.h"
+#include "unwind/context.h"
+
+enum { CACHE_BITS = 10, PAUSE_PER_COST = 10 };
+
+/* The calling thread's clocks that advance by whole ticks, in the kernel's encoding. */
+enum { CLOCK_ALL_TICKS = -4, CLOCK_USER_TICKS = -3 };
+
+/* `struct sigaction` as the kernel has it. */
+struct kernel_action {
+	void (*handler)(int, siginfo_t *, void *);
+	uint64_t flags;
+	void (*restorer)(void);
+	uint64_t mask;
+};
+
+static void (*_Atomic glibc_handler)(int, siginfo_t *, void *);
+
+static void send_name(struct thread *thread)
+{
+	char name[sizeof(thread->sampler.name)] = { 0 };
+	syscall(SYS_prctl, PR_GET_NAME, name, 0, 0, 0);
+	if (memcmp(name, thread->sampler.name, sizeof(name)) == 0)
+		return;
+	char *text =
+		ring_reserve(&thread->samples.writer, MESSAGE_THREAD_NAME, sizeof(name), false);
+	if (!text)
+		return;
+	memcpy(text, name, sizeof(name));
+	memcpy(thread->sampler.name, name, sizeof(name));
+	ring_commit(&thread->samples.writer);
+}
+
+/*
+ * The timer fires at a scheduler tick, and the kernel counts that tick as user or system time.
+ * Returns the system's part of the ticks since the last signal, in 1/1024.
+ */
+static int64_t read_kernel_share(struct sampler *sampler)
+{
+	int64_t user_ns = system_clock_ns(CLOCK_USER_TICKS) - sampler->user_ticks_ns;
+	int64_t all_ns = system_clock_ns(CLOCK_ALL_TICKS) - sampler->all_ticks_ns;
+	sampler->user_ticks_ns += user_ns;
+	sampler->all_ticks_ns += all_ns;
+	return user_ns >= 0 && all_ns > user_ns ? (all_ns - user_ns) * 1024 / all_ns : 0;
+}
+
+static bool send_sample(struct channel *channel, const ucontext_t *context,
+			struct message_sample sample)
+{
+	if (!channel->walker)
+		channel->walker = walker_new(CACHE_BITS);
+	if (!channel->walker)
+		return false;
+	struct unwind_registers registers;
+	unwind_registers_of_context(context, &registers);
+	sample.end = walker_walk(channel->walker, &registers, 0);
+	if (!walker_send(channel->walker, &channel->writer))
+		return false;
+	struct message_sample *message =
+		ring_reserve(&channel->writer, MESSAGE_SAMPLE, sizeof(sample), false);
+	if (!message)
+		return false;
+	*message = sample;
+	ring_commit(&channel->writer);
+	return true;
+}
+
+static void take_sample(void *context)
+{
+	struct thread *thread = thread_current;
+	struct sampler *sampler = &thread->sampler;
+	restart_interrupted_call(context);
+	if (!session_is_open()) {
+		sampler_pause(thread);
+		return;
+	}
+	int64_t kernel_share = read_kernel_share(sampler);
+	int64_t cpu_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	if (cpu_ns < sampler->due_ns)
+		return;
+
+	int64_t weight_ns = cpu_ns - sampler->sampled_ns;
+	struct message_sample sample = { session_now_ns(),
+					 .kernel_ns = weight_ns * kernel_share / 1024 };
+	sample.user_ns = weight_ns - sample.kernel_ns;
+	sampler->sampled_ns = cpu_ns;
+	send_name(thread);
+	if (!send_sample(&thread->samples, context, sample))
+		ring_count_loss(session.area, RING_LOST_SAMPLES);
+
+	/* However deep the stack, the program gets most of the time. */
+	int64_t cost_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	int64_t period_ns = session.area->control.sample_period_ns;
+	sampler->due_ns = cpu_ns + MAX(period_ns - NS_PER_MS / 2, cost_ns * PAUSE_PER_COST);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+	if (info->si_code != SI_TIMER) {
+		void (*handler)(int, siginfo_t *, void *) = atomic_load(&glibc_handler);
+		if (handler)
+			handler(number, info, context);
+		return;
+	}
+	KEEP_ERRNO;
+	struct thread *thread = thread_current;
+	if (thread && atomic_load(&thread->sampler.is_running))
+		signal_stack_run(&thread->sampler.stack, take_sample, context);
+}
+
+#ifdef __x86_64__
+/* Unwinders know a signal's frame by these very bytes, when no rules cover the byte before. */
+void sampler_return(void);
+__asm__(".pushsection .text; nop; .type sampler_return, @function;"
+	"sampler_return: movq $15, %rax; syscall; .size sampler_return, . - sampler_return;"
+	".popsection");
+#endif
+
+void sampler_install(void)
+{
+	struct kernel_action action = { 0 };
+	syscall(SYS_rt_sigaction, SAMPLER_SIGNAL, NULL, &action, sizeof(action.mask));
+	if (action.handler == on_signal)
+		return;
+	if (action.flags & SA_SIGINFO && (uintptr_t)action.handler > (uintptr_t)SIG_IGN)
+		atomic_store(&glibc_handler, action.handler);
+	action = (struct kernel_action){ .handler = on_signal,
+					 .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+					 .mask = UINT64_MAX };
+#ifdef __x86_64__
+	enum { HAS_RESTORER = 0x04000000 };
+	action.flags |= HAS_RESTORER;
+	action.restorer = sampler_return;
+#endif
+	syscall(SYS_rt_sigaction, SAMPLER_SIGNAL, &action, NULL, sizeof(action.mask));
+}
+
+static bool has_timer(const struct sampler *sampler)
+{
+	return sampler->timer_pid && sampler->timer_pid == system_pid();
+}
+
+static void set_timer(const struct sampler *sampler, int64_t period_ns)
+{
+	const struct itimerspec setting = { { 0, period_ns }, { 0, period_ns } };
+	syscall(SYS_timer_settime, sampler->timer, 0, &setting, NULL);
+}
+
+void sampler_pause(struct thread *thread)
+{
+	atomic_store(&thread->sampler.is_running, false);
+	if (has_timer(&thread->sampler))
+		set_timer(&thread->sampler, 0);
+}
+
+/* At any rate the timer fires at every tick, so that a sample's own tick can be told apart. */
+void sampler_resume(struct thread *thread)
+{
+	if (!has_timer(&thread->sampler))
+		return;
+	atomic_store(&thread->sampler.is_running, true);
+	set_timer(&thread->sampler, NS_PER_MS / 2);
+}
+
+static bool make_timer(struct sampler *sampler)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLER_SIGNAL };
+	event._sigev_un._tid = system_tid();
+	if (syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &sampler->timer) != 0)
+		return false;
+	sampler->timer_pid = system_pid();
+	return true;
+}
+
+void sampler_begin(struct thread *thread)
+{
+	static atomic_bool has_failed;
+	struct sampler *sampler = &thread->sampler;
+	sampler_install();
+	if (!signal_stack_init(&sampler->stack) || !(has_timer(sampler) || make_timer(sampler))) {
+		if (!atomic_exchange(&has_failed, true))
+			session_send_note(NOTE_NOT_MEASURED, "CPU stacks of some threads",
+					  "the agent could not get a timer or memory for them",
+					  "raise `ulimit -i` and `ulimit -v`");
+		return;
+	}
+	const uint64_t mask = UINT64_C(1) << (SAMPLER_SIGNAL - 1);
+	syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &mask, NULL, sizeof(mask));
+	read_kernel_share(sampler);
+	sampler->sampled_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	sampler->due_ns =
+		sampler->sampled_ns + session.area->control.sample_period_ns - NS_PER_MS / 2;
+	sampler->name[0] = 0;
+	sampler_resume(thread);
+}
+
+void sampler_end(struct thread *thread)
+{
+	struct sampler *sampler = &thread->sampler;
+	atomic_store(&sampler->is_running, false);
+	if (has_timer(sampler)) {
+		syscall(SYS_timer_delete, sampler->timer);
+		send_name(thread);
+		struct message_unsampled *tail = ring_reserve(
+			&thread->samples.writer, MESSAGE_UNSAMPLED, sizeof(*tail), false);
+		if (tail)
+			*tail = (struct message_unsampled){
+				session_now_ns(),
+				system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - sampler->sampled_ns
+			};
+		ring_commit(&thread->samples.writer);
+	}
+	signal_stack_deinit(&sampler->stack);
+}

@@ -1,0 +1,31 @@
+/*
+ * Samples a thread from inside, where perf_event is denied: a timer on the thread's CPU clock sends
+ * it a signal, and the handler walks its stack. Each function is for the thread itself.
+ */
+#pragma once
+
+#include "agent/core/signal_stack.h"
+
+struct thread;
+
+struct sampler {
+	atomic_bool is_running; /* orders the thread's other accesses against its handler's */
+	int timer, timer_pid;	/* timers are not inherited by a fork; `timer_pid` is 0 for none */
+	int64_t sampled_ns;	/* the thread's CPU time that earlier samples stand for */
+	int64_t due_ns;
+	int64_t user_ticks_ns, all_ticks_ns; /* as the scheduler's ticks have counted */
+	char name[16];
+	struct signal_stack stack;
+};
+
+/* Sets the process's handler. Call it again whenever glibc may have started its first thread. */
+void sampler_install(void);
+
+void sampler_begin(struct thread *thread);
+
+/* No signal is pending or will come after this, until sampler_resume(). */
+void sampler_pause(struct thread *thread);
+void sampler_resume(struct thread *thread);
+
+/* Reports the time since the last sample, and frees what sampler_begin() took. */
+void sampler_end(struct thread *thread);

@@ -1,0 +1,164 @@
+#include "agent/core/thread.h"
+
+#include <threads.h>
+
+#include "agent/core/system.h"
+#include "agent/core/walker.h"
+
+_Thread_local struct thread *thread_current;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+struct thread *thread_new(void)
+{
+	return system_map(sizeof(struct thread));
+}
+
+void thread_free(struct thread *thread)
+{
+	walker_free(thread->events.walker);
+	walker_free(thread->samples.walker);
+	system_unmap(thread, sizeof(*thread));
+}
+
+static void close_channel(struct channel *channel)
+{
+	struct ring_writer *writer = &channel->writer;
+	if (writer->source.guest != atomic_load(&session.image->guest) || !writer->block)
+		return;
+	ring_reserve(writer, MESSAGE_RING_END, 0, false);
+	ring_commit(writer);
+	ring_close(writer);
+}
+
+static void on_thread_exit(void *state)
+{
+	KEEP_ERRNO;
+	struct thread *thread = state;
+	sampler_end(thread);
+	thread_current = NULL;
+	close_channel(&thread->events);
+	close_channel(&thread->samples);
+	thread_free(thread);
+}
+
+/* pthread_once() is no use here: TSan's version cannot run before TSan knows the thread. */
+static void prepare_process(void)
+{
+	enum { NEW, STARTING, STARTED };
+	static atomic_int state; /* its store publishes the key to the loads here */
+	int expected = NEW;
+	if (atomic_load(&state) == NEW &&
+	    atomic_compare_exchange_strong(&state, &expected, STARTING)) {
+		has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+		atomic_store(&state, STARTED);
+	}
+	while (atomic_load(&state) != STARTED)
+		syscall(SYS_sched_yield);
+}
+
+void thread_adopt(struct thread *thread)
+{
+	prepare_process();
+	thread_current = thread;
+	if (has_exit_key)
+		pthread_setspecific(exit_key, thread);
+}
+
+/* After a fork, the block that the writer holds is still the parent's. */
+static void open_channel(struct channel *channel, uint32_t guest)
+{
+	uint32_t ring;
+	do /* no stack may get the number 0 */
+		ring = atomic_fetch_add(&session.image->last_ring, 1) + 1;
+	while (ring << MESSAGE_SLOT_BITS == 0);
+	walker_free(channel->walker);
+	*channel = (struct channel){
+		.writer = { .area = session.area, .source = { guest, ring, system_tid() } },
+	};
+}
+
+struct thread *thread_renew(void)
+{
+	KEEP_ERRNO;
+	uint32_t guest = session_guest();
+	struct thread *thread = !guest ? NULL : thread_current ? thread_current : thread_new();
+	if (!thread)
+		return NULL;
+	if (thread != thread_current)
+		thread_adopt(thread);
+	sampler_pause(thread);
+	open_channel(&thread->events, guest);
+	open_channel(&thread->samples, guest);
+	if (session_samples())
+		sampler_begin(thread);
+	return thread;
+}
+
+static void *start_thread(void *state)
+{
+	struct thread *thread = state;
+	void *(*routine)(void *) = thread->routine;
+	void *argument = thread->argument;
+	thread_adopt(thread);
+	thread_get();
+	return routine(argument); /* a tail call, so the stack does not show this frame */
+}
+
+static struct thread *prepare_thread(void *(*routine)(void *), void *argument)
+{
+	KEEP_ERRNO;
+	struct thread *thread = thread_new();
+	if (thread) {
+		thread->routine = routine;
+		thread->argument = argument;
+	}
+	return thread;
+}
+
+static int finish_creating(struct thread *thread, int error)
+{
+	KEEP_ERRNO;
+	if (error)
+		thread_free(thread);
+	sampler_install();
+	return error;
+}
+
+/* Another library's constructor may get here before the agent's own has run. */
+static bool samples_new_threads(void)
+{
+	return session_start() && session_samples() && thread_get();
+}
+
+EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*routine)(void *),
+			  void *argument)
+{
+	static void *_Atomic next;
+	struct thread *thread = samples_new_threads() ? prepare_thread(routine, argument) : NULL;
+	if (!thread)
+		return NEXT(pthread_create, next)(id, attributes, routine, argument);
+	return finish_creating(thread,
+			       NEXT(pthread_create, next)(id, attributes, start_thread, thread));
+}
+
+static int start_c11_thread(void *state)
+{
+	struct thread *thread = state;
+	thrd_start_t routine = (thrd_start_t)(void (*)(void))thread->routine;
+	void *argument = thread->argument;
+	thread_adopt(thread);
+	thread_get();
+	return routine(argument);
+}
+
+EXPORT int thrd_create(thrd_t *id, thrd_start_t routine, void *argument)
+{
+	static void *_Atomic next;
+	void *(*stored)(void *) = (void *(*)(void *))(void (*)(void))routine;
+	struct thread *thread = samples_new_threads() ? prepare_thread(stored, argument) : NULL;
+	if (!thread)
+		return NEXT(thrd_create, next)(id, routine, argument);
+	return finish_creating(thread, NEXT(thrd_create, next)(id, start_c11_thread, thread));
+}
