@@ -1,5 +1,7 @@
 #include "record/symbols/module.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/mem.h"
 #include "format/keys.h"
@@ -14,20 +16,34 @@ enum {
 	DOWNLOAD_CANCEL_MS = 1200,
 };
 
-struct err *module_get(struct lookups *lookups, const struct image *image,
-		       struct module **module_out)
+/* Images that make one row of the recording are one module, as copies in two containers are. */
+static struct err *add_image(struct lookups *lookups, const struct image *image,
+			     struct module **module_out)
 {
-	struct module *module = map_get_pointer(&lookups->modules_by_image, (uintptr_t)image);
-	if (!module) {
-		if (!(module = arena_alloc(&lookups->arena, 1, sizeof(*module))))
+	AUTO(mem_release)
+	char *key = mem_printf("%d %s %" PRId64 " %" PRId64 " %s", image->kind, image->build_id,
+			       image->size_bytes, image->modified_ns, image->path);
+	if (!key)
+		return err_no_memory();
+	uint32_t number;
+	TRY(pool_intern(&lookups->module_keys, key, strlen(key), &number));
+	if (number > lookups->modules.count) {
+		struct module *module = arena_alloc(&lookups->arena, 1, sizeof(*module));
+		if (!module)
 			return err_no_memory();
 		module->image = image;
 		module->state = image->kind == MODULE_ELF ? MODULE_NEW : MODULE_NAMELESS;
 		TRY(vec_push(&lookups->modules, module));
-		TRY(map_put_pointer(&lookups->modules_by_image, (uintptr_t)image, module));
 	}
-	*module_out = module;
-	return NULL;
+	*module_out = lookups->modules.items[number - 1];
+	return map_put_pointer(&lookups->modules_by_image, (uintptr_t)image, *module_out);
+}
+
+struct err *module_get(struct lookups *lookups, const struct image *image,
+		       struct module **module_out)
+{
+	*module_out = map_get_pointer(&lookups->modules_by_image, (uintptr_t)image);
+	return *module_out ? NULL : add_image(lookups, image, module_out);
 }
 
 static void close_symbols(struct module *module)
@@ -237,6 +253,7 @@ void modules_deinit(struct lookups *lookups)
 	}
 	vec_deinit(&lookups->modules);
 	map_deinit(&lookups->modules_by_image);
+	pool_deinit(&lookups->module_keys);
 	pool_deinit(&lookups->compilers);
 }
 

@@ -53,6 +53,7 @@ struct lookups {
 	struct symbolizer_options options;
 	struct arena arena;
 	struct map modules_by_image;
+	struct pool module_keys; /* numbers `modules` */
 	VEC(struct module *) modules;
 	uint64_t uses;
 	uint64_t samples;
