@@ -265,10 +265,18 @@ struct err *symbols_locate(struct symbols *symbols, uint64_t address,
 	return GUARDED(symbols, lookup_chain(symbols, address, chain_out));
 }
 
-struct err *symbols_decode(struct symbols *symbols, uint64_t address,
-			   struct symbols_instruction *instruction_out)
+static struct err *decode_each(struct symbols *symbols, const uint64_t *addresses, size_t count,
+			       struct symbols_instruction *instructions_out)
 {
-	return GUARDED(symbols, lookup_instruction(symbols, address, instruction_out));
+	for (size_t i = 0; i < count; i++)
+		TRY(lookup_instruction(symbols, addresses[i], &instructions_out[i]));
+	return NULL;
+}
+
+struct err *symbols_decode(struct symbols *symbols, const uint64_t *addresses, size_t count,
+			   struct symbols_instruction *instructions_out)
+{
+	return GUARDED(symbols, decode_each(symbols, addresses, count, instructions_out));
 }
 
 struct err *symbols_find_instructions(struct symbols *symbols, uint64_t start, uint64_t end,

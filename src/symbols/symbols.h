@@ -76,8 +76,9 @@ const struct symbols_summary *symbols_summary(const struct symbols *symbols);
 MUST_USE struct err *symbols_locate(struct symbols *symbols, uint64_t address,
 				    struct symbols_chain *chain_out);
 
-MUST_USE struct err *symbols_decode(struct symbols *symbols, uint64_t address,
-				    struct symbols_instruction *instruction_out);
+/* Takes several addresses, as each call first makes sure that the files have not changed. */
+MUST_USE struct err *symbols_decode(struct symbols *symbols, const uint64_t *addresses,
+				    size_t count, struct symbols_instruction *instructions_out);
 
 struct addresses {
 	uint64_t *items; /* a vector */

@@ -77,7 +77,7 @@ static struct symbols_instruction first_call(struct symbols *symbols, uint64_t a
 {
 	struct symbols_instruction at;
 	do {
-		assert_ok(symbols_decode(symbols, address, &at));
+		assert_ok(symbols_decode(symbols, &address, 1, &at));
 		assert_true(at.decoded.size_bytes > 0);
 		address += at.decoded.size_bytes;
 	} while (at.decoded.kind != INSTRUCTION_CALL);
@@ -225,7 +225,7 @@ static unsigned read_all_of(const struct bytes *content, uint64_t start)
 	for (uint64_t address = start; address < start + 600; address += 7) {
 		struct symbols_instruction instruction;
 		assert_ok(symbols_locate(symbols, address, &chain));
-		assert_ok(symbols_decode(symbols, address, &instruction));
+		assert_ok(symbols_decode(symbols, &address, 1, &instruction));
 		for (size_t i = 0; i < chain.count; i++)
 			assert_in_range(strlen(chain.places[i].function.name), 0, content->count);
 		found += chain.count > 0;

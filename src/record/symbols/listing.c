@@ -5,17 +5,17 @@
 
 enum {
 	/* A function is among the hottest by its rank or by its share. */
-	HOTTEST_RANKS = 3,
+	HOTTEST_RANKS = 5,
 	HOTTEST_PERCENT = 5,
 	/* Even then, a few samples do not pay for a huge function. */
 	HOTTEST_FREE_BYTES = 4096,
 	HOTTEST_BYTES_A_SAMPLE = 256,
 	MAX_FUNCTION_BYTES = 1 << 20,
 
-	WHOLE_FREE_ROWS = 500,
-	WHOLE_ROWS_A_SAMPLE = 2,
+	WHOLE_FREE_ROWS = 1000,
+	WHOLE_ROWS_A_SAMPLE = 4,
 	WHOLE_MAX_ROWS = 1 << 19,
-	WHOLE_MAX_ROWS_AT_EXIT = 20000,
+	WHOLE_MAX_ROWS_AT_EXIT = 8000,
 	WHOLE_MIN_SAMPLES = 3,
 	/* While the program runs, the budget is spent only on what is plainly hot. */
 	EARLY_MIN_SAMPLES = 10,
@@ -25,11 +25,12 @@ enum {
 	NEIGHBOURS_BEFORE = 2, /* more, as a sample tends to land after the slow instruction */
 	NEIGHBOURS_AFTER = 1,
 	NEIGHBOUR_FREE_ROWS = 200,
-	NEIGHBOUR_ROWS_A_SAMPLE = 1,
+	NEIGHBOUR_ROWS_A_SAMPLE = 2,
 
 	CONTEXT_LINES = 2,
 	MAX_GAP_LINES = 12,
 	BODIES_BETWEEN_TRIMS = 64,
+	INSTRUCTIONS_A_BATCH = 128,
 };
 
 struct listing {
@@ -53,24 +54,20 @@ static enum flow flow_of(enum instruction_kind kind)
 	return flows[kind];
 }
 
-static struct err *list_instruction(struct listing *listing, uint64_t address, bool is_whole)
+static struct err *write_instruction(struct listing *listing, uint64_t address,
+				     const struct symbols_instruction *instruction, bool is_whole)
 {
 	struct module *module = listing->module;
-	bool has_row = map_get(&module->listed, address);
-	if (has_row && !is_whole)
-		return NULL;
-	struct symbols_instruction instruction;
-	TRY(symbols_decode(module->symbols, address, &instruction));
-	const struct instruction *decoded = &instruction.decoded;
+	const struct instruction *decoded = &instruction->decoded;
 	if (!decoded->size_bytes)
 		return NULL;
-	bool is_own_line = instruction.file && listing->function.file &&
-			   !strcmp(instruction.file, listing->function.file);
-	TRY(sources_want(&listing->lookups->sources, module->image, instruction.file,
-			 instruction.line, is_whole && is_own_line ? CONTEXT_LINES : 0));
+	bool is_own_line = instruction->file && listing->function.file &&
+			   !strcmp(instruction->file, listing->function.file);
+	TRY(sources_want(&listing->lookups->sources, module->image, instruction->file,
+			 instruction->line, is_whole && is_own_line ? CONTEXT_LINES : 0));
 	if (is_whole && is_own_line)
-		TRY(vec_push(&listing->lines, instruction.line));
-	if (has_row)
+		TRY(vec_push(&listing->lines, instruction->line));
+	if (map_get(&module->listed, address))
 		return NULL;
 
 	struct writer *writer = listing->lookups->writer;
@@ -83,12 +80,36 @@ static struct err *list_instruction(struct listing *listing, uint64_t address, b
 		.operands = writer_text(writer, decoded->operands),
 		.flow = flow_of(decoded->kind),
 		.distance = has_distance ? (int64_t)(decoded->target - address) : 0,
-		.file = writer_text(writer, instruction.file),
-		.line = instruction.line,
+		.file = writer_text(writer, instruction->file),
+		.line = instruction->line,
 	};
 	writer_add(writer, TABLE_INSTRUCTIONS, &row);
 	listing->rows++;
 	return map_put(&module->listed, address, 1);
+}
+
+static struct err *list_each(struct listing *listing, const uint64_t *addresses, size_t count,
+			     bool is_whole)
+{
+	struct symbols_instruction batch[INSTRUCTIONS_A_BATCH];
+	for (size_t done = 0; done < count; done += COUNT_OF(batch)) {
+		size_t size = MIN(count - done, COUNT_OF(batch));
+		TRY(symbols_decode(listing->module->symbols, addresses + done, size, batch));
+		for (size_t i = 0; i < size; i++)
+			TRY(write_instruction(listing, addresses[done + i], &batch[i], is_whole));
+	}
+	return NULL;
+}
+
+/* Lists those of the addresses that have no row yet, and leaves only them in the vector. */
+static struct err *list_new(struct listing *listing, struct addresses *addresses)
+{
+	size_t count = 0;
+	VEC_FOR(address, addresses)
+		if (!map_get(&listing->module->listed, *address))
+			addresses->items[count++] = *address;
+	addresses->count = count;
+	return list_each(listing, addresses->items, count, false);
 }
 
 /* The function's heading, and the short stretches between its lines that gave no code. */
@@ -113,8 +134,7 @@ static struct err *list_whole(struct listing *listing)
 	struct body *body = listing->body;
 	TRY(symbols_find_instructions(listing->module->symbols, body->address,
 				      body->address + body->size_bytes, &listing->starts));
-	VEC_FOR(address, &listing->starts)
-		TRY(list_instruction(listing, *address, true));
+	TRY(list_each(listing, listing->starts.items, listing->starts.count, true));
 	body->is_listed = true;
 	listing->lookups->whole_rows += listing->rows;
 	return fill_source(listing);
@@ -129,13 +149,15 @@ static struct err *list_with_neighbours(struct listing *listing)
 	TRY(symbols_find_instructions(listing->module->symbols, body->address,
 				      MIN(end, body->address + body->size_bytes),
 				      &listing->starts));
+	AUTO(vec_deinit) struct addresses chosen = { 0 };
+	size_t next = 0;
 	VEC_FOR(address, &body->unlisted) {
 		size_t after = extent_rank(&listing->starts, *address);
-		size_t first = after - MIN(after, (size_t)NEIGHBOURS_BEFORE + 1);
-		for (size_t i = first; i < MIN(after + NEIGHBOURS_AFTER, listing->starts.count);
-		     i++)
-			TRY(list_instruction(listing, listing->starts.items[i], false));
+		next = MAX(next, after - MIN(after, (size_t)NEIGHBOURS_BEFORE + 1));
+		while (next < MIN(after + NEIGHBOURS_AFTER, listing->starts.count))
+			TRY(vec_push(&chosen, listing->starts.items[next++]));
 	}
+	TRY(list_new(listing, &chosen));
 	listing->lookups->neighbour_rows +=
 		listing->rows - MIN(listing->rows, body->unlisted.count);
 	return NULL;
@@ -182,9 +204,7 @@ static struct err *list_body(struct listing *listing, bool is_whole)
 	else if (deserves_neighbours(lookups, body))
 		TRY(list_with_neighbours(listing));
 	/* Decoding from the start misses an instruction that follows data. */
-	VEC_FOR(address, &body->unlisted)
-		TRY(list_instruction(listing, *address, false));
-	return NULL;
+	return list_new(listing, &body->unlisted);
 }
 
 static struct err *write_body(struct lookups *lookups, struct body *body, bool is_whole)
