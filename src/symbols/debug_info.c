@@ -304,6 +304,8 @@ static struct err *load_bodies(struct debug_info *info, struct unit *unit)
 	if (dwarf_srclang(&die) == DW_LANG_Mips_Assembler)
 		return NULL;
 	TRY(find_bodies(info, unit, &die, IN_NO_FUNCTION, 0));
+	if (die.cu != unit->die.cu)
+		elf_trim_read_only(dwarf_getelf(dwarf_cu_getdwarf(die.cu)));
 	vec_sort(&unit->bodies, extent_compare);
 	info->vector_bytes += unit->bodies.capacity * sizeof(struct body_range);
 	return NULL;

@@ -108,14 +108,26 @@ bool elf_file_changed(const struct elf_file *file)
 			     now.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec);
 }
 
+static void release_pages(void *bytes, size_t size_bytes)
+{
+	size_t page_bytes = sysconf(_SC_PAGESIZE);
+	/* libelf reads a file that it cannot map into the heap, which must be left alone. */
+	if (bytes && (uintptr_t)bytes % page_bytes == 0)
+		madvise(bytes, size_bytes - size_bytes % page_bytes, MADV_DONTNEED);
+}
+
 void elf_file_trim(const struct elf_file *file)
 {
-	/* libelf reads a file that it cannot map into the heap, where it starts in mid-page. */
-	if (!file->is_mapped || (uintptr_t)file->bytes % sysconf(_SC_PAGESIZE))
-		return;
 	/* The section headers, which follow the sections, may have been edited. */
-	size_t size_bytes = MIN(file->size_bytes, file->headers_offset);
-	madvise(file->bytes, size_bytes - size_bytes % sysconf(_SC_PAGESIZE), MADV_DONTNEED);
+	if (file->is_mapped)
+		release_pages(file->bytes, MIN(file->size_bytes, file->headers_offset));
+}
+
+void elf_trim_read_only(Elf *elf)
+{
+	size_t size_bytes = 0;
+	void *bytes = elf_rawfile(elf, &size_bytes);
+	release_pages(bytes, size_bytes);
 }
 
 const struct elf_section *elf_file_section(const struct elf_file *file, const char *name)

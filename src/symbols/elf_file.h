@@ -48,6 +48,9 @@ bool elf_file_changed(const struct elf_file *file);
 /* Gives back the mapped pages that have been read. */
 void elf_file_trim(const struct elf_file *file);
 
+/* The same for a file that libdw opened by itself. */
+void elf_trim_read_only(Elf *elf);
+
 /* NULL unless the section exists and has contents. ".debug_x" also finds ".zdebug_x". */
 const struct elf_section *elf_file_section(const struct elf_file *file, const char *name);
 

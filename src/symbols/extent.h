@@ -27,6 +27,10 @@ static inline int extent_compare(const void *left, const void *right)
 	((__typeof__((vec)->items))extent_find_item((vec)->items, (vec)->count,                    \
 						    sizeof(*(vec)->items), (address)))
 
+/* Narrows `gap`, which holds an address that no item holds, to the room between the items. */
+#define extent_fit(vec, address, gap)                                                              \
+	extent_fit_items((vec)->items, (vec)->count, sizeof(*(vec)->items), (address), (gap))
+
 static inline size_t extent_rank_items(const void *items, size_t count, size_t item_bytes,
 				       uint64_t address)
 {
@@ -50,4 +54,21 @@ static inline void *extent_find_item(void *items, size_t count, size_t item_byte
 			return item;
 	}
 	return NULL;
+}
+
+static inline void extent_fit_items(const void *items, size_t count, size_t item_bytes,
+				    uint64_t address, struct extent *gap)
+{
+	size_t rank = extent_rank_items(items, count, item_bytes, address);
+	if (rank > 0) {
+		const struct extent *before =
+			(const void *)((const char *)items + (rank - 1) * item_bytes);
+		if (before->start >= gap->start && before->end <= address)
+			gap->start = MAX(gap->start, before->end);
+	}
+	if (rank < count) {
+		const struct extent *after =
+			(const void *)((const char *)items + rank * item_bytes);
+		gap->end = MIN(gap->end, after->start);
+	}
 }

@@ -76,6 +76,9 @@ static struct err *find_outline(struct symbols *symbols, uint64_t address,
 	if (!bounds && symbols->dwarf)
 		TRY(debug_info_body(symbols->dwarf, address, &body));
 	outline_out->extent = bounds ? *bounds : body.extent;
+	/* One entry of the unwind table may cover named code too. */
+	extent_fit(&symbols->table.symbols, address, &outline_out->extent);
+	extent_fit(&symbols->plt.stubs, address, &outline_out->extent);
 	return NULL;
 }
 

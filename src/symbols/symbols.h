@@ -12,7 +12,7 @@
 #include "symbols/disassemble.h"
 
 /* Longer chains lose their outermost inlined calls. Larger compressed DWARF is not read. */
-enum { SYMBOLS_MAX_DEPTH = 128, SYMBOLS_MAX_INFLATED_BYTES = 112 << 20 };
+enum { SYMBOLS_MAX_DEPTH = 128, SYMBOLS_MAX_INFLATED_BYTES = 96 << 20 };
 
 struct symbols;
 

@@ -164,6 +164,32 @@ static void a_stripped_function_keeps_its_bounds(void **state)
 	symbols_close(stripped);
 }
 
+static void debug_files_are_found_under_a_container_s_root(void **state)
+{
+	static const char *const parts[] = { "/usr", "/lib", "/debug", "/.build-id", "/ab" };
+	char root[] = "/tmp/warpline-test-XXXXXX", path[256];
+	assert_non_null(mkdtemp(root));
+	char *end = stpcpy(path, root);
+	for (size_t i = 0; i < COUNT_OF(parts); i++) {
+		end = stpcpy(end, parts[i]);
+		assert_int_equal(mkdir(path, 0700), 0);
+	}
+	stpcpy(end, "/0123456789cdef.debug");
+	assert_int_equal(symlink(SPECIMEN("compressed"), path), 0);
+
+	AUTO(fd_release) int fd = io_open(SPECIMEN("stripped"), O_RDONLY);
+	struct symbols *symbols = NULL;
+	assert_ok(symbols_open(fd, &(struct debug_search){ .path = "/lib/x.so", .root = root },
+			       &symbols));
+	assert_ok(symbols_load_dwarf(symbols));
+	assert_string_equal(symbols_summary(symbols)->debug_path, path);
+	function_at(symbols, inlined_address());
+	assert_int_equal(chain.count, 3);
+	symbols_close(symbols);
+	for (; strlen(path) >= strlen(root); *strrchr(path, '/') = 0)
+		assert_int_equal(remove(path), 0);
+}
+
 static int memory_file(const struct bytes *content)
 {
 	int fd = memfd_create("specimen", MFD_CLOEXEC);
@@ -265,6 +291,7 @@ int main(void)
 		cmocka_unit_test(a_body_reads_like_its_inlined_copies),
 		cmocka_unit_test(aliases_stubs_and_labels_have_names),
 		cmocka_unit_test(a_stripped_function_keeps_its_bounds),
+		cmocka_unit_test(debug_files_are_found_under_a_container_s_root),
 		cmocka_unit_test(a_rewritten_file_never_gives_wrong_names),
 		cmocka_unit_test(a_file_cut_in_mid_read_gives_zeroes),
 		cmocka_unit_test(damaged_files_never_crash),

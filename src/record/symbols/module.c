@@ -63,10 +63,9 @@ struct err *module_check(struct lookups *lookups, struct module *module, struct 
 	return module->problem ? NULL : err_no_memory();
 }
 
-void module_trim(struct lookups *lookups, struct module *module)
+/* Closes the modules that have been unused for longest, until the rest fit. */
+static void make_room(struct lookups *lookups, struct module *module)
 {
-	if (module->symbols)
-		module->held_bytes = symbols_trim(module->symbols);
 	module->last_use = ++lookups->uses;
 	for (;;) {
 		size_t held_bytes = 0, open_count = 0;
@@ -83,6 +82,22 @@ void module_trim(struct lookups *lookups, struct module *module)
 			return;
 		close_symbols(oldest);
 	}
+}
+
+void module_trim(struct lookups *lookups, struct module *module)
+{
+	if (module->symbols)
+		module->held_bytes = symbols_trim(module->symbols);
+	make_room(lookups, module);
+}
+
+static struct err *load_dwarf(struct lookups *lookups, struct module *module)
+{
+	if (!module->uses_dwarf)
+		return NULL;
+	module->held_bytes += module->inflated_bytes;
+	make_room(lookups, module);
+	return symbols_load_dwarf(module->symbols);
 }
 
 static struct err *open_symbols(struct module *module)
@@ -106,21 +121,21 @@ static struct err *open_symbols(struct module *module)
 	module->modified_ns = summary->modified_ns;
 	module->has_dwarf = summary->has_dwarf;
 	module->has_debug_file = summary->debug_path;
-	module->is_costly = summary->inflated_bytes > COSTLY_INFLATED_BYTES;
+	module->inflated_bytes = summary->inflated_bytes;
 	return NULL;
 }
 
-static struct err *reopen(struct module *module)
+static struct err *reopen(struct lookups *lookups, struct module *module)
 {
 	TRY(open_symbols(module));
-	return module->uses_dwarf ? symbols_load_dwarf(module->symbols) : NULL;
+	return load_dwarf(lookups, module);
 }
 
 struct err *module_open(struct lookups *lookups, struct module *module)
 {
 	if (module->symbols || module->state != MODULE_READY)
 		return NULL;
-	TRY(module_check(lookups, module, reopen(module)));
+	TRY(module_check(lookups, module, reopen(lookups, module)));
 	module_trim(lookups, module);
 	return NULL;
 }
@@ -196,16 +211,16 @@ static struct err *prepare(struct lookups *lookups, struct module *module)
 		if (!module->download || !(module->downloaded = download_wait(module->download, 0)))
 			return NULL;
 	}
-	if (module->is_costly && lookups->is_brief && !lookups->is_finishing)
+	bool is_too_costly = lookups->is_brief && module->inflated_bytes > COSTLY_INFLATED_BYTES;
+	if (is_too_costly && !lookups->is_finishing)
 		return NULL;
 
 	if (module->downloaded && module->downloaded->path)
 		close_symbols(module);
 	if (!module->symbols)
 		TRY(open_symbols(module));
-	module->uses_dwarf = module->has_dwarf && !(module->is_costly && lookups->is_brief);
-	if (module->uses_dwarf)
-		TRY(symbols_load_dwarf(module->symbols));
+	module->uses_dwarf = module->has_dwarf && !is_too_costly;
+	TRY(load_dwarf(lookups, module));
 	module->state = MODULE_READY;
 	return write_facts(lookups, module);
 }

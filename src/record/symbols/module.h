@@ -30,9 +30,9 @@ struct module {
 	const struct image *image;
 	enum module_state state;
 	struct symbols *symbols; /* closed when memory is short, and opened again as needed */
-	size_t held_bytes;
+	size_t held_bytes, inflated_bytes;
 	uint64_t last_use;
-	bool uses_dwarf, has_dwarf, has_debug_file, is_costly;
+	bool uses_dwarf, has_dwarf, has_debug_file;
 	int64_t modified_ns;
 
 	struct download *download;

@@ -37,6 +37,9 @@ static struct err *note_module(struct lookups *lookups, const struct module *mod
 		without_split_file += body->lacks_split_file ? body->samples : 0;
 	}
 
+	if (module->image->kind == MODULE_UNREAD && matters(lookups, module->samples))
+		return note(lookups, NOTE_NOT_MEASURED, "function names in", path,
+			    "it could not be read", "keep it readable and in place during the run");
 	if (module->problem && matters(lookups, module->samples - named))
 		return note(lookups, NOTE_NOT_MEASURED, "function names in", path, module->problem,
 			    "replace files by renaming, or after the run");

@@ -14,6 +14,16 @@ unsigned long library_before(unsigned long value)
 	return value + 1;
 }
 
+unsigned long library_other(unsigned long value)
+{
+	return value * 5;
+}
+
+unsigned long library_another(unsigned long value)
+{
+	return value * 7;
+}
+
 static KEPT unsigned long hidden_loop(unsigned long rounds) /* at: hidden_loop */
 {
 	volatile unsigned long sum = 1;
