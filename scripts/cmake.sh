@@ -17,8 +17,17 @@ configure() {
 	echo "${options[*]}" >"$stamp"
 }
 
+# Ubuntu 22.04 packages Zydis 3, whose interface would fail the build with a page of errors.
+refuse_old_zydis() {
+	local header
+	header=$("${CC:-cc}" -E -include Zydis/Decoder.h - </dev/null 2>/dev/null) || return 0
+	[[ $header == *ZydisDecoderDecodeFull* ]] ||
+		die "this Zydis is older than version 4; install a newer one in /usr/local"
+}
+
 # build [TARGET...]
 build() {
+	refuse_old_zydis
 	configure
 	ninja -C "$BUILD" -j "$JOBS" "$@" >&2
 }

@@ -28,8 +28,8 @@ tidy_one() {
 tidy() {
 	configure || return
 	# Brings the compile commands up to date.
-	ninja -C "$BUILD" build.ninja >/dev/null || return
-	local file files=()
+	local log file files=()
+	log=$(ninja -C "$BUILD" build.ninja 2>&1) || die "$log"
 	for file; do
 		if [[ $file =~ cuda|gpu ]] && ! grep -qF "$file" "$BUILD/compile_commands.json"; then
 			say "$file is not in this build, so clang-tidy skips it"
