@@ -288,6 +288,13 @@ bool writer_is_current(const struct writer *writer, int64_t id)
 	return id && id >> 32 == writer->generation;
 }
 
+int64_t writer_renew(struct writer *writer, enum table table, int64_t id)
+{
+	if (!id || sink_failed(writer->sink) || id >> 32 != writer->generation - 1)
+		return writer_is_current(writer, id) ? id : 0;
+	return id_of(writer, carry(writer, table, id));
+}
+
 void writer_limit_segment(struct writer *writer, size_t memory_bytes)
 {
 	writer->segment_limit_bytes = memory_bytes;

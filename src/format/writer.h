@@ -41,6 +41,9 @@ void writer_flush(struct writer *writer);
 /* False for 0 and for ids of earlier segments. */
 bool writer_is_current(const struct writer *writer, int64_t id);
 
+/* The same row of `table` in the current segment; 0 if `id` is older than the segment before. */
+int64_t writer_renew(struct writer *writer, enum table table, int64_t id);
+
 /* Sets the size of the dictionaries at which a flush starts a new segment. */
 void writer_limit_segment(struct writer *writer, size_t memory_bytes);
 
