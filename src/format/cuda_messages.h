@@ -17,8 +17,8 @@ enum cuda_message {
 	CUDA_MESSAGE_CLOCK,			   /* struct cuda_clock */
 	CUDA_MESSAGE_CUBIN,			   /* struct cuda_cubin, bytes */
 	CUDA_MESSAGE_RANGE,			   /* struct cuda_range, its name, its domain */
-	CUDA_MESSAGE_DROPPED,			   /* uint64_t: records that CUPTI dropped */
-	CUDA_MESSAGE_FLUSHED,			   /* nothing: CUPTI gave all it has, at the end */
+	CUDA_MESSAGE_DROPPED,			   /* uint32_t: records that CUPTI dropped */
+	CUDA_MESSAGE_FLUSHED,			   /* int64_t: when CUPTI gave all it had */
 };
 
 /* Longer texts are cut. */
@@ -46,19 +46,19 @@ struct cuda_name {
 
 enum cuda_action {
 	CUDA_ACTION_NONE,
-	CUDA_ACTION_KERNEL,	   /* queues one kernel */
-	CUDA_ACTION_GRAPH,	   /* queues any amount of work; `object` is the graph, or 0 */
-	CUDA_ACTION_TRANSFER,	   /* queues copies or fills */
-	CUDA_ACTION_ALLOCATE,	   /* `object` is the address */
-	CUDA_ACTION_FREE,	   /* the same */
-	CUDA_ACTION_RECORD_EVENT,  /* `object` is the event */
-	CUDA_ACTION_AWAIT_EVENT,   /* the stream waits for the event `object` */
-	CUDA_ACTION_SYNC_EVENT,	   /* the caller does */
+	CUDA_ACTION_KERNEL,	  /* queues one kernel */
+	CUDA_ACTION_GRAPH,	  /* queues any amount of work; `object` is the graph, or 0 */
+	CUDA_ACTION_TRANSFER,	  /* queues copies or fills */
+	CUDA_ACTION_ALLOCATE,	  /* `object` is the address */
+	CUDA_ACTION_FREE,	  /* the same */
+	CUDA_ACTION_RECORD_EVENT, /* `object` is the event */
+	CUDA_ACTION_AWAIT_EVENT,  /* the stream waits for the event `object` */
+	CUDA_ACTION_SYNC_EVENT,	  /* the caller does */
 	CUDA_ACTION_SYNC_STREAM,
 	CUDA_ACTION_SYNC_CONTEXT,
 	CUDA_ACTION_BEGIN_CAPTURE,
 	CUDA_ACTION_END_CAPTURE,
-	CUDA_ACTION_END_STREAM,	   /* its handle may come back as another stream's */
+	CUDA_ACTION_END_STREAM, /* its handle may come back as another stream's */
 };
 
 enum cuda_memory {
@@ -103,8 +103,8 @@ enum cuda_direction {
 
 /* What repeats from one piece of work to the next. It has no padding; unused fields are 0. */
 struct cuda_shape {
-	uint64_t kernel;       /* the key of a cuda_name */
-	uint32_t graph, node;  /* `graph` is 0 outside a graph */
+	uint64_t kernel;      /* the key of a cuda_name */
+	uint32_t graph, node; /* `graph` is 0 outside a graph */
 	uint32_t grid[3], block[3];
 	uint32_t registers, static_shared_bytes, dynamic_shared_bytes, local_bytes;
 	uint16_t source_device, destination_device; /* ordinals, from peer to peer */

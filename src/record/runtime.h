@@ -9,6 +9,9 @@ struct guest;
 
 struct process *guest_process(const struct guest *guest);
 
+/* For close(): when the guest ended, or now if it did not say. */
+int64_t guest_end_ns(const struct guest *guest);
+
 /*
  * The writer's id for a number that the agent's stack() gave; 0 if unknown. A stack is known by the
  * time of the next message of the thread that took it. The agent may reuse numbers: ask at once.

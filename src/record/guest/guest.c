@@ -3,10 +3,11 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "record/cuda/cuda.h"
 #include "record/guest/stream.h"
 
 static const struct runtime *const runtimes[GUEST_MAX_RUNTIMES] = {
-	NULL,
+	&cuda_runtime,
 };
 
 struct guest *guest_new(struct run *run, struct process *process)
@@ -48,6 +49,12 @@ void guest_free(struct guest *guest, int64_t now_ns)
 struct process *guest_process(const struct guest *guest)
 {
 	return guest->process;
+}
+
+int64_t guest_end_ns(const struct guest *guest)
+{
+	bool has_ending = guest->ending_ns >= MAX(guest->sampled_at_ns, 1);
+	return has_ending ? guest->ending_ns : run_now_ns(guest->run);
 }
 
 int64_t guest_stack(struct guest *guest, uint32_t number)

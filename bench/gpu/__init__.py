@@ -1,0 +1,123 @@
+"""The cost of CUDA tracing, beside Nsight Systems. Needs an NVIDIA GPU, nvcc and nsys."""
+
+import glob
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Iterator
+
+from ..core import ROOT, Command, Context, Failure, Row, Skip, need
+from ..stats import interleave, mean, ratio
+
+WARM_UP_LAUNCHES = 1000  # as in launches.cu
+
+
+def find_nsys() -> str:
+    """Nsight Compute holds one too, which can capture but not report."""
+    need("nvidia-smi")
+    if "GPU 0" not in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout:
+        raise Skip("this machine has no NVIDIA GPU")
+    found = shutil.which("nsys") or max(
+        glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"), default=None
+    )
+    if not found:
+        raise Skip("nsys is not installed")
+    return found
+
+
+def under_nsys(context: Context, command: Command, *options: str) -> tuple[str, int]:
+    """Returns the program's first line, and the size of the capture."""
+    for old in context.folder.glob("peer.*"):
+        old.unlink()
+    nsys = [find_nsys(), "profile", "-t", "cuda", "-f", "true", "-o", "peer", *options]
+    lines = context.run(*nsys, *command).splitlines()
+    answer = next((line for line in lines if line[:1].isdigit() or line[:1] == "{"), None)
+    size = sum(path.stat().st_size for path in context.folder.glob("peer.*"))
+    if not answer or not size:
+        raise Failure(f"nsys captured nothing: {lines}")
+    return answer, size
+
+
+def under_warpline(context: Context, command: Command) -> tuple[str, Path]:
+    recording = context.folder / "gpu.wl"
+    recording.unlink(missing_ok=True)
+    answer = context.run(context.warpline, "record", "-o", recording, "--", *command)
+    if context.query(recording, "select * from losses"):
+        raise Failure("the recording lost events")
+    return answer, recording
+
+
+def compare(
+    measure: str, times: dict[str, list[float]], unit: str, limit: float, target: str
+) -> Row:
+    ours, nsys, alone = (mean(times[name]).show(unit) for name in ("warpline", "nsys", "alone"))
+    factor = ratio(times["warpline"], times["nsys"])
+    return Row(
+        measure,
+        f"{ours}; {factor.show(' times nsys', 3)}",
+        f"nsys without stacks or CPU samples {nsys}; alone {alone}",
+        target,
+        factor.at_most(limit),
+        times,
+    )
+
+
+def launch(context: Context) -> Iterator[Row]:
+    find_nsys()
+    need("nvcc")
+    context.run("nvcc", "-arch=native", "-O2", "-g", ROOT / "bench/gpu/launches.cu", "-o", "launches")
+    count = 10_000 if context.quick else 100_000
+    command, total = ["./launches", str(count)], count + WARM_UP_LAUNCHES
+    sizes = []
+
+    def ours() -> float:
+        answer, recording = under_warpline(context, command)
+        [row] = context.query(recording, "select count(*) as n from kernels where stack_id")
+        if row["n"] != total:
+            raise Failure(f"{row['n']} of {total} kernels have a stack")
+        sizes.append(recording.stat().st_size / total)
+        return float(answer) / 1000
+
+    variants = {
+        "alone": lambda: float(context.run(*command)) / 1000,
+        "warpline": ours,
+        "nsys": lambda: float(under_nsys(context, command, "-s", "none")[0]) / 1000,
+    }
+    times = interleave(variants, context.rounds(10))
+    yield compare("Cost of a launch with its stack", times, " µs", 1.05, "at most 1.05 times nsys")
+
+    answer, size = under_nsys(context, command, "--cudabacktrace=kernel:0")
+    theirs = size / total
+    yield Row(
+        "Bytes a launch, whole file",
+        f"{mean(sizes).show('', 1)}; 1/{theirs / mean(sizes).value:.0f} of nsys",
+        f"nsys with stacks {theirs:.0f}, at {float(answer) / 1000:.2f} µs a launch",
+        "at most 1/20 of nsys",
+        mean(sizes).at_most(theirs / 20),
+        {"warpline": sizes, "nsys": theirs},
+    )
+
+
+def training(context: Context) -> Iterator[Row]:
+    find_nsys()
+    if not importlib.util.find_spec("torch"):
+        raise Skip("PyTorch is not installed")
+    steps = 10 if context.quick else 80
+    command = [sys.executable, str(ROOT / "tests/gpu/train.py"), "--warm-up=10", f"--steps={steps}"]
+
+    def step_ms(answer: str) -> float:
+        return float(json.loads(answer)["step_ns"]) / 1e6
+
+    variants = {
+        "alone": lambda: step_ms(context.run(*command)),
+        "warpline": lambda: step_ms(under_warpline(context, command)[0]),
+        "nsys": lambda: step_ms(under_nsys(context, command, "-s", "none")[0]),
+    }
+    times = interleave(variants, context.rounds(5))
+    yield compare("A PyTorch training step", times, " ms", 1, "no slower than under nsys")
+
+
+BENCHMARKS = {"launch": launch, "training": training}
