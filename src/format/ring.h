@@ -56,9 +56,11 @@ struct ring_pool {
 };
 
 struct ring_area {
-	_Alignas(RING_PAGE_BYTES) struct ring_control control;
-	_Alignas(RING_PAGE_BYTES) struct ring_pool pool;
-	_Alignas(RING_PAGE_BYTES) uint8_t small[RING_SMALL_BLOCKS][RING_SMALL_BYTES];
+	struct ring_control control;
+	uint8_t after_control[RING_PAGE_BYTES - sizeof(struct ring_control)];
+	struct ring_pool pool;
+	uint8_t after_pool[RING_PAGE_BYTES - sizeof(struct ring_pool)];
+	uint8_t small[RING_SMALL_BLOCKS][RING_SMALL_BYTES];
 	uint8_t large[RING_LARGE_BLOCKS][RING_LARGE_BYTES];
 };
 
