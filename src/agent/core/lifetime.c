@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "agent/core/exec.h"
+#include "agent/core/loader.h"
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
+#include "format/schema.h"
 
 enum { MAX_FLUSHES = 16 };
 
@@ -93,6 +95,19 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 __attribute__((destructor)) static void on_unload(void)
 {
 	KEEP_ERRNO;
-	if (session_samples() && session_owns_memory())
-		session_send_ending();
+	if (!session_samples() || !session_owns_memory())
+		return;
+	if (sampler_install())
+		session_send_note(
+			NOTE_NOT_MEASURED, "Some CPU stacks",
+			"glibc took the sampler's signal when it started a thread of its own",
+			"allow perf_event");
+	/* In a fork, the loader's lock may be held by a thread that is no longer there. */
+	if (session.image->pid == session.first_pid) {
+		struct ring_writer writer = { .area = session.area,
+					      .source.guest = session_guest() };
+		loader_describe_all(&writer);
+		ring_close(&writer);
+	}
+	session_send_ending();
 }

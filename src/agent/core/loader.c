@@ -295,3 +295,21 @@ bool loader_describe_generated(uint64_t start, uint64_t end, struct ring_writer 
 	return send_mapping(writer, &(struct message_mapping){ .start = start, .end = end },
 			    "//anon");
 }
+
+static int describe_library(struct dl_phdr_info *info, size_t size_bytes, void *writer)
+{
+	(void)size_bytes;
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const Elf64_Phdr *segment = &info->dlpi_phdr[i];
+		struct loaded_code code;
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+		    loader_find(info->dlpi_addr + segment->p_vaddr, &code) == LOADER_CODE)
+			loader_describe(&code, writer);
+	}
+	return 0;
+}
+
+void loader_describe_all(struct ring_writer *writer)
+{
+	dl_iterate_phdr(describe_library, writer);
+}

@@ -33,6 +33,9 @@ bool loader_still_has(const struct loaded_code *code);
 /* Changes whenever a library is loaded or unloaded. Takes a lock: not for signal handlers. */
 uint64_t loader_epoch(void);
 
-/* Sends MESSAGE_MAPPING. */
+/* Tells the recorder of every library, also of those that no stack met. Takes a lock. */
+void loader_describe_all(struct ring_writer *writer);
+
+/* These send MESSAGE_MAPPING. */
 bool loader_describe(const struct loaded_code *code, struct ring_writer *writer);
 bool loader_describe_generated(uint64_t start, uint64_t end, struct ring_writer *writer);

@@ -125,12 +125,12 @@ __asm__(".pushsection .text; nop; .type sampler_return, @function;"
 	".popsection");
 #endif
 
-void sampler_install(void)
+bool sampler_install(void)
 {
 	struct kernel_action action = { 0 };
 	syscall(SYS_rt_sigaction, SAMPLER_SIGNAL, NULL, &action, sizeof(action.mask));
 	if (action.handler == on_signal)
-		return;
+		return false;
 	if (action.flags & SA_SIGINFO && (uintptr_t)action.handler > (uintptr_t)SIG_IGN)
 		atomic_store(&glibc_handler, action.handler);
 	action = (struct kernel_action){ .handler = on_signal,
@@ -142,6 +142,7 @@ void sampler_install(void)
 	action.restorer = sampler_return;
 #endif
 	syscall(SYS_rt_sigaction, SAMPLER_SIGNAL, &action, NULL, sizeof(action.mask));
+	return true;
 }
 
 static bool has_timer(const struct sampler *sampler)

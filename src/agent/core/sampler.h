@@ -18,8 +18,11 @@ struct sampler {
 	struct signal_stack stack;
 };
 
-/* Sets the process's handler. Call it again whenever glibc may have started its first thread. */
-void sampler_install(void);
+/*
+ * Sets the process's handler, and returns whether it was not set. Call it again whenever glibc may
+ * have started its first thread, for which it sets its own.
+ */
+bool sampler_install(void);
 
 void sampler_begin(struct thread *thread);
 

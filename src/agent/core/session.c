@@ -86,11 +86,20 @@ static bool write_hello(struct ring_writer *writer, struct message_hello hello)
 	return true;
 }
 
+/* Not for ever: the greeter may be the very thread that a signal's handler has interrupted. */
+static uint32_t await_greeting(const struct session_image *image)
+{
+	for (int i = 0; i < 100 && !atomic_load(&image->guest) && !atomic_load(&image->has_greeted);
+	     i++)
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
+	return atomic_load(&image->guest);
+}
+
 uint32_t session_guest(void)
 {
 	struct session_image *image = session.image;
 	if (atomic_load(&image->guest) || atomic_exchange(&image->is_greeting, true))
-		return atomic_load(&image->guest);
+		return await_greeting(image);
 
 	image->pid = system_pid();
 	image->clock_offset_ns = clock_namespace_offset_ns();
@@ -106,6 +115,7 @@ uint32_t session_guest(void)
 	 */
 	if (write_hello(&writer, hello))
 		atomic_store(&image->guest, writer.source.guest);
+	atomic_store(&image->has_greeted, true);
 	ring_close(&writer);
 	return atomic_load(&image->guest);
 }
@@ -114,6 +124,7 @@ void session_forget_image(void)
 {
 	atomic_store(&session.image->guest, 0);
 	atomic_store(&session.image->is_greeting, false);
+	atomic_store(&session.image->has_greeted, false);
 	session.image->pid = 0;
 }
 

@@ -7,7 +7,7 @@
 /* The kernel zeroes this in a child, so that no kind of fork goes unnoticed. */
 struct session_image {
 	atomic_uint guest; /* 0 until the hello is sent */
-	atomic_bool is_greeting;
+	atomic_bool is_greeting, has_greeted;
 	atomic_uint last_ring;
 	int pid;
 	int64_t clock_offset_ns;

@@ -162,3 +162,14 @@ EXPORT int thrd_create(thrd_t *id, thrd_start_t routine, void *argument)
 		return NEXT(thrd_create, next)(id, routine, argument);
 	return finish_creating(thread, NEXT(thrd_create, next)(id, start_c11_thread, thread));
 }
+
+/* For SIGEV_THREAD, glibc starts a thread without going through pthread_create(). */
+EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer_out)
+{
+	static void *_Atomic next;
+	int result = NEXT(timer_create, next)(clock, event, timer_out);
+	KEEP_ERRNO;
+	if (session_samples())
+		sampler_install();
+	return result;
+}

@@ -12,6 +12,8 @@ enum {
 	FRAMES_A_MESSAGE = 448, /* fits a small block */
 	MAX_SLOW_SEARCHES = 48, /* in one walk */
 	PAGE_BYTES = SYSTEM_LEAST_PAGE_BYTES,
+	/* Linux maps nothing this close below the first stack. Deeper frames are read slowly. */
+	DIRECT_STACK_BYTES = 64 << 20,
 };
 
 struct module {
@@ -20,9 +22,9 @@ struct module {
 	bool is_sent;
 };
 
-/* Memory from `low` up to the top of a stack that is known to be readable. */
-struct readable {
-	uint64_t low, top;
+/* The thread's own stack. [low, top) is known to be readable; nothing below `floor` is tried. */
+struct own_stack {
+	uint64_t floor, low, top;
 };
 
 struct walker {
@@ -32,8 +34,8 @@ struct walker {
 	uint64_t *pcs, *sent;
 	size_t capacity, first, count, sent_count;
 
-	struct readable stacks[2]; /* a thread's own, and the process's first */
-	uint64_t readable_page;	   /* elsewhere, during one walk */
+	struct own_stack stack;
+	uint64_t readable_page; /* elsewhere, during one walk */
 
 	uint64_t epoch, pass;
 	unsigned searches, next_module;
@@ -42,6 +44,15 @@ struct walker {
 };
 
 extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier) */
+
+/* glibc puts a thread's descriptor at the top of its stack, for all but the first thread. */
+static struct own_stack find_own_stack(void)
+{
+	uint64_t top = system_tid() == system_pid() ? (uintptr_t)__libc_stack_end
+						    : (uintptr_t)pthread_self();
+	top = align_up(top + 1, PAGE_BYTES);
+	return (struct own_stack){ top - MIN(top, DIRECT_STACK_BYTES), top, top };
+}
 
 struct walker *walker_new(unsigned cache_bits)
 {
@@ -55,12 +66,7 @@ struct walker *walker_new(unsigned cache_bits)
 	walker->pcs = walker->first_frames;
 	walker->sent = walker->first_frames + FIRST_FRAMES;
 	walker->capacity = FIRST_FRAMES;
-	/* glibc puts a thread's descriptor at the top of its stack. */
-	const uint64_t tops[] = { (uintptr_t)pthread_self(), (uintptr_t)__libc_stack_end };
-	for (size_t i = 0; i < COUNT_OF(tops); i++) {
-		uint64_t top = align_up(tops[i] + 1, PAGE_BYTES);
-		walker->stacks[i] = (struct readable){ top, top };
-	}
+	walker->stack = find_own_stack();
 	return walker;
 }
 
@@ -122,9 +128,8 @@ static enum loader_result find_code(struct walker *walker, uint64_t address,
 	*module_out = known_module(walker, address);
 	if (*module_out)
 		return LOADER_CODE;
-	for (size_t i = 0; i < COUNT_OF(walker->stacks); i++)
-		if (address >= walker->stacks[i].low && address < walker->stacks[i].top)
-			return LOADER_DATA;
+	if (address >= walker->stack.low && address < walker->stack.top)
+		return LOADER_DATA;
 	if (!system_is_readable(address) ||
 	    (loader_is_slow() && ++walker->searches > MAX_SLOW_SEARCHES))
 		return LOADER_DATA;
@@ -169,15 +174,14 @@ static bool read_word(void *context, uint64_t address, uint64_t *word_out)
 }
 
 /* Extends what is known to be readable down to `sp`. A guard page stops it if `sp` is elsewhere. */
-static struct readable find_stack(struct walker *walker, uint64_t sp)
+static void extend_stack(struct own_stack *stack, uint64_t sp)
 {
-	struct readable *stack = &walker->stacks[sp >= walker->stacks[0].top];
 	uint64_t low = stack->low;
-	while (low > sp && system_is_readable(low - PAGE_BYTES))
-		low -= PAGE_BYTES;
-	if (low <= sp)
+	for (; low > sp && sp >= stack->floor; low -= PAGE_BYTES)
+		if (!system_is_readable(low - PAGE_BYTES))
+			stack->floor = low;
+	if (sp >= stack->floor)
 		stack->low = low;
-	return *stack;
 }
 
 enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers *registers,
@@ -186,7 +190,8 @@ enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers
 	walker->pass += !epoch || epoch != walker->epoch;
 	walker->epoch = epoch;
 	walker->first = walker->readable_page = 0;
-	struct readable stack = find_stack(walker, registers->values[UNWIND_SP]);
+	extend_stack(&walker->stack, registers->values[UNWIND_SP]);
+	const struct own_stack stack = walker->stack;
 	const struct unwind_target target = {
 		.context = walker,
 		.find_module = find_module,
@@ -206,15 +211,21 @@ enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers
 	return walker->searches > MAX_SLOW_SEARCHES ? UNWIND_NO_RULES : end;
 }
 
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	unsigned __int128 product = (unsigned __int128)(hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* In two chains, which the CPU works on side by side. */
 uint64_t walker_hash(const struct walker *walker, uint64_t seed)
 {
-	uint64_t hash = seed;
-	for (size_t i = 0; i < walker->count; i++) {
-		unsigned __int128 product =
-			(unsigned __int128)(hash ^ walker->pcs[i]) * UINT64_C(0x9e3779b97f4a7c15);
-		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+	uint64_t even = seed, odd = ~seed * 3;
+	for (size_t i = 0; i + 1 < walker->count; i += 2) {
+		even = mix(even, walker->pcs[i]);
+		odd = mix(odd, walker->pcs[i + 1]);
 	}
-	return hash;
+	return mix(mix(even, walker->count % 2 ? walker->pcs[walker->count - 1] : 0), odd);
 }
 
 static bool lies_in(const struct agent_range *ranges, size_t count, uint64_t address)

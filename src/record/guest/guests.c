@@ -230,9 +230,13 @@ static void find_dead(struct guests *guests, int64_t now_ns)
 		guests->watched_ns = now_ns;
 	VEC_FOR(number, &guests->numbers) {
 		struct guest *guest = find(guests, *number);
-		if (guest->process->has_ended)
+		const struct process *process = guest->process;
+		const struct process *newest =
+			run_find_process(guests->run, process->pid, INT64_MAX);
+		/* After lost records, perf_event may seem to end a process that still writes. */
+		if (newest && newest != process)
 			guest->is_dead = true;
-		else if (guest->is_watched && is_due)
+		else if ((guest->is_watched || process->has_ended) && is_due)
 			guest_watch(guest, now_ns);
 	}
 }
