@@ -14,7 +14,7 @@ struct code_frame {
 };
 
 /* Follows the instructions from `vaddr` to a return. False if it meets any that leave a doubt. */
-bool code_find_frame(const struct unwind_table *table, uint64_t vaddr,
+bool code_find_frame(const struct unwind_table *table, uint64_t vaddr, bool is_after_call,
 		     struct code_frame *frame_out);
 
 /* Whether `vaddr` lies in the entry code of a program or loader, which has no caller. */

@@ -3,10 +3,12 @@
 #ifdef __aarch64__
 
 /* The start-up files have rules here, and other code keeps frame records by convention. */
-bool code_find_frame(const struct unwind_table *table, uint64_t vaddr, struct code_frame *frame_out)
+bool code_find_frame(const struct unwind_table *table, uint64_t vaddr, bool is_after_call,
+		     struct code_frame *frame_out)
 {
 	(void)table;
 	(void)vaddr;
+	(void)is_after_call;
 	(void)frame_out;
 	return false;
 }

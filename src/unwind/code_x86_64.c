@@ -67,6 +67,7 @@ struct path {
 	struct place sp, fp;
 	struct place pushed_fp; /* where this path itself pushed the frame pointer */
 	struct place saved_fp;	/* where it found the caller's */
+	struct place called_at; /* the stack pointer at its first call */
 };
 
 struct search {
@@ -270,7 +271,14 @@ static bool describe(const struct path *path, struct code_frame *frame_out)
 		return false;
 	*frame_out = (struct code_frame){ .is_from_fp = path->sp.origin == FROM_FP,
 					  .cfa_offset = (int32_t)path->sp.offset + 8 };
-	if (path->saved_fp.origin == NOWHERE)
+	/* Calls need an aligned stack. One without ran on into the next function, and its return.
+	 */
+	if (path->called_at.origin == path->sp.origin &&
+	    (frame_out->cfa_offset - path->called_at.offset) % 16)
+		return false;
+	/* A slot below the stack pointer is one that the path has filled itself. */
+	if (path->saved_fp.origin == NOWHERE ||
+	    (path->saved_fp.origin == FROM_SP && path->saved_fp.offset < 0))
 		return true;
 	frame_out->fp_offset = (int32_t)(path->saved_fp.offset - frame_out->cfa_offset);
 	return path->saved_fp.origin == path->sp.origin && frame_out->fp_offset < 0;
@@ -302,6 +310,8 @@ static bool follow(struct search *search, struct path path, struct code_frame *f
 			/* A call that never returns is followed by another function. */
 			if (cfi_find_row(search->table, path.vaddr, &row) != CFI_ABSENT)
 				return false;
+			if (path.called_at.origin == NOWHERE)
+				path.called_at = path.sp;
 		} else {
 			track(&path, &it);
 		}
@@ -309,13 +319,17 @@ static bool follow(struct search *search, struct path path, struct code_frame *f
 	return false;
 }
 
-bool code_find_frame(const struct unwind_table *table, uint64_t vaddr, struct code_frame *frame_out)
+bool code_find_frame(const struct unwind_table *table, uint64_t vaddr, bool is_after_call,
+		     struct code_frame *frame_out)
 {
 	struct cfi_row row;
 	if (cfi_find_row(table, vaddr, &row) != CFI_ABSENT)
 		return false;
 	struct search search = { .table = table };
-	add_branch(&search, &(struct path){ .sp = { FROM_SP, 0 }, .fp = { FROM_FP, 0 } }, vaddr);
+	struct path first = { .sp = { FROM_SP, 0 }, .fp = { FROM_FP, 0 } };
+	if (is_after_call)
+		first.called_at = first.sp;
+	add_branch(&search, &first, vaddr);
 
 	/* Two ways out that disagree show that one of them ran into other code. */
 	bool is_found = false;

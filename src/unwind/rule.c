@@ -71,7 +71,7 @@ struct rule rule_find(const struct unwind_table *table, uint64_t vaddr, bool is_
 	if (code_is_start(table, vaddr))
 		return (struct rule){ .kind = RULE_OUTERMOST };
 	struct code_frame frame;
-	if (!code_find_frame(table, next_vaddr, &frame))
+	if (!code_find_frame(table, next_vaddr, !is_exact, &frame))
 		return (struct rule){ .kind = RULE_NONE };
 	return plain_rule(frame.is_from_fp ? RULE_GUESSED_FROM_FP : RULE_GUESSED_FROM_SP,
 			  frame.cfa_offset, -8, frame.fp_offset, RULE_NONE);

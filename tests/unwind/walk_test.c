@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "support/test.h"
+#include "unwind/code.h"
 #include "unwind/self.h"
 
 #define NOINLINE __attribute__((noinline))
@@ -168,6 +169,26 @@ static void every_instruction_has_a_complete_stack(void **state)
 	}
 }
 
+extern const char never_returns[], after_last_call[];
+__asm__(".text; never_returns: push %rbx; sub $16, %rsp; call *%rdi; after_last_call: xor %eax, "
+	"%eax; ret");
+
+static size_t read_live_code(const struct unwind_table *table, uint64_t vaddr, size_t size_bytes,
+			     uint8_t *bytes_out)
+{
+	memcpy(bytes_out, (const void *)vaddr, size_bytes);
+	return size_bytes;
+}
+
+static void the_next_functions_return_is_not_taken_for_this_ones(void **state)
+{
+	const struct unwind_table table = { .read_code = read_live_code };
+	struct code_frame frame;
+	assert_false(code_find_frame(&table, (uintptr_t)never_returns, false, &frame));
+	assert_false(code_find_frame(&table, (uintptr_t)after_last_call, true, &frame));
+	assert_true(code_find_frame(&table, (uintptr_t)after_last_call, false, &frame));
+}
+
 static void *generate(const char *code, size_t size_bytes)
 {
 	char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
@@ -232,6 +253,7 @@ int main(void)
 		cmocka_unit_test(a_signal_frame_leads_to_the_interrupted_code),
 #ifdef __x86_64__
 		cmocka_unit_test(every_instruction_has_a_complete_stack),
+		cmocka_unit_test(the_next_functions_return_is_not_taken_for_this_ones),
 		cmocka_unit_test(frame_pointers_are_followed_but_skip_no_frame),
 #endif
 	};
