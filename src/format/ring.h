@@ -127,7 +127,7 @@ static inline void *ring_reserve(struct ring_writer *writer, uint32_t type, size
 	if (size_bytes > RING_MAX_MESSAGE_BYTES)
 		return NULL;
 	uint32_t total_bytes = sizeof(struct ring_message) + align_up(size_bytes, 8);
-	if (total_bytes > writer->capacity_bytes - writer->used_bytes &&
+	if ((!writer->block || total_bytes > writer->capacity_bytes - writer->used_bytes) &&
 	    !ring_advance(writer, total_bytes, may_wait))
 		return NULL;
 	struct ring_message *message = (void *)((char *)(writer->block + 1) + writer->used_bytes);

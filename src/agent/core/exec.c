@@ -245,6 +245,7 @@ EXPORT int execveat(int fd, const char *path, char *const arguments[], char *con
 		&(struct launch){ BY_EXECVEAT, path, arguments, environment, fd, .flags = flags });
 }
 
+/* NOLINTBEGIN(clang-analyzer-valist.Uninitialized): it loses track of a list behind a pointer */
 static int start_listed(struct launch launch, bool lists_environment, const char *first,
 			va_list *list)
 {
@@ -263,6 +264,8 @@ static int start_listed(struct launch launch, bool lists_environment, const char
 	launch.environment = lists_environment ? va_arg(*list, char *const *) : environ;
 	return start_program(&launch);
 }
+
+/* NOLINTEND(clang-analyzer-valist.Uninitialized) */
 
 #define DEFINE_LISTED(name, how, lists_environment)                                                \
 	EXPORT int name(const char *path, const char *first, ...)                                  \
@@ -306,6 +309,8 @@ static bool has_same_entries(char *const *fresh, char *const *old, size_t size_b
 {
 	for (size_t i = 0; fresh[i] || old[i]; i++) {
 		uintptr_t offset = (uintptr_t)fresh[i] - (uintptr_t)fresh;
+		if (!fresh[i] || !old[i])
+			return false;
 		if (offset >= size_bytes ? fresh[i] != old[i]
 					 : (uintptr_t)old[i] - (uintptr_t)old != offset ||
 						   strcmp(fresh[i], old[i]) != 0)
