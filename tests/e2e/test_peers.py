@@ -8,9 +8,9 @@ from harness import ROOT, WARPLINE
 
 sys.path.append(str(ROOT))
 
-from bench.core import Context, Skip  # noqa: E402
-from bench.cpu.agreement import Function, compare, compare_on  # noqa: E402
-from bench.cpu.workloads import workload  # noqa: E402
+from bench.core import Context, Skip
+from bench.cpu.agreement import Function, compare, compare_on
+from bench.cpu.workloads import workload
 
 
 def top_functions(work, name):
