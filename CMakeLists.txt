@@ -10,7 +10,8 @@ option(WARPLINE_TESTS "Build the tests" ON)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Werror -fno-strict-aliasing)
+# Sums of numbers from a hostile recording may overflow; with -fwrapv that is only a wrong sum.
+add_compile_options(-fwrapv -Wall -Wextra -Wshadow -Wvla -Werror -fno-strict-aliasing)
 add_compile_definitions(_GNU_SOURCE WARPLINE_VERSION="${PROJECT_VERSION}")
 include_directories(src)
 

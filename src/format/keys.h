@@ -15,7 +15,9 @@
 #define FACT_RECORDER_CPU_NS "recorder.cpu_ns"
 #define FACT_RECORDER_PEAK_BYTES "recorder.peak_bytes"
 #define FACT_SAMPLER "cpu.sampler" /* one of SAMPLER_; the number is the rate asked for, in Hz */
-#define FACT_ENVIRONMENT "env."	   /* + the name; the number is 1 if the value was kept */
+#define FACT_KERNEL_SAMPLED                                                                        \
+	"cpu.kernel_sampled"	/* 0 if kernel time comes from gaps between samples */
+#define FACT_ENVIRONMENT "env." /* + the name; the number is 1 if the value was kept */
 #define FACT_HOST "host.name"
 #define FACT_KERNEL "host.kernel"
 #define FACT_ARCH "host.arch"
@@ -32,6 +34,7 @@
 /* Facts about a process; with a tid, about a thread. The last of a key counts. */
 #define FACT_NAME "name"
 #define FACT_COMMAND "command"
+#define FACT_BIRTH_NS "birth_ns" /* of a thread other than the first */
 #define FACT_EXIT_NS "exit_ns"
 #define FACT_OUTLIVED "outlived" /* still running when the command ended */
 #define FACT_LOADED "loaded"	 /* one for each module that it mapped */

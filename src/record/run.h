@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "record/image.h"
+#include "record/symbolizer.h"
 
 struct mapping {
 	uint64_t start, end;
@@ -31,9 +31,15 @@ struct process {
 	bool has_ended;
 	bool has_agent;
 
+	bool is_starting; /* the command itself, before its first `exec` was reported */
 	unsigned holders, thread_count;
 	struct process *previous; /* the image before its `exec`, while someone may ask for it */
 	int64_t row;
+};
+
+struct ended_process {
+	struct process *process;
+	int64_t time_ns;
 };
 
 struct run {
@@ -45,7 +51,19 @@ struct run {
 	char host[65];
 	int64_t namespace_offset_ns;
 	int64_t last_span_id;
+	int64_t sampled_ns; /* the weight of all samples so far */
+	VEC(struct ended_process) ended;
 };
+
+/* Takes over nothing; `sink` must outlive the run. */
+MUST_USE struct err *run_init(struct run *run, struct sink *sink,
+			      const struct symbolizer_options *options);
+
+/* Waits for the symbols, and writes everything. */
+void run_deinit(struct run *run);
+
+/* Forgets processes that ended a while ago. */
+void run_tidy(struct run *run, int64_t now_ns);
 
 int64_t run_now_ns(const struct run *run);
 
@@ -80,11 +98,18 @@ int64_t run_process_id(struct run *run, struct process *process);
 /* The id of a track of `process`. The row's `process` is filled in. */
 int64_t run_track(struct run *run, struct process *process, struct track_row row);
 
+/* Notes when a thread began or ended: `key` is FACT_BIRTH_NS or FACT_EXIT_NS. */
+void run_time_thread(struct run *run, struct process *process, int tid, const char *key,
+		     int64_t time_ns);
+
 void run_name_thread(struct run *run, struct process *process, int tid, const char *name);
 
 /* Puts code at [start, end) of `space`, over whatever was there, and notes that it was loaded. */
 void run_map(struct run *run, struct process *process, struct address_space *space, uint64_t start,
 	     uint64_t end, uint64_t file_offset, const struct image_identity *identity);
+
+/* NULL if no code is mapped there. */
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 
 /* What unwind_walk() gave. */
 struct raw_stack {
@@ -101,3 +126,7 @@ int64_t run_stack(struct run *run, const struct address_space *space,
 
 void run_sample(struct run *run, struct process *process, int tid, int64_t time_ns, int64_t stack,
 		int64_t weight_ns);
+
+/* A sample that has a MARKER_ in place of a stack. */
+void run_marker_sample(struct run *run, struct process *process, int tid, int64_t time_ns,
+		       const char *marker, int64_t weight_ns);

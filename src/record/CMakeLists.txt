@@ -1,0 +1,1 @@
+warpline_module(record format unwind symbols PkgConfig::LIBELF)

@@ -1,0 +1,437 @@
+#include "record/perf/decoder.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "format/keys.h"
+#include "record/perf/ledger.h"
+
+enum { CACHE_BITS = 14, MAX_FRAMES = 8192 };
+
+struct thread {
+	int tid;
+	struct process *process; /* held */
+	char name[16];
+	struct ledger ledger;
+	int64_t blind_ns; /* time on a CPU whose samples were being lost */
+};
+
+struct cpu {
+	struct thread *running;
+	int64_t since_ns; /* the running thread's time is accounted for up to here */
+	/* While a ring may be losing records, a missing tick or switch means nothing. */
+	bool is_losing[PERF_RINGS_PER_CPU];
+	int64_t lost[PERF_RINGS_PER_CPU];
+};
+
+struct perf_decoder {
+	struct run *run;
+	const struct perf_events *events;
+	struct map threads; /* by tid */
+	struct cpu *cpus;
+	size_t cpu_count;
+	int64_t unwritten_losses[PERF_RINGS_PER_CPU];
+	bool was_throttled;
+	void *cache_memory;
+	struct unwind_cache *cache;
+	uint64_t pcs[MAX_FRAMES];
+};
+
+/* Who was running when the kernel wrote a record. */
+struct origin {
+	uint32_t pid, tid;
+	int64_t time_ns;
+};
+
+struct err *perf_decoder_new(struct run *run, const struct perf_events *events,
+			     struct perf_decoder **decoder_out)
+{
+	size_t cpu_count = events->rings.count / PERF_RINGS_PER_CPU;
+	AUTO(mem_release) struct perf_decoder *decoder = mem_alloc(1, sizeof(*decoder));
+	AUTO(mem_release) struct cpu *cpus = mem_alloc(cpu_count, sizeof(*cpus));
+	AUTO(mem_release) void *memory = mem_alloc(1, unwind_cache_bytes(CACHE_BITS));
+	if (!decoder || !cpus || !memory)
+		return err_no_memory();
+	decoder->run = run;
+	decoder->events = events;
+	decoder->cpu_count = cpu_count;
+	decoder->cpus = TAKE(cpus);
+	decoder->cache = unwind_cache_init(memory, CACHE_BITS);
+	decoder->cache_memory = TAKE(memory);
+	*decoder_out = TAKE(decoder);
+	return NULL;
+}
+
+static void write_marker(struct perf_decoder *decoder, const struct thread *thread, int64_t time_ns,
+			 const char *marker, int64_t weight_ns)
+{
+	run_marker_sample(decoder->run, thread->process, thread->tid, time_ns, marker,
+			  weight_ns - weight_ns % NS_PER_US);
+}
+
+/* Where kernel code is sampled, a tick goes missing only if interrupts or the CPU were held up. */
+static void write_dropped(struct perf_decoder *decoder, struct thread *thread, int64_t time_ns,
+			  int64_t dropped_ns)
+{
+	const char *marker = decoder->events->sees_kernel ? MARKER_NOT_SAMPLED : MARKER_KERNEL;
+	write_marker(decoder, thread, time_ns, marker, dropped_ns);
+}
+
+static void write_overdue(struct perf_decoder *decoder, struct thread *thread, unsigned cpu,
+			  int64_t time_ns)
+{
+	int64_t tick_ns = decoder->events->tick_ns;
+	if (tick_ns)
+		write_dropped(decoder, thread, time_ns,
+			      ledger_overdue(&thread->ledger, cpu, tick_ns));
+	if (thread->blind_ns >= decoder->events->period_ns) {
+		write_marker(decoder, thread, time_ns, MARKER_NOT_SAMPLED, thread->blind_ns);
+		thread->blind_ns = 0;
+	}
+}
+
+/* Credits the CPU's time up to now to its thread, if that is `thread`, which runs from now on. */
+static void advance(struct perf_decoder *decoder, unsigned number, struct thread *thread,
+		    int64_t time_ns)
+{
+	struct cpu *cpu = &decoder->cpus[number];
+	int64_t duration_ns = time_ns - cpu->since_ns;
+	if (thread && cpu->running == thread && duration_ns > 0 &&
+	    !cpu->is_losing[PERF_RING_TRACKING]) {
+		if (cpu->is_losing[PERF_RING_SAMPLES])
+			thread->blind_ns += duration_ns;
+		else
+			run_check(decoder->run, ledger_run(&thread->ledger, number, duration_ns));
+	}
+	cpu->running = thread;
+	cpu->since_ns = MAX(cpu->since_ns, time_ns);
+}
+
+static void close_thread(struct perf_decoder *decoder, struct thread *thread, int64_t time_ns)
+{
+	for (size_t i = 0; i < decoder->cpu_count; i++)
+		if (decoder->cpus[i].running == thread)
+			decoder->cpus[i].running = NULL;
+	VEC_FOR(clock, &thread->ledger.clocks)
+		write_overdue(decoder, thread, clock->cpu, time_ns);
+	write_marker(decoder, thread, time_ns, MARKER_NOT_SAMPLED,
+		     thread->blind_ns + ledger_claim(&thread->ledger, INT64_MAX));
+	ledger_deinit(&thread->ledger);
+	process_drop(thread->process);
+	mem_free(thread);
+}
+
+static void end_thread(struct perf_decoder *decoder, struct thread *thread, int64_t time_ns)
+{
+	if (--thread->process->thread_count == 0)
+		run_exit(decoder->run, thread->process, time_ns);
+	else
+		run_time_thread(decoder->run, thread->process, thread->tid, FACT_EXIT_NS, time_ns);
+	map_remove(&decoder->threads, thread->tid);
+	close_thread(decoder, thread, time_ns);
+}
+
+static struct thread *begin_thread(struct perf_decoder *decoder, struct process *process, int tid,
+				   const char *name)
+{
+	struct thread *thread = process ? mem_alloc(1, sizeof(*thread)) : NULL;
+	if (!run_check(decoder->run, thread ? map_put_pointer(&decoder->threads, tid, thread)
+					    : err_no_memory())) {
+		mem_free(thread);
+		return NULL;
+	}
+	*thread = (struct thread){ .tid = tid, .process = process_hold(process) };
+	memcpy(thread->name, name, strnlen(name, sizeof(thread->name) - 1));
+	process->thread_count++;
+	if (tid != process->pid)
+		run_name_thread(decoder->run, process, tid, thread->name);
+	return thread;
+}
+
+/* A thread is unknown if it is the command's first, or if the record of its birth was lost. */
+static struct thread *find_thread(struct perf_decoder *decoder, const struct origin *origin)
+{
+	struct thread *thread = map_get_pointer(&decoder->threads, origin->tid);
+	if (thread || (int)origin->tid <= 0)
+		return thread;
+	struct process *process = run_find_process(decoder->run, (int)origin->pid, INT64_MAX);
+	if (!process || process->has_ended)
+		process = run_fork(decoder->run, (int)origin->pid, 0, origin->time_ns);
+	return begin_thread(decoder, process, (int)origin->tid, process ? process->name : "");
+}
+
+static bool find_module(void *context, uint64_t pc, struct unwind_module *module_out)
+{
+	const struct mapping *mapping = address_space_find(context, pc);
+	if (mapping)
+		*module_out = (struct unwind_module){ mapping->start, mapping->end, mapping->bias,
+						      mapping->image->number,
+						      image_rules(mapping->image) };
+	return mapping != NULL;
+}
+
+static int64_t take_stack(struct perf_decoder *decoder, struct process *process, bool is_in_kernel,
+			  struct cursor *record)
+{
+	struct raw_stack stack = { .pcs = decoder->pcs,
+				   .is_sampled = !is_in_kernel,
+				   .leaf = is_in_kernel ? MARKER_KERNEL : NULL };
+	uint64_t abi = cursor_u64(record);
+	struct unwind_registers registers = { 0 };
+	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
+		perf_events_take_registers(record, &registers);
+	/* In `exec` and `exit` the kernel works for a thread that has no stack. */
+	if (is_in_kernel && !address_space_find(&process->space, registers.pc))
+		return run_stack(decoder->run, &process->space, &stack);
+
+	uint64_t room_bytes = cursor_u64(record);
+	struct unwind_target target = { .context = &process->space,
+					.find_module = find_module,
+					.stack = cursor_take(record, room_bytes),
+					.stack_address = registers.values[UNWIND_SP] };
+	uint64_t copied_bytes = room_bytes ? cursor_u64(record) : 0;
+	target.stack_bytes = MIN(copied_bytes, room_bytes);
+	if (abi == PERF_SAMPLE_REGS_ABI_64) {
+		stack.end = unwind_walk(&target, decoder->cache, &registers, MAX_FRAMES,
+					decoder->pcs, &stack.count);
+	} else {
+		decoder->pcs[stack.count++] = registers.pc;
+		stack.end = UNWIND_NO_RULES;
+	}
+	/* The kernel's copy stops early at a page that is not in memory. */
+	if (stack.end == UNWIND_TOO_DEEP && copied_bytes < room_bytes)
+		stack.end = UNWIND_BAD_FRAME;
+	return run_stack(decoder->run, &process->space, &stack);
+}
+
+static void take_tick(struct perf_decoder *decoder, unsigned cpu, struct thread *thread,
+		      int64_t time_ns)
+{
+	int64_t tick_ns = decoder->events->tick_ns;
+	write_dropped(decoder, thread, time_ns - tick_ns,
+		      ledger_tick(&thread->ledger, cpu, tick_ns));
+}
+
+static void take_sample(struct perf_decoder *decoder, unsigned cpu, struct thread *thread,
+			int64_t time_ns, unsigned misc, struct cursor *record)
+{
+	const struct perf_events *events = decoder->events;
+	int64_t weight_ns = events->period_ns;
+	if (events->uses_cycles) {
+		/* A long gap is kernel time if that is not sampled, and the clock will claim it. */
+		int64_t limit_ns = events->sees_kernel ? 16 * weight_ns : weight_ns * 3 / 2;
+		int64_t whole_ns = thread->ledger.unclaimed_ns / NS_PER_US * NS_PER_US;
+		weight_ns = ledger_claim(&thread->ledger, MIN(whole_ns, limit_ns));
+	} else {
+		take_tick(decoder, cpu, thread, time_ns);
+		if (thread->blind_ns >= weight_ns)
+			thread->blind_ns -= weight_ns;
+		else
+			thread->ledger.unclaimed_ns -= weight_ns;
+	}
+	if (weight_ns <= 0)
+		return;
+	bool is_in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+	int64_t stack = take_stack(decoder, thread->process, is_in_kernel, record);
+	run_sample(decoder->run, thread->process, thread->tid, time_ns, stack, weight_ns);
+}
+
+static void take_mapping(struct perf_decoder *decoder, struct process *process, unsigned misc,
+			 struct cursor *record)
+{
+	cursor_take(record, 8); /* pid and tid */
+	uint64_t start = cursor_u64(record), size = cursor_u64(record), offset = cursor_u64(record);
+	struct image_identity identity = { 0 };
+	struct cursor file = cursor_slice(record, 24);
+	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+		size_t id_bytes = cursor_u32(&file) & 0xff;
+		identity.build_id_bytes = MIN(id_bytes, cursor_left(&file));
+		cursor_read(&file, identity.build_id_bytes, identity.build_id);
+	} else {
+		cursor_take(&file, 8); /* the device, which overlayfs and btrfs disguise */
+		identity.inode = cursor_u64(&file);
+	}
+	cursor_take(record, 8); /* protection and flags */
+	identity.path = cursor_text(record);
+	/* A 32-bit process has a vDSO unlike ours. */
+	if (start <= UINT32_MAX && strcmp(identity.path, "[vdso]") == 0)
+		identity.path = "";
+	run_map(decoder->run, process, &process->space, start, start + size, offset, &identity);
+}
+
+/* `exec` ends all other threads, and gives the one that called it the tid of the first. */
+static void take_exec(struct perf_decoder *decoder, unsigned cpu, const struct origin *origin,
+		      struct cursor *record)
+{
+	cursor_take(record, 8);
+	const char *name = cursor_text(record);
+	struct thread *caller = decoder->cpus[cpu].running;
+	if (caller && caller->process->pid != (int)origin->pid)
+		caller = NULL;
+	advance(decoder, cpu, caller, origin->time_ns);
+
+	struct process *process = run_exec(decoder->run, (int)origin->pid, name, origin->time_ns);
+	if (caller && caller->tid != (int)origin->tid)
+		end_thread(decoder, caller, origin->time_ns);
+	struct thread *thread = find_thread(decoder, origin);
+	if (!thread || !process)
+		return;
+	process_hold(process);
+	process_drop(thread->process);
+	thread->process = process;
+	process->thread_count = 1;
+	memcpy(thread->name, process->name, sizeof(thread->name));
+	advance(decoder, cpu, thread, origin->time_ns);
+}
+
+static void take_name(struct perf_decoder *decoder, struct cursor *record)
+{
+	cursor_u32(record);
+	struct thread *thread = map_get_pointer(&decoder->threads, cursor_u32(record));
+	if (!thread)
+		return;
+	snprintf(thread->name, sizeof(thread->name), "%.15s", cursor_text(record));
+	run_name_thread(decoder->run, thread->process, thread->tid, thread->name);
+}
+
+static void take_fork(struct perf_decoder *decoder, struct thread *parent, int64_t time_ns,
+		      struct cursor *record)
+{
+	int pid = (int)cursor_u32(record);
+	cursor_u32(record);
+	int tid = (int)cursor_u32(record);
+	struct thread *stale = map_get_pointer(&decoder->threads, tid);
+	if (stale == parent)
+		return;
+	if (stale)
+		end_thread(decoder, stale, time_ns);
+	struct process *process = parent->process;
+	if (pid != process->pid)
+		process = run_fork(decoder->run, pid, process->pid, time_ns);
+	else
+		run_time_thread(decoder->run, process, tid, FACT_BIRTH_NS, time_ns);
+	begin_thread(decoder, process, tid, parent->name);
+}
+
+static void take_loss(struct perf_decoder *decoder, size_t ring, int64_t count)
+{
+	decoder->cpus[ring / PERF_RINGS_PER_CPU].lost[ring % PERF_RINGS_PER_CPU] += count;
+	decoder->unwritten_losses[ring % PERF_RINGS_PER_CPU] += count;
+}
+
+void perf_decoder_overflow(struct perf_decoder *decoder, size_t ring)
+{
+	decoder->cpus[ring / PERF_RINGS_PER_CPU].is_losing[ring % PERF_RINGS_PER_CPU] = true;
+}
+
+void perf_decoder_take(struct perf_decoder *decoder, size_t ring, struct cursor record)
+{
+	unsigned cpu = ring / PERF_RINGS_PER_CPU, role = ring % PERF_RINGS_PER_CPU;
+	struct perf_event_header header;
+	struct origin origin;
+	if (!cursor_read(&record, sizeof(header), &header) || cursor_left(&record) < sizeof(origin))
+		return;
+	if (header.type == PERF_RECORD_SAMPLE)
+		cursor_read(&record, sizeof(origin), &origin);
+	else
+		memcpy(&origin, record.end - sizeof(origin), sizeof(origin));
+
+	if (header.type == PERF_RECORD_LOST || header.type == PERF_RECORD_THROTTLE) {
+		decoder->was_throttled |= header.type == PERF_RECORD_THROTTLE;
+		cursor_u64(&record);
+		if (header.type == PERF_RECORD_LOST)
+			take_loss(decoder, ring, (int64_t)cursor_u64(&record));
+		perf_decoder_overflow(decoder, ring);
+		return;
+	}
+	if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
+		take_exec(decoder, cpu, &origin, &record);
+		return;
+	}
+	/* A thread's last switch may follow its exit, and must not bring it back. */
+	bool is_leaving =
+		header.type == PERF_RECORD_SWITCH && (header.misc & PERF_RECORD_MISC_SWITCH_OUT);
+	struct thread *thread = is_leaving ? map_get_pointer(&decoder->threads, origin.tid)
+					   : find_thread(decoder, &origin);
+	if (header.type == PERF_RECORD_SWITCH && !is_leaving)
+		decoder->cpus[cpu].running = NULL;
+	advance(decoder, cpu, thread, origin.time_ns);
+	decoder->cpus[cpu].is_losing[role] = false;
+	if (!thread)
+		return;
+
+	if (header.type == PERF_RECORD_SAMPLE && role == PERF_RING_SAMPLES) {
+		take_sample(decoder, cpu, thread, origin.time_ns, header.misc, &record);
+	} else if (header.type == PERF_RECORD_SAMPLE) {
+		take_tick(decoder, cpu, thread, origin.time_ns);
+	} else if (is_leaving) {
+		write_overdue(decoder, thread, cpu, origin.time_ns);
+		decoder->cpus[cpu].running = NULL;
+	} else if (header.type == PERF_RECORD_MMAP2) {
+		take_mapping(decoder, thread->process, header.misc, &record);
+	} else if (header.type == PERF_RECORD_COMM) {
+		take_name(decoder, &record);
+	} else if (header.type == PERF_RECORD_FORK) {
+		take_fork(decoder, thread, origin.time_ns, &record);
+	} else if (header.type == PERF_RECORD_EXIT) {
+		end_thread(decoder, thread, origin.time_ns);
+	}
+}
+
+void perf_decoder_flush(struct perf_decoder *decoder, int64_t horizon_ns)
+{
+	for (unsigned cpu = 0; cpu < decoder->cpu_count; cpu++) {
+		struct thread *thread = decoder->cpus[cpu].running;
+		advance(decoder, cpu, thread, horizon_ns);
+		if (thread)
+			write_overdue(decoder, thread, cpu, horizon_ns);
+	}
+	static const char *const what[PERF_RINGS_PER_CPU] = {
+		[PERF_RING_SAMPLES] = "CPU samples",
+		[PERF_RING_TRACKING] = "records of processes, libraries and context switches",
+	};
+	for (unsigned role = 0; role < PERF_RINGS_PER_CPU; role++) {
+		writer_loss(decoder->run->writer, 0, what[role],
+			    "the recorder fell behind; lower -F or raise `ulimit -l`",
+			    decoder->unwritten_losses[role]);
+		decoder->unwritten_losses[role] = 0;
+	}
+}
+
+/* The kernel reports a loss with the ring's next record, and the last loss has none. */
+static void take_last_loss(struct perf_decoder *decoder, size_t ring)
+{
+	const struct cpu *cpu = &decoder->cpus[ring / PERF_RINGS_PER_CPU];
+	unsigned role = ring % PERF_RINGS_PER_CPU;
+	int64_t counts[2]; /* events, and lost records */
+	if (!cpu->is_losing[role])
+		return;
+	if (decoder->events->counts_losses &&
+	    read(decoder->events->rings.items[ring].fd, counts, sizeof(counts)) == sizeof(counts))
+		take_loss(decoder, ring, MAX(counts[1] - cpu->lost[role], 0));
+	else
+		writer_note(decoder->run->writer, NOTE_NOT_MEASURED, 0,
+			    "the number of records lost at the very end",
+			    "this kernel does not count them", "Linux 6.0 and later do");
+}
+
+void perf_decoder_finish(struct perf_decoder *decoder, int64_t horizon_ns)
+{
+	if (!decoder)
+		return;
+	for (size_t ring = 0; ring < decoder->events->rings.count; ring++)
+		take_last_loss(decoder, ring);
+	perf_decoder_flush(decoder, horizon_ns);
+	if (decoder->was_throttled)
+		writer_note(decoder->run->writer, NOTE_NOT_MEASURED, 0, "some CPU time",
+			    "the kernel throttled sampling", "lower -F");
+
+	size_t position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&decoder->threads, &position));)
+		close_thread(decoder, (struct thread *)entry->value, horizon_ns);
+	map_deinit(&decoder->threads);
+	mem_free(decoder->cpus);
+	mem_free(decoder->cache_memory);
+	mem_free(decoder);
+}

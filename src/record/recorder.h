@@ -1,0 +1,33 @@
+/* Records one command from its start to its end. */
+#pragma once
+
+#include "record/guests.h"
+
+enum sampler { USE_BEST, USE_CYCLES, USE_CLOCK, USE_AGENT };
+
+struct recorder_options {
+	char *const *arguments;
+	const char *program; /* the path that arguments[0] stands for */
+	enum sampler sampler;
+	unsigned frequency_hz;
+	struct guests_options guests;
+	struct symbolizer_options symbols;
+};
+
+enum recorder_stage {
+	RECORDER_NOT_READY,   /* the recorder failed before it tried the command */
+	RECORDER_NOT_STARTED, /* the command could not be run; err_errno() says why */
+	RECORDER_RAN,	      /* an error then means only that the recording is incomplete */
+};
+
+struct recorder_result {
+	enum recorder_stage stage;
+	int status; /* as wait4 gives it */
+};
+
+/*
+ * Takes over `fd`, the empty file at `path`. Leaves signals blocked, so that a second Ctrl-C does
+ * not cost the report. `result` is filled in even on failure.
+ */
+MUST_USE struct err *recorder_run(const struct recorder_options *options, int fd, const char *path,
+				  struct recorder_result *result);
