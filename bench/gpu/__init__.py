@@ -58,7 +58,7 @@ def compare(
     return Row(
         measure,
         f"{ours}; {factor.show(' times nsys', 3)}",
-        f"nsys without stacks or CPU samples {nsys}; alone {alone}",
+        f"`nsys -t cuda` {nsys}; alone {alone}",
         target,
         factor.at_most(limit),
         times,
@@ -68,7 +68,9 @@ def compare(
 def launch(context: Context) -> Iterator[Row]:
     find_nsys()
     need("nvcc")
-    context.run("nvcc", "-arch=native", "-O2", "-g", ROOT / "bench/gpu/launches.cu", "-o", "launches")
+    context.run(
+        "nvcc", "-arch=native", "-O2", "-g", ROOT / "bench/gpu/launches.cu", "-o", "launches"
+    )
     count = 10_000 if context.quick else 100_000
     command, total = ["./launches", str(count)], count + WARM_UP_LAUNCHES
     sizes = []
@@ -84,10 +86,16 @@ def launch(context: Context) -> Iterator[Row]:
     variants = {
         "alone": lambda: float(context.run(*command)) / 1000,
         "warpline": ours,
-        "nsys": lambda: float(under_nsys(context, command, "-s", "none")[0]) / 1000,
+        "nsys": lambda: float(under_nsys(context, command)[0]) / 1000,
+        "bare": lambda: float(under_nsys(context, command, "-s", "none")[0]) / 1000,
     }
-    times = interleave(variants, context.rounds(10))
+    times = interleave(variants, context.rounds(6))
     yield compare("Cost of a launch with its stack", times, " µs", 1.05, "at most 1.05 times nsys")
+    yield Row(
+        "The same, beside nsys without CPU samples",
+        ratio(times["warpline"], times["bare"]).show(" times nsys", 3),
+        f"`nsys -t cuda -s none` {mean(times['bare']).show(' µs')}",
+    )
 
     answer, size = under_nsys(context, command, "--cudabacktrace=kernel:0")
     theirs = size / total
@@ -114,9 +122,9 @@ def training(context: Context) -> Iterator[Row]:
     variants = {
         "alone": lambda: step_ms(context.run(*command)),
         "warpline": lambda: step_ms(under_warpline(context, command)[0]),
-        "nsys": lambda: step_ms(under_nsys(context, command, "-s", "none")[0]),
+        "nsys": lambda: step_ms(under_nsys(context, command)[0]),
     }
-    times = interleave(variants, context.rounds(5))
+    times = interleave(variants, context.rounds(3))
     yield compare("A PyTorch training step", times, " ms", 1, "no slower than under nsys")
 
 

@@ -44,9 +44,7 @@ def notes(recording):
     return str(recording.report()["notes"])
 
 
-@pytest.mark.parametrize(
-    "name", ["streams", "streams-cupti12", "graph", "conditional", "managed"]
-)
+@pytest.mark.parametrize("name", ["streams", "streams-cupti12", "graph", "conditional", "managed"])
 def test_captured_tape(play, name):
     getattr(checks, f"check_{name.split('-')[0]}")(play(Tape.load(name)))
 

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Only damaged records come near it. It keeps sums of times from overflowing. */
+#define MAX_SHIFT_NS (INT64_C(1) << 59)
+
 static void add_knot(struct gpu_clock *clock, int64_t gpu_ns, int64_t offset_ns)
 {
 	enum { HALF = GPU_CLOCK_KNOTS / 2 };
@@ -23,7 +26,7 @@ size_t gpu_clock_fit(struct gpu_clock *clock, int64_t base_offset_ns,
 {
 	int64_t offset_ns = MIN(base_offset_ns + clock->correction_ns, window->greatest_offset_ns);
 	offset_ns = MAX(offset_ns, window->least_offset_ns);
-	clock->correction_ns = offset_ns - base_offset_ns;
+	clock->correction_ns = MAX(MIN(offset_ns - base_offset_ns, MAX_SHIFT_NS), -MAX_SHIFT_NS);
 
 	size_t added = !clock->knot_count;
 	if (clock->knot_count) {
@@ -65,8 +68,11 @@ int64_t gpu_clock_not_before(const struct gpu_clock *clock, int64_t gpu_ns, int6
 		return gpu_ns;
 	/* `high` is always late enough; the search keeps it as early as it can. */
 	int64_t low = gpu_ns, high = gpu_ns;
-	for (int64_t step = 1; high + gpu_clock_offset_ns(clock, high) < cause_ns; step *= 2)
+	for (int64_t step = 1; high + gpu_clock_offset_ns(clock, high) < cause_ns; step *= 2) {
+		if (step > MAX_SHIFT_NS)
+			return gpu_ns;
 		high = gpu_ns + step;
+	}
 	while (high - low > 1) {
 		int64_t middle = low + (high - low) / 2;
 		if (middle + gpu_clock_offset_ns(clock, middle) < cause_ns)
