@@ -1,0 +1,1 @@
+warpline_module(model format PkgConfig::SQLITE)

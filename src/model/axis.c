@@ -1,0 +1,129 @@
+/* Brings the times of every clock domain onto one axis, which starts with the run. */
+#include "format/keys.h"
+#include "model/load.h"
+
+/* A device's clock is tied to its host's, and that to another host's. More is a cycle. */
+enum { MAX_CLOCK_HOPS = 8 };
+
+static int compare_syncs(const void *left, const void *right)
+{
+	const struct clock_sync_row *a = left, *b = right;
+	return a->clock != b->clock ? COMPARE(a->clock, b->clock) : COMPARE(a->time_ns, b->time_ns);
+}
+
+/* Moves a time to the clock's reference. False if the clock has none. */
+static bool hop(const struct model *model, int64_t *clock, int64_t *time_ns)
+{
+	const struct clock_sync_row key = { .clock = *clock, .time_ns = *time_ns };
+	const struct clock_sync_row *syncs = model->syncs.items;
+	size_t low = 0, high = model->syncs.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (compare_syncs(&syncs[middle], &key) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	const struct clock_sync_row *before =
+		low && syncs[low - 1].clock == *clock ? &syncs[low - 1] : NULL;
+	const struct clock_sync_row *after =
+		low < model->syncs.count && syncs[low].clock == *clock ? &syncs[low] : NULL;
+	const struct clock_sync_row *nearest = before ? before : after;
+	if (!nearest)
+		return false;
+
+	int64_t offset_ns = nearest->reference_ns - nearest->time_ns;
+	if (before && after && before->reference == after->reference) {
+		__int128 change_ns = after->reference_ns - after->time_ns - offset_ns;
+		offset_ns += (int64_t)(change_ns * (*time_ns - before->time_ns) /
+				       (after->time_ns - before->time_ns));
+	}
+	*time_ns += offset_ns;
+	*clock = nearest->reference;
+	return true;
+}
+
+static int64_t convert(const struct model *model, int64_t clock, int64_t time_ns)
+{
+	for (int hops = 0; hops < MAX_CLOCK_HOPS && hop(model, &clock, &time_ns); hops++)
+		continue;
+	return time_ns - model->origin_ns;
+}
+
+int64_t load_process_time(const struct model *model, int64_t process, int64_t time_ns)
+{
+	const struct process_row *row = model_row(model, TABLE_PROCESSES, process);
+	return convert(model, row->clock, time_ns);
+}
+
+static int64_t track_time(const struct model *model, const struct track_row *track, int64_t time_ns)
+{
+	return track->clock ? convert(model, track->clock, time_ns)
+			    : load_process_time(model, track->process, time_ns);
+}
+
+void load_times(const struct model *model, enum table table, struct cells *cells)
+{
+	size_t columns = schema_of(table)->column_count;
+	for (size_t at = 0; at < cells->count; at += columns) {
+		struct event_head *head = (struct event_head *)(cells->items + at);
+		const struct track_row *track = model_track(model, head->track);
+		int64_t raw_ns = head->time_ns;
+		head->time_ns = track_time(model, track, raw_ns);
+		if (table == TABLE_SPANS) {
+			struct span_row *span = (struct span_row *)head;
+			if (span->cause_ns)
+				span->cause_ns =
+					load_process_time(model, track->process, span->cause_ns);
+		} else if (table == TABLE_ZOOM) {
+			/* A span keeps its duration, so the last one may end past the converted
+			 * end. */
+			struct zoom_row *zoom = (struct zoom_row *)head;
+			int64_t end_ns = track_time(model, track, raw_ns + zoom->duration_ns);
+			zoom->duration_ns = MAX(zoom->duration_ns, end_ns - zoom->time_ns);
+		}
+	}
+}
+
+static struct err *load_zoom(struct model *model, struct model_chunk *chunk, struct cells *cells)
+{
+	TRY(reader_load_zoom(chunk->reader, chunk->chunk, cells));
+	TRY(load_ids(model, chunk, TABLE_ZOOM, cells));
+	load_times(model, TABLE_ZOOM, cells);
+	chunk->first_zoom = model->zoom.count;
+	chunk->zoom_count = cells->count / schema_of(TABLE_ZOOM)->column_count;
+	TRY(vec_append(&model->zoom, cells->items, chunk->zoom_count));
+
+	bool is_samples = chunk->chunk->header.table == TABLE_SAMPLES;
+	int64_t rows = 0;
+	chunk->bounds = (struct interval){ INT64_MAX, INT64_MIN };
+	for (size_t i = chunk->first_zoom; i < model->zoom.count; i++) {
+		const struct zoom_row *zoom = &model->zoom.items[i];
+		int64_t start_ns = zoom->time_ns - (is_samples ? zoom->peak : 0);
+		chunk->bounds.start_ns = MIN(chunk->bounds.start_ns, start_ns);
+		chunk->bounds.end_ns = MAX(chunk->bounds.end_ns, zoom->time_ns + zoom->duration_ns);
+		rows += zoom->rows > 0 && zoom->rows <= CHUNK_MAX_ROWS ? zoom->rows : INT32_MAX;
+	}
+	if (rows != chunk->chunk->header.rows)
+		return reader_damaged(chunk->chunk,
+				      err_new(ERR_MALFORMED, "a summary does not fit its chunk"));
+	return NULL;
+}
+
+struct err *load_axis(struct model *model)
+{
+	TRY(load_log(model, TABLE_CLOCK_SYNCS, &model->syncs));
+	vec_sort(&model->syncs, compare_syncs);
+	model->origin_ns = model_fact_number(model, FACT_START_NS);
+
+	AUTO(vec_deinit) struct cells cells = { 0 };
+	VEC_FOR(chunk, &model->chunks) {
+		if (!schema_of(chunk->chunk->header.table)->is_timed)
+			continue;
+		TRY(load_zoom(model, chunk, &cells));
+		model->wall_ns = MAX(model->wall_ns, chunk->bounds.end_ns);
+	}
+	if (model_fact(model, FACT_END_NS))
+		model->wall_ns = MAX(model_fact_number(model, FACT_END_NS) - model->origin_ns, 0);
+	return intervals_add(&model->window, 0, model->wall_ns);
+}

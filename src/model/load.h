@@ -1,0 +1,35 @@
+/* The steps of opening a model. For src/model alone. */
+#pragma once
+
+#include "model/model.h"
+
+/* For each dictionary, the model's id for each of the segment's own. */
+struct segment {
+	VEC(uint32_t) ids[TABLE_COUNT];
+};
+
+/* Joins the dictionaries of a reader to the model's, and lists its other chunks. */
+MUST_USE struct err *load_dictionaries(struct model *model, struct reader *reader);
+void unload_dictionaries(struct model *model);
+
+/* Gives rows from a chunk the model's ids. */
+MUST_USE struct err *load_ids(struct model *model, const struct model_chunk *chunk,
+			      enum table table, struct cells *cells);
+
+/* Appends all rows of a log to a vector of its row type. */
+MUST_USE struct err *load_log(struct model *model, enum table table, void *rows);
+
+/* Reads the clock syncs and zoom summaries, and sets the time axis. Needs the facts. */
+MUST_USE struct err *load_axis(struct model *model);
+
+/* Puts the times in rows of a timed table, or of TABLE_ZOOM, on the axis. */
+void load_times(const struct model *model, enum table table, struct cells *cells);
+
+/* The place on the axis of a time on a process's clock. */
+int64_t load_process_time(const struct model *model, int64_t process, int64_t time_ns);
+
+MUST_USE struct err *load_places(struct model *model);
+MUST_USE struct err *load_tasks(struct model *model);
+
+/* Starts a reader's message with the file's name. Consumes `err`; NULL stays NULL. */
+MUST_USE struct err *model_blame(const struct model *model, struct err *err);

@@ -1,0 +1,112 @@
+#include "model/model.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "base/mem.h"
+#include "model/load.h"
+
+struct err *load_log(struct model *model, enum table table, void *rows)
+{
+	AUTO(vec_deinit) struct cells cells = { 0 };
+	VEC_FOR(chunk, &model->chunks) {
+		if (chunk->chunk->header.table != table)
+			continue;
+		struct cursor tail;
+		TRY(reader_load(chunk->reader, chunk->chunk, &cells, &tail));
+		TRY(load_ids(model, chunk, table, &cells));
+		TRY(vec_append_items(rows, cells.items, chunk->chunk->header.rows,
+				     schema_row_bytes(table)));
+	}
+	return NULL;
+}
+
+static struct err *load(struct model *model, int fd, int supplement_fd)
+{
+	TRY(reader_open(fd, &model->readers[0]));
+	model->is_complete = model->readers[0].is_complete;
+	TRY(load_dictionaries(model, &model->readers[0]));
+	if (supplement_fd > 0) {
+		TRY(reader_open(fcntl(supplement_fd, F_DUPFD_CLOEXEC, 0), &model->readers[1]));
+		TRY(load_dictionaries(model, &model->readers[1]));
+	}
+	TRY(load_log(model, TABLE_FACTS, &model->facts));
+	TRY(load_log(model, TABLE_NOTES, &model->notes));
+	TRY(load_log(model, TABLE_LOSSES, &model->losses));
+	VEC_FOR(loss, &model->losses)
+		model->lost_events += loss->count;
+	TRY(load_axis(model));
+	TRY(load_places(model));
+	return load_tasks(model);
+}
+
+struct err *model_open(const char *path, const struct model_options *options,
+		       struct model **model_out)
+{
+	AUTO(model_release) struct model *model = mem_alloc(1, sizeof(*model));
+	if (!model)
+		return err_no_memory();
+	model->readers[0].fd = model->readers[1].fd = -1;
+	model->source_maps = options->source_maps;
+	if (!(model->path = arena_strdup(&model->arena, path)))
+		return err_no_memory();
+
+	/* Opening a pipe that nobody writes to would block. */
+	int fd = io_open(path, O_RDONLY | O_NONBLOCK);
+	if (fd < 0)
+		return err_os(errno, "cannot open %s", path);
+	TRY(model_blame(model, load(model, fd, options->supplement_fd)));
+	*model_out = TAKE(model);
+	return NULL;
+}
+
+struct err *model_blame(const struct model *model, struct err *err)
+{
+	if (!err || err_code(err) == ERR_NO_MEMORY)
+		return err;
+	AUTO(err_release) struct err *predicate = err;
+	return err_new(err_code(err), "%s %s", model->path, err_message(err));
+}
+
+void model_close(struct model *model)
+{
+	if (!model)
+		return;
+	VEC_FOR(chunk, &model->chunks)
+		vec_deinit(&chunk->cells);
+	void *vectors[] = { &model->chunks,	  &model->zoom,	    &model->facts,
+			    &model->notes,	  &model->losses,   &model->processes,
+			    &model->threads,	  &model->window,   &model->syncs,
+			    &model->places,	  &model->routines, &model->first_place,
+			    &model->was_looked_up };
+	for (size_t i = 0; i < COUNT_OF(vectors); i++)
+		vec_deinit(vectors[i]);
+	unload_dictionaries(model);
+	map_deinit(&model->thread_positions);
+	reader_close(&model->readers[0]);
+	reader_close(&model->readers[1]);
+	arena_deinit(&model->arena);
+	mem_free(model);
+}
+
+const struct fact_row *model_fact(const struct model *model, const char *key)
+{
+	int64_t id = model_find_text(model, key);
+	for (size_t i = model->facts.count; id && i-- > 0;)
+		if (model->facts.items[i].key == id)
+			return &model->facts.items[i];
+	return NULL;
+}
+
+const char *model_fact_text(const struct model *model, const char *key)
+{
+	const struct fact_row *fact = model_fact(model, key);
+	return fact ? model_text(model, fact->text) : "";
+}
+
+int64_t model_fact_number(const struct model *model, const char *key)
+{
+	const struct fact_row *fact = model_fact(model, key);
+	return fact ? fact->number : 0;
+}

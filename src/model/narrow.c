@@ -1,0 +1,63 @@
+/* Narrows a model to a stretch of time, the ranges of one name, or one process. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/suggest.h"
+#include "model/scan.h"
+
+static struct err *find_ranges(struct model *model, const char *name, struct intervals *ranges)
+{
+	int64_t wanted = model_find_text(model, name), last_name = 0;
+	struct suggestions suggestions = { .typed = name };
+	AUTO(scan_deinit) struct scan scan = scan_process(model, TABLE_SPANS);
+	for (const struct span_row *span; (span = scan_next(&scan));) {
+		if (span->kind != SPAN_RANGE)
+			continue;
+		if (span->name == wanted)
+			TRY(intervals_add(ranges, span->time_ns,
+					  span->time_ns + MAX(span->duration_ns, 1)));
+		else if (!ranges->count && span->name != last_name)
+			suggestions_offer(&suggestions, model_text(model, last_name = span->name));
+	}
+	TRY(TAKE(scan.err));
+	intervals_settle(ranges);
+	if (ranges->count)
+		return NULL;
+	return err_new(ERR_NOT_FOUND, "%s has no range named \"%s\"%s", model->path, name,
+		       suggestions_text(&suggestions));
+}
+
+static bool has_pid(const struct model *model, int64_t pid)
+{
+	VEC_FOR(process, &model->processes)
+		if (process->pid == pid)
+			return true;
+	return false;
+}
+
+struct err *model_narrow(struct model *model, const struct narrowing *narrowing)
+{
+	if (narrowing->pid && !has_pid(model, narrowing->pid))
+		return err_new(ERR_NOT_FOUND,
+			       "%s has no process %" PRId64 "; `report --by process` lists them",
+			       model->path, narrowing->pid);
+	model->pid = narrowing->pid;
+	model->is_narrowed_in_time = narrowing->has_time || narrowing->range;
+	model->follows_launches = narrowing->range != NULL;
+
+	model->window.count = 0;
+	if (narrowing->range)
+		TRY(find_ranges(model, narrowing->range, &model->window));
+	else
+		TRY(intervals_add(&model->window, 0, model->wall_ns));
+	if (!narrowing->has_time)
+		return NULL;
+
+	struct interval outside[] = { { INT64_MIN, narrowing->time.start_ns },
+				      { narrowing->time.end_ns, INT64_MAX } };
+	TRY(intervals_subtract(&model->window, &(struct intervals){ outside, 2, 2 }));
+	if (model->window.count)
+		return NULL;
+	return err_new(ERR_NOT_FOUND, "--time selects nothing%s: the run took %.3f s",
+		       narrowing->range ? " of that range" : "", (double)model->wall_ns / NS_PER_S);
+}

@@ -1,0 +1,113 @@
+#include "model/scan.h"
+
+#include "model/load.h"
+
+enum { CACHE_BYTES = 96 << 20 };
+
+static size_t cached_bytes(const struct model_chunk *chunk)
+{
+	return chunk->cells.capacity * sizeof(*chunk->cells.items);
+}
+
+/* Drops the older half of the cache at once, so that the search for it is rare. */
+static void make_room(struct model *model)
+{
+	if (model->cached_bytes <= CACHE_BYTES)
+		return;
+	uint64_t oldest = model->uses;
+	VEC_FOR(chunk, &model->chunks)
+		if (chunk->cells.items && !chunk->users)
+			oldest = MIN(oldest, chunk->last_use);
+	uint64_t middle = oldest + (model->uses - oldest) / 2;
+	VEC_FOR(chunk, &model->chunks) {
+		if (chunk->users || chunk->last_use > middle)
+			continue;
+		model->cached_bytes -= cached_bytes(chunk);
+		vec_deinit(&chunk->cells);
+	}
+}
+
+struct err *model_chunk_hold(struct model *model, struct model_chunk *chunk)
+{
+	if (!chunk->cells.items) {
+		make_room(model);
+		enum table table = chunk->chunk->header.table;
+		AUTO(vec_deinit) struct cells cells = { 0 };
+		struct cursor tail;
+		TRY(model_blame(model, reader_load(chunk->reader, chunk->chunk, &cells, &tail)));
+		TRY(model_blame(model, load_ids(model, chunk, table, &cells)));
+		if (schema_of(table)->is_timed)
+			load_times(model, table, &cells);
+		chunk->cells = cells;
+		cells = (struct cells){ 0 };
+		model->cached_bytes += cached_bytes(chunk);
+	}
+	chunk->users++;
+	chunk->last_use = ++model->uses;
+	return NULL;
+}
+
+void model_chunk_drop(struct model_chunk *chunk)
+{
+	if (chunk)
+		chunk->users--;
+}
+
+static bool wants_chunk(const struct scan *scan, const struct model_chunk *chunk)
+{
+	if (chunk->chunk->header.table != scan->table)
+		return false;
+	if (!scan->keeps_to_window || !schema_of(scan->table)->is_timed)
+		return true;
+	/* Device work may run at any time after its launch. */
+	bool by_launch = scan->model->follows_launches && scan->table == TABLE_SPANS;
+	return intervals_overlap_ns(&scan->model->window, by_launch ? 0 : chunk->bounds.start_ns,
+				    chunk->bounds.end_ns + 1) > 0;
+}
+
+static bool wants_row(const struct scan *scan, const struct event_head *head)
+{
+	const struct model *model = scan->model;
+	if (scan->keeps_to_pid && model->pid &&
+	    model_track_process(model, head->track)->pid != model->pid)
+		return false;
+	if (!scan->keeps_to_window)
+		return true;
+	const struct span_row *span = (const struct span_row *)head;
+	if (model->follows_launches && scan->table == TABLE_SPANS && span->cause_ns)
+		return intervals_contain(&model->window, span->cause_ns);
+	return intervals_contain(&model->window, head->time_ns);
+}
+
+static bool advance(struct scan *scan)
+{
+	model_chunk_drop(TAKE(scan->chunk));
+	while (!scan->err && scan->next_chunk < scan->model->chunks.count) {
+		struct model_chunk *chunk = &scan->model->chunks.items[scan->next_chunk++];
+		if (wants_chunk(scan, chunk) &&
+		    !(scan->err = model_chunk_hold(scan->model, chunk))) {
+			scan->chunk = chunk;
+			scan->next_cell = 0;
+			return true;
+		}
+	}
+	return false;
+}
+
+const void *scan_next(struct scan *scan)
+{
+	const struct table_schema *schema = schema_of(scan->table);
+	while ((scan->chunk && scan->next_cell < scan->chunk->cells.count) || advance(scan)) {
+		const void *row = scan->chunk->cells.items + scan->next_cell;
+		scan->next_cell += schema->column_count;
+		if (!schema->is_timed || wants_row(scan, row))
+			return row;
+	}
+	return NULL;
+}
+
+void scan_deinit(struct scan *scan)
+{
+	model_chunk_drop(TAKE(scan->chunk));
+	err_free(TAKE(scan->err));
+}

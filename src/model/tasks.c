@@ -1,0 +1,86 @@
+/* Gathers what the facts and tracks say about each process and thread. */
+#include "format/keys.h"
+#include "model/load.h"
+
+struct thread_info *model_thread(const struct model *model, int64_t process, int64_t tid)
+{
+	size_t position = map_get(&model->thread_positions, map_key_pair(process, tid));
+	return position ? &model->threads.items[position - 1] : NULL;
+}
+
+static struct err *add_thread(struct model *model, int64_t process, int64_t tid)
+{
+	if (!tid || model_thread(model, process, tid))
+		return NULL;
+	TRY(vec_push(&model->threads,
+		     (struct thread_info){ process, tid, 0, INT64_MAX, INT64_MIN }));
+	return map_put(&model->thread_positions, map_key_pair(process, tid), model->threads.count);
+}
+
+static struct err *apply_fact(struct model *model, const struct fact_row *fact)
+{
+	TRY(add_thread(model, fact->process, fact->tid));
+	struct process_info *process = &model->processes.items[fact->process];
+	struct thread_info *thread = model_thread(model, fact->process, fact->tid);
+	const char *key = model_text(model, fact->key);
+	int64_t time_ns = load_process_time(model, fact->process, fact->number);
+	if (strcmp(key, FACT_NAME) == 0)
+		*(thread ? &thread->name : &process->name) = fact->text;
+	else if (strcmp(key, FACT_EXIT_NS) == 0)
+		*(thread ? &thread->end_ns : &process->end_ns) = time_ns;
+	else if (strcmp(key, FACT_BIRTH_NS) == 0 && thread)
+		thread->start_ns = MIN(thread->start_ns, time_ns);
+	else if (strcmp(key, FACT_COMMAND) == 0)
+		process->command = fact->text;
+	else if (strcmp(key, FACT_OUTLIVED) == 0)
+		process->outlived = true;
+	return NULL;
+}
+
+/* A thread whose birth was seen lives until its exit or its process's; any other, while it acts. */
+static struct err *bound_threads(struct model *model)
+{
+	VEC_FOR(thread, &model->threads) {
+		const struct process_info *process = &model->processes.items[thread->process];
+		if (thread->tid == process->pid)
+			thread->start_ns = process->start_ns;
+		if (thread->start_ns != INT64_MAX && thread->end_ns == INT64_MIN)
+			thread->end_ns = process->end_ns;
+	}
+	VEC_FOR(zoom, &model->zoom) {
+		const struct track_row *track = model_track(model, zoom->track);
+		TRY(add_thread(model, track->process, track->tid));
+		struct thread_info *thread = model_thread(model, track->process, track->tid);
+		if (!thread)
+			continue;
+		thread->start_ns = MIN(thread->start_ns, zoom->time_ns);
+		thread->end_ns = MAX(thread->end_ns, zoom->time_ns + zoom->duration_ns);
+	}
+	VEC_FOR(thread, &model->threads) {
+		if (thread->start_ns > thread->end_ns)
+			thread->start_ns = thread->end_ns =
+				model->processes.items[thread->process].start_ns;
+	}
+	return NULL;
+}
+
+struct err *load_tasks(struct model *model)
+{
+	uint32_t count = model_count(model, TABLE_PROCESSES);
+	TRY(vec_resize(&model->processes, count + 1));
+	for (uint32_t id = 1; id <= count; id++) {
+		const struct process_row *row = model_row(model, TABLE_PROCESSES, id);
+		int64_t start_ns = load_process_time(model, id, row->start_ns);
+		model->processes.items[id] = (struct process_info){
+			.pid = row->pid,
+			.parent_pid = row->parent_pid,
+			.exec_count = row->exec_count,
+			.start_ns = start_ns,
+			.end_ns = MAX(model->wall_ns, start_ns),
+		};
+	}
+	VEC_FOR(fact, &model->facts)
+		if (fact->process)
+			TRY(apply_fact(model, fact));
+	return bound_threads(model);
+}
