@@ -1,0 +1,6 @@
+foreach(name IN ITEMS caller_a caller_b)
+	add_library(${name} MODULE programs/agent/caller.c)
+	target_link_options(${name} PRIVATE LINKER:--build-id=none)
+endforeach()
+add_dependencies(record_guests_test caller_a caller_b warpline-agent)
+target_link_libraries(record_guests_test PRIVATE ${CMAKE_DL_LIBS})
