@@ -231,7 +231,7 @@ def test_the_program_outlives_a_killed_recorder(work, sampler):
 def test_a_program_that_scribbles_on_the_rings_cannot_crash_the_recorder(work, sampler):
     recording = work.record(work.build("agent/loads.c"), "scribble", sampler=sampler)
     assert recording.result.stdout == "done\n"
-    assert recording.report()["lost_events"] > 0
+    assert recording.value("SELECT sum(count) FROM losses") > 0
 
 
 def test_recursion_through_a_megabyte_is_complete(work):
