@@ -22,7 +22,7 @@ struct guest *guest_new(struct run *run, struct process *process)
 
 void guest_free(struct guest *guest, int64_t now_ns)
 {
-	for (size_t i = 0; i < GUEST_MAX_RUNTIMES; i++)
+	for (size_t i = 0; i < GUEST_MAX_RUNTIMES && runtimes[i]; i++)
 		if (guest->runtime_states[i])
 			runtimes[i]->close(guest->runtime_states[i]);
 
@@ -101,7 +101,7 @@ void guest_watch(struct guest *guest, int64_t now_ns)
 
 void guest_settle(struct guest *guest, int64_t now_ns)
 {
-	for (size_t i = 0; i < GUEST_MAX_RUNTIMES; i++)
+	for (size_t i = 0; i < GUEST_MAX_RUNTIMES && runtimes[i]; i++)
 		if (guest->runtime_states[i])
 			runtimes[i]->settle(guest->runtime_states[i], now_ns);
 }
