@@ -13,8 +13,10 @@ static const struct runtime *const runtimes[GUEST_MAX_RUNTIMES] = {
 struct guest *guest_new(struct run *run, struct process *process)
 {
 	struct guest *guest = mem_alloc(1, sizeof(*guest));
-	if (!run_check(run, guest ? NULL : err_no_memory()))
+	if (!guest) {
+		run_check(run, err_no_memory());
 		return NULL;
+	}
 	guest->run = run;
 	guest->process = process_hold(process);
 	return guest;
