@@ -65,18 +65,24 @@ char *arena_strdup(struct arena *arena, const char *text)
 	return arena_copy(arena, text, strlen(text));
 }
 
-char *arena_printf(struct arena *arena, const char *format, ...)
+char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
 {
 	char *text = NULL;
-	va_list arguments;
-	va_start(arguments, format);
 	int length = vasprintf(&text, format, arguments);
-	va_end(arguments);
 	if (length < 0)
 		return NULL;
 	char *copy = arena_copy(arena, text, length);
 	mem_free(text);
 	return copy;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	char *text = arena_vprintf(arena, format, arguments);
+	va_end(arguments);
+	return text;
 }
 
 void arena_deinit(struct arena *arena)

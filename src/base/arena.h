@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/macros.h"
 
 struct arena {
@@ -21,4 +23,6 @@ MUST_USE void *arena_copy(struct arena *arena, const void *bytes, size_t size_by
 
 MUST_USE char *arena_strdup(struct arena *arena, const char *text);
 MUST_USE PRINTF_LIKE(2) char *arena_printf(struct arena *arena, const char *format, ...);
+MUST_USE __attribute__((format(printf, 2, 0))) char *
+arena_vprintf(struct arena *arena, const char *format, va_list arguments);
 void arena_deinit(struct arena *arena);

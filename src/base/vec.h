@@ -1,6 +1,7 @@
 /*
  * A growable array: `VEC(struct thing) things = { 0 };`, or `AUTO(vec_deinit) VEC(...)`.
- * Growing moves the items. On failure the vector is unchanged.
+ * Growing moves the items, and vec_resize() zeroes new ones.
+ * On failure the vector is unchanged.
  */
 #pragma once
 
@@ -14,8 +15,7 @@
 
 /* Each of these takes a pointer to a vector; those that can grow it give a `struct err *`. */
 #define vec_reserve(vec, total) vec_reserve_items((vec), (total), sizeof(*(vec)->items))
-#define vec_resize(vec, total) vec_resize_items((vec), (total), sizeof(*(vec)->items)) /* zeroes   \
-											*/
+#define vec_resize(vec, total) vec_resize_items((vec), (total), sizeof(*(vec)->items))
 #define vec_append(vec, array, n) vec_append_items((vec), (array), (n), sizeof(*(vec)->items))
 #define vec_sort(vec, compare) vec_sort_items((vec), sizeof(*(vec)->items), (compare))
 

@@ -5,6 +5,7 @@
 #define FACT_VERSION "warpline.version"
 #define FACT_ARGUMENT "run.argument" /* text; the number is its position */
 #define FACT_DIRECTORY "run.directory"
+#define FACT_NO_SOURCE "run.no_source" /* present if source text was left out on request */
 #define FACT_START_NS "run.start_ns"
 #define FACT_END_NS "run.end_ns"
 #define FACT_DATE_NS "run.date_ns" /* the start, since 1970 */

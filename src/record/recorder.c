@@ -64,6 +64,8 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	const struct recorder_options *options = recorder->options;
 	struct run *run = &recorder->run;
 	provenance_write(run->writer, options->arguments, environ);
+	if (options->symbols.without_source)
+		writer_fact(run->writer, 0, FACT_NO_SOURCE, NULL, 1);
 	TRY(guests_new(run, &options->guests, &recorder->guests));
 	TRY(choose_sampler(recorder));
 	char **environment = NULL;
@@ -73,6 +75,7 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	int64_t start_ns = run_now_ns(run);
 	TRY(launch_start(&recorder->launch, options->program, options->arguments, environment));
 	result->stage = RECORDER_RAN;
+	options->on_start(options->context);
 
 	writer_fact(run->writer, 0, FACT_START_NS, NULL, start_ns);
 	recorder->command = process_hold(

@@ -12,6 +12,8 @@ struct recorder_options {
 	unsigned frequency_hz;
 	struct guests_options guests;
 	struct symbolizer_options symbols;
+	void (*on_start)(void *context); /* called once the command runs */
+	void *context;
 };
 
 enum recorder_stage {

@@ -1,0 +1,1 @@
+warpline_module(analysis model m)

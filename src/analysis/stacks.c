@@ -1,0 +1,93 @@
+#include "analysis/stacks.h"
+
+#include <fnmatch.h>
+
+#include "base/io.h"
+#include "base/mem.h"
+
+static bool matches(const char *text, const char *const *patterns)
+{
+	for (; *patterns; patterns++)
+		if (fnmatch(*patterns, text, 0) == 0)
+			return true;
+	return false;
+}
+
+static const char *const driver_modules[] = { "libcuda.so*", "libcupti*",	  "libcudart*",
+					      "libnvidia-*", "libwarpline-cuda*", NULL };
+static const char *const system_modules[] = { "/usr/lib*", "/lib*", "*/libwarpline-*", "[[]*",
+					      NULL };
+static const char *const system_files[] = { "/usr/include/*", "/usr/lib/*",	  "*/include/c++/*",
+					    "/rustc/*",	      "*cuda*/include/*", "*.stub.c",
+					    "*.cudafe1.*",    "*/sysdeps/*",	  NULL };
+
+/* Answers are kept by text, as thousands of functions share a few files and modules. */
+enum { UNKNOWN, YES, NO };
+
+static bool text_matches(const struct model *model, uint8_t *answers, int64_t text,
+			 const char *const *patterns)
+{
+	if (answers[text] == UNKNOWN)
+		answers[text] = matches(model_text(model, text), patterns) ? YES : NO;
+	return answers[text] == YES;
+}
+
+/* nvcc compiles a kernel's name into a host function that only calls the launch stub. */
+static bool is_stub(const struct model *model, const struct place *place)
+{
+	return strstr(model_function_name(model, place->function), "__device_stub_") != NULL;
+}
+
+static void add_marker(const char *name, struct stack_traits *traits)
+{
+	traits->is_cut |= strncmp(name, MARKER_CUT_PREFIX, strlen(MARKER_CUT_PREFIX)) == 0;
+	traits->is_in_kernel |= strcmp(name, MARKER_KERNEL) == 0;
+	traits->is_not_sampled |= strcmp(name, MARKER_NOT_SAMPLED) == 0;
+}
+
+struct err *stack_traits_new(const struct model *model, struct stack_traits **traits_out)
+{
+	size_t count = model_count(model, TABLE_STACKS) + 1;
+	AUTO(mem_release) struct stack_traits *all = mem_alloc(count, sizeof(*all));
+	AUTO(mem_release) const struct place **outer_own = mem_alloc(count, sizeof(void *));
+	AUTO(mem_release) uint8_t *is_system = mem_alloc(model_count(model, TABLE_STRINGS) + 1, 1);
+	AUTO(mem_release)
+	bool *is_driver = mem_alloc(model_count(model, TABLE_MODULES) + 1, sizeof(bool));
+	if (!all || !outer_own || !is_system || !is_driver)
+		return err_no_memory();
+	for (uint32_t id = 1; id <= model_count(model, TABLE_MODULES); id++)
+		is_driver[id] = matches(io_base_name(model_module_path(model, id)), driver_modules);
+
+	all[0].is_not_sampled = true;
+	for (size_t id = 1; id < count; id++) {
+		const struct stack_row *stack = model_stack(model, (int64_t)id);
+		struct stack_traits *traits = &all[id];
+		if (stack->parent)
+			*traits = all[stack->parent];
+		outer_own[id] = outer_own[stack->parent];
+		struct places places = model_places(model, stack->frame);
+		for (const struct place *place = places.items; place < places.items + places.count;
+		     place++) {
+			const struct function_row *function =
+				model_function(model, place->function);
+			if (function->flags & FUNCTION_MARKER) {
+				add_marker(model_text(model, function->name), traits);
+				continue;
+			}
+			traits->has_code = true;
+			traits->is_in_gpu_driver |= is_driver[function->module];
+			int64_t module_path = model_module(model, function->module)->path;
+			if (!place->file ||
+			    text_matches(model, is_system, module_path, system_modules))
+				continue;
+			if (is_stub(model, place)) {
+				traits->own = outer_own[id];
+			} else if (!text_matches(model, is_system, place->file, system_files)) {
+				outer_own[id] = traits->own;
+				traits->own = place;
+			}
+		}
+	}
+	*traits_out = TAKE(all);
+	return NULL;
+}

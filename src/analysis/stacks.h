@@ -1,0 +1,27 @@
+/* What each stack says as a whole. */
+#pragma once
+
+#include "model/model.h"
+
+struct stack_traits {
+	/*
+	 * The innermost place in the user's own source, rather than in a library, a system header
+	 * or a launch stub; NULL if there is none.
+	 */
+	const struct place *own;
+	bool has_code; /* more than markers */
+	bool is_cut;
+	bool is_in_kernel;
+	bool is_not_sampled;
+	bool is_in_gpu_driver; /* or in the tracing of it */
+};
+
+/* An array by stack id, to free with mem_free(). */
+MUST_USE struct err *stack_traits_new(const struct model *model, struct stack_traits **traits_out);
+
+/* The innermost place of a stack's last frame. */
+static inline const struct place *stack_leaf(const struct model *model, int64_t stack)
+{
+	struct places places = model_places(model, model_stack(model, stack)->frame);
+	return &places.items[places.count - 1];
+}

@@ -1,0 +1,90 @@
+#include "analysis/weights.h"
+
+#include "analysis/stacks.h"
+#include "base/mem.h"
+#include "model/scan.h"
+
+static struct err *sum_samples(struct model *model, struct weights *weights)
+{
+	AUTO(mem_release) struct stack_traits *traits = NULL;
+	TRY(stack_traits_new(model, &traits));
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
+	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		const struct stack_traits *stack = &traits[sample->stack];
+		weights->cpu_ns[sample->stack] += sample->weight_ns;
+		weights->all_cpu_ns += sample->weight_ns;
+		weights->samples += stack->has_code;
+		weights->cut_stacks += stack->has_code && stack->is_cut;
+		weights->kernel_ns += stack->is_in_kernel ? sample->weight_ns : 0;
+		weights->not_sampled_ns += stack->is_not_sampled ? sample->weight_ns : 0;
+	}
+	return TAKE(scan.err);
+}
+
+static struct err *sum_device_work(struct model *model, struct weights *weights)
+{
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
+	for (const struct span_row *span; (span = scan_next(&scan));) {
+		if (!span_is_on_device(span->kind))
+			continue;
+		weights->gpu_ns[span->stack] += span->duration_ns;
+		weights->all_gpu_ns += span->duration_ns;
+	}
+	return TAKE(scan.err);
+}
+
+struct err *weights_sum(struct model *model, struct weights *weights_out)
+{
+	size_t count = model_count(model, TABLE_STACKS) + 1;
+	AUTO(weights_deinit)
+	struct weights weights = { .cpu_ns = mem_alloc(count, sizeof(int64_t)),
+				   .gpu_ns = mem_alloc(count, sizeof(int64_t)) };
+	if (!weights.cpu_ns || !weights.gpu_ns)
+		return err_no_memory();
+	TRY(sum_samples(model, &weights));
+	TRY(sum_device_work(model, &weights));
+	*weights_out = weights;
+	weights = (struct weights){ 0 };
+	return NULL;
+}
+
+void weights_deinit(struct weights *weights)
+{
+	mem_free(TAKE(weights->cpu_ns));
+	mem_free(TAKE(weights->gpu_ns));
+}
+
+static int compare_uses(const void *left, const void *right)
+{
+	const struct thread_use *a = left, *b = right;
+	return a->cpu_ns != b->cpu_ns ? COMPARE(b->cpu_ns, a->cpu_ns)
+				      : COMPARE(a->thread, b->thread);
+}
+
+struct err *weights_by_thread(struct model *model, struct thread_uses *uses)
+{
+	uses->count = 0;
+	TRY(vec_resize(uses, model->threads.count));
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
+	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		const struct track_row *track = model_track(model, sample->track);
+		const struct thread_info *thread = model_thread(model, track->process, track->tid);
+		if (thread)
+			uses->items[thread - model->threads.items].cpu_ns += sample->weight_ns;
+	}
+	TRY(TAKE(scan.err));
+
+	uses->count = 0;
+	VEC_FOR(thread, &model->threads) {
+		struct thread_use use = uses->items[thread - model->threads.items];
+		use.thread = thread;
+		use.alive_ns =
+			intervals_overlap_ns(&model->window, thread->start_ns, thread->end_ns);
+		bool is_chosen =
+			!model->pid || model->processes.items[thread->process].pid == model->pid;
+		if (is_chosen && (use.alive_ns || use.cpu_ns || !model->is_narrowed_in_time))
+			uses->items[uses->count++] = use;
+	}
+	vec_sort(uses, compare_uses);
+	return NULL;
+}

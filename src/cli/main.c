@@ -1,0 +1,83 @@
+#include <fcntl.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/suggest.h"
+#include "cli/cli.h"
+
+static const struct command *const commands[] = {
+	&command_record,
+	&command_query,
+	&command_export,
+};
+
+/* Planned commands. If these ran a program of the same name today, scripts would break later. */
+static const char *const reserved[] = {
+	"check",  "dap",   "debug",    "diff", "emulate", "import",
+	"kernel", "merge", "simulate", "stat", "view",	  "whatif"
+};
+
+const char *cli_nearest_command(const char *typed)
+{
+	struct suggestions suggestions = { .typed = typed };
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		suggestions_offer(&suggestions, commands[i]->name);
+	return strlen(typed) > 2 && suggestions.distances[0] <= 2 ? suggestions.names[0] : NULL;
+}
+
+static void print_help(FILE *out)
+{
+	fprintf(out, "%s\n\n%s\nCommands, each with a --help of its own:\n",
+		command_short_form.summary, command_short_form.help);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+}
+
+/* A recording must not land on a closed standard stream. The command still finds it closed. */
+static void fill_standard_streams(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
+			return;
+}
+
+static struct err *run_short_form(int argc, char **argv)
+{
+	const char *first = argv[1];
+	for (size_t i = 0; i < COUNT_OF(reserved); i++)
+		if (strcmp(first, reserved[i]) == 0)
+			return err_new(ERR_USAGE,
+				       "this version has no command `%s` (to profile a program of "
+				       "that name, use `warpline -- %s`)",
+				       first, first);
+	if (strcmp(first, "--version") == 0)
+		puts("warpline " WARPLINE_VERSION);
+	else if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 ||
+		 strcmp(first, "help") == 0)
+		print_help(stdout);
+	else
+		return command_short_form.run(&command_short_form, argc, argv);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	fill_standard_streams();
+	setlocale(LC_CTYPE, "C.UTF-8");
+	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	if (argc == 3 && strcmp(argv[1], "help") == 0) {
+		argv[1] = argv[2];
+		argv[2] = "--help";
+	}
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (strcmp(argv[1], commands[i]->name) == 0)
+			return cli_finish(commands[i],
+					  commands[i]->run(commands[i], argc - 1, argv + 1));
+	return cli_finish(&command_short_form, run_short_form(argc, argv));
+}

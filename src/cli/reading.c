@@ -1,0 +1,157 @@
+#include "cli/reading.h"
+
+#include <glob.h>
+#include <math.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/mem.h"
+#include "cli/late_symbols.h"
+#include "present/text.h"
+
+const char reading_help[] =
+	"\nFILE defaults to the newest recording in this folder. Every reading command takes:\n"
+	"  --json                print JSON\n"
+	"  --time A..B           only this stretch: seconds, or 250ms, 40us; A or B may be left "
+	"out\n"
+	"  --range NAME          only the time inside NVTX ranges of this name\n"
+	"  --pid PID             only this process\n"
+	"  --source-map OLD=NEW  read source paths that start with OLD as starting with NEW\n";
+
+/* Leaves `*time_ns` alone if the text is empty. */
+static bool parse_time(const char *text, int64_t *time_ns)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = { { "", 1e9 },   { "s", 1e9 }, { "ms", 1e6 },
+		      { "us", 1e3 }, { "ns", 1 },  { "min", 6e10 } };
+	char *end = NULL;
+	double value = strtod(text, &end);
+	for (size_t i = 0; end != text && i < COUNT_OF(units); i++) {
+		if (strcmp(end, units[i].name) == 0 && value >= 0 && value * units[i].ns < 9e18) {
+			*time_ns = llround(value * units[i].ns);
+			return true;
+		}
+	}
+	return !*text;
+}
+
+static struct err *parse_stretch(const char *text, struct interval *time_out)
+{
+	AUTO(mem_release) char *first = mem_strdup(text);
+	if (!first)
+		return err_no_memory();
+	struct interval time = { 0, INT64_MAX };
+	char *dots = strstr(first, "..");
+	if (dots)
+		*dots = 0;
+	if (!dots || !parse_time(first, &time.start_ns) || !parse_time(dots + 2, &time.end_ns) ||
+	    time.start_ns >= time.end_ns)
+		return err_new(
+			ERR_USAGE,
+			"--time takes A..B with A before B, such as 1.5..3 or 200ms.., not \"%s\"",
+			text);
+	*time_out = time;
+	return NULL;
+}
+
+struct err *reading_option(struct reading *reading, int option, const char *value)
+{
+	switch (option) {
+	case OPTION_JSON:
+		reading->as_json = true;
+		return NULL;
+	case OPTION_TIME:
+		reading->narrowing.has_time = true;
+		return parse_stretch(value, &reading->narrowing.time);
+	case OPTION_RANGE:
+		reading->narrowing.range = value;
+		return NULL;
+	case OPTION_PID:
+		return cli_parse_number("--pid", value, 1, INT32_MAX, &reading->narrowing.pid);
+	default:
+		if (!strchr(value, '=') || *value == '=')
+			return err_new(ERR_USAGE, "--source-map takes OLD=NEW, not \"%s\"", value);
+		return vec_push(&reading->source_maps, value);
+	}
+}
+
+struct err *reading_operands(struct reading *reading, int argc, char **argv,
+			     const char *operand_name)
+{
+	int needed = operand_name != NULL, given = argc - optind;
+	if (given > needed + 1)
+		return err_new(ERR_USAGE, "\"%s\" is one operand too many",
+			       argv[optind + needed + 1]);
+	bool is_only_file = needed && given == 1 && strlen(argv[optind]) > 3 &&
+			    strcmp(argv[optind] + strlen(argv[optind]) - 3, ".wl") == 0;
+	if (given < needed || is_only_file)
+		return err_new(ERR_USAGE, "%s is missing", operand_name);
+	if (given > needed)
+		reading->path = argv[optind];
+	return NULL;
+}
+
+static struct err *find_newest(const glob_t *found, const char **path_out)
+{
+	int64_t newest_ns = INT64_MIN;
+	for (size_t i = 0; i < found->gl_pathc; i++) {
+		struct stat status;
+		if (stat(found->gl_pathv[i], &status) < 0 || !S_ISREG(status.st_mode))
+			continue;
+		int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+		if (modified_ns >= newest_ns) {
+			newest_ns = modified_ns;
+			*path_out = found->gl_pathv[i];
+		}
+	}
+	return *path_out ? NULL
+			 : err_new(ERR_NOT_FOUND, "this folder has no recording (*.wl); name a "
+						  "file, or make one with `warpline COMMAND`");
+}
+
+struct err *reading_open(struct reading *reading)
+{
+	AUTO(globfree) glob_t found = { 0 };
+	const char *path = reading->path;
+	if (!path) {
+		glob("*.wl", GLOB_PERIOD, NULL, &found);
+		TRY(find_newest(&found, &path));
+	}
+	struct model_options options = { 0 };
+	if (reading->source_maps.count) {
+		TRY(vec_push(&reading->source_maps, NULL));
+		options.source_maps = reading->source_maps.items;
+	}
+	TRY(model_open(path, &options, &reading->model));
+
+	AUTO(fd_release) int supplement_fd = -1;
+	if (!reading->model->is_complete)
+		TRY(late_symbols_find(reading->model, &supplement_fd));
+	if (supplement_fd >= 0) {
+		model_close(TAKE(reading->model));
+		options.supplement_fd = supplement_fd;
+		TRY(model_open(path, &options, &reading->model));
+	}
+	return model_narrow(reading->model, &reading->narrowing);
+}
+
+void reading_warn(const struct reading *reading)
+{
+	const struct model *model = reading->model;
+	if (!model->is_complete)
+		cli_say("%s is incomplete: it ends after %s", model->path,
+			text_duration(model->wall_ns).text);
+	if (model->lost_events)
+		cli_say("%s lost %s %s; `warpline report` says which", model->path,
+			text_count(model->lost_events).text,
+			text_plural(model->lost_events, "event", "events"));
+}
+
+void reading_deinit(struct reading *reading)
+{
+	model_close(TAKE(reading->model));
+	vec_deinit(&reading->source_maps);
+}

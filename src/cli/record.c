@@ -1,0 +1,235 @@
+/* `warpline record`, and the short form, which also prints the report. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/mem.h"
+#include "cli/reading.h"
+#include "record/launch.h"
+#include "record/recorder.h"
+
+enum { OPTION_GPU = OPTION_OWN, OPTION_SAMPLER, OPTION_NO_SOURCE };
+enum { DEFAULT_HZ = 1000, MAX_HZ = 50000 };
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+struct output {
+	char *path;
+	char *old_path; /* where the recording that it replaces waits until the command has run */
+	int fd;
+	bool is_file; /* rather than a device or pipe */
+};
+
+static void output_deinit(struct output *output)
+{
+	mem_free(output->path);
+	mem_free(output->old_path);
+}
+
+static struct err *create_numbered(const char *program, struct output *output)
+{
+	const char *name = io_base_name(program);
+	name += strspn(name, ".-");
+	for (int number = 1; output->fd < 0; number++) {
+		mem_free(output->path);
+		if (!(output->path = mem_printf("%.200s.%d.wl", name, number)))
+			return err_no_memory();
+		output->fd = io_open(output->path, O_WRONLY | O_CREAT | O_EXCL);
+		if (output->fd < 0 && errno != EEXIST)
+			return err_os(errno,
+				      "cannot create %s in this folder (-o names another place)",
+				      output->path);
+	}
+	output->is_file = true;
+	return NULL;
+}
+
+static struct err *create_named(const char *path, struct output *output)
+{
+	if (!(output->path = mem_strdup(path)))
+		return err_no_memory();
+	struct stat status = { .st_mode = S_IFREG };
+	char start[sizeof(FILE_MAGIC)] = "";
+	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+	    io_first_line(path, sizeof(start), start) &&
+	    (!*start || strncmp(start, FILE_MAGIC, strlen(start)) != 0))
+		return err_new(ERR_MALFORMED, "%s is not a recording, so -o will not overwrite it",
+			       path);
+
+	lstat(path, &status);
+	output->is_file = S_ISREG(status.st_mode);
+	if (output->is_file && status.st_size > 0 && access(path, W_OK) == 0) {
+		if (!(output->old_path = mem_printf("%s.%d.old", path, getpid())))
+			return err_no_memory();
+		if (rename(path, output->old_path) < 0)
+			mem_free(TAKE(output->old_path));
+	}
+	output->fd = io_open(path, O_WRONLY | O_CREAT | O_TRUNC);
+	int number = errno;
+	if (output->fd < 0 && output->old_path)
+		rename(output->old_path, path);
+	return output->fd < 0 ? err_os(number, "cannot create %s", path) : NULL;
+}
+
+static void forget_old(void *context)
+{
+	const struct output *output = context;
+	if (output->old_path)
+		unlink(output->old_path);
+}
+
+static void undo_output(const struct output *output)
+{
+	if (output->old_path)
+		rename(output->old_path, output->path);
+	else if (output->is_file)
+		unlink(output->path);
+}
+
+static struct err *parse(const struct command *self, int argc, char **argv,
+			 struct recorder_options *recording, const char **output_out)
+{
+	static const struct option options[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "frequency", required_argument, NULL, 'F' },
+		{ "gpu", required_argument, NULL, OPTION_GPU },
+		{ "sampler", required_argument, NULL, OPTION_SAMPLER },
+		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 }
+	};
+	static const char *const gpu_modes[] = { [GPU_OFF] = "off", [GPU_TRACE] = "trace", NULL };
+	static const char *const samplers[] = { [USE_BEST] = "auto",
+						[USE_CYCLES] = "cycles",
+						[USE_CLOCK] = "clock",
+						[USE_AGENT] = "agent",
+						NULL };
+	int64_t frequency_hz = DEFAULT_HZ;
+	int gpu = GPU_TRACE, sampler = USE_BEST;
+	struct err *err = NULL;
+	for (int option;
+	     (option = cli_next_option(self, argc, argv, "+o:F:", options, &err)) >= 0;) {
+		if (option == 'o')
+			*output_out = optarg;
+		else if (option == 'F')
+			err = cli_parse_number("-F", optarg, 1, MAX_HZ, &frequency_hz);
+		else if (option == OPTION_GPU)
+			err = cli_parse_word("--gpu", optarg, gpu_modes, &gpu);
+		else if (option == OPTION_SAMPLER)
+			err = cli_parse_word("--sampler", optarg, samplers, &sampler);
+		else
+			recording->symbols.without_source = true;
+	}
+	recording->arguments = argv + optind;
+	recording->frequency_hz = frequency_hz;
+	recording->guests.gpu = gpu;
+	recording->sampler = sampler;
+	TRY(err);
+	return optind < argc ? NULL : err_new(ERR_USAGE, "the command to run is missing");
+}
+
+static struct err *print_page(const char *path)
+{
+	AUTO(reading_deinit) struct reading reading = { .path = path };
+	TRY(reading_open(&reading));
+	cli_say("saved as %s", path);
+	return NULL;
+}
+
+/* Ends as the command did: whoever waits for us sees the same status or signal. */
+static _Noreturn void exit_like(int status)
+{
+	if (WIFSIGNALED(status)) {
+		fflush(NULL);
+		/* The command's core file is the one that matters. */
+		prctl(PR_SET_DUMPABLE, 0);
+		sigset_t fatal;
+		sigemptyset(&fatal);
+		sigaddset(&fatal, WTERMSIG(status));
+		signal(WTERMSIG(status), SIG_DFL);
+		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+		raise(WTERMSIG(status));
+	}
+	exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+static _Noreturn void exit_not_started(const struct command *self, const char *name,
+				       struct err *err)
+{
+	bool is_missing = err_errno(err) == ENOENT;
+	const char *command =
+		is_missing && self == &command_short_form ? cli_nearest_command(name) : NULL;
+	if (command)
+		cli_say("%s; did you mean `warpline %s`?", err_message(err), command);
+	else if (is_missing && !strchr(name, '/') && access(name, X_OK) == 0)
+		cli_say("%s; did you mean ./%s?", err_message(err), name);
+	else
+		cli_say("%s", err_message(err));
+	err_free(err);
+	exit(is_missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+static struct err *record(const struct command *self, int argc, char **argv)
+{
+	AUTO(output_deinit) struct output output = { .fd = -1 };
+	struct recorder_options options = { .on_start = forget_old, .context = &output };
+	const char *output_path = NULL;
+	TRY(parse(self, argc, argv, &options, &output_path));
+	AUTO(mem_release) char *program = NULL;
+	AUTO(mem_release) char *libraries = NULL;
+	struct err *err = launch_find_program(options.arguments[0], &program);
+	if (err)
+		exit_not_started(self, options.arguments[0], err);
+	TRY(cli_library_folder(&libraries));
+	options.program = program;
+	options.guests.library_folder = libraries;
+	TRY(output_path ? create_named(output_path, &output) : create_numbered(program, &output));
+
+	struct recorder_result result;
+	err = recorder_run(&options, output.fd, output.path, &result);
+	if (result.stage != RECORDER_RAN)
+		undo_output(&output);
+	if (result.stage == RECORDER_NOT_READY)
+		return err;
+	if (result.stage == RECORDER_NOT_STARTED)
+		exit_not_started(self, options.arguments[0], err);
+
+	if (err)
+		cli_say("the recording is incomplete: %s", err_message(err));
+	err_free(err);
+	if (self == &command_short_form)
+		cli_finish(self, print_page(output.path));
+	else if (!output_path)
+		cli_say("saved as %s", output.path);
+	exit_like(result.status);
+}
+
+#define RECORD_OPTIONS_HELP                                                                        \
+	"  -o, --output FILE     where to save; by default PROGRAM.N.wl, never overwriting one\n"  \
+	"  -F, --frequency HZ    CPU samples a second, for each thread (default 1000)\n"           \
+	"  --gpu=off|trace       whether to trace CUDA (default trace)\n"                          \
+	"  --sampler=NAME        auto (the default), cycles, clock, or agent, which has no "       \
+	"limit\n"                                                                                  \
+	"                        on stack depth and needs no perf_event\n"                         \
+	"  --no-source           leave source text out of the recording\n"
+
+const struct command command_record = {
+	.name = "record",
+	.summary = "Measures a command and all that it starts, and exits as the command did",
+	.help = "Usage: warpline record [OPTION]... [--] COMMAND...\n\n" RECORD_OPTIONS_HELP
+		"\nExample: warpline record -o build.wl -- make -j8\n",
+	.run = record,
+};
+
+const struct command command_short_form = {
+	.name = "",
+	.summary = "Tells where a program spends its time, on the CPU and on the GPU",
+	.help = "Usage: warpline [OPTION]... [--] COMMAND...   record, then report on standard "
+		"error\n\n" RECORD_OPTIONS_HELP "\nExample: warpline ./app input.dat\n",
+	.run = record,
+};

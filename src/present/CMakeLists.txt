@@ -1,0 +1,1 @@
+warpline_module(present analysis PkgConfig::JANSSON)

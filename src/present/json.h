@@ -1,0 +1,18 @@
+/* Writes JSON documents. */
+#pragma once
+
+#include "base/err.h"
+#include "present/text.h"
+
+/* Consumes `document`. Jansson builds NULL out of NULL, so a failure anywhere in it ends up here.
+ */
+MUST_USE struct err *json_put(FILE *out, json_t *document);
+
+/* Consumes `item`. Makes `*array` NULL if either is, or if memory runs out. */
+void json_push(json_t **array, json_t *item);
+
+/* The number, or null for 0. */
+static inline json_t *json_unless_zero(int64_t number)
+{
+	return number ? json_integer(number) : json_null();
+}
