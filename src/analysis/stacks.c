@@ -38,6 +38,14 @@ static bool is_stub(const struct model *model, const struct place *place)
 	return strstr(model_function_name(model, place->function), "__device_stub_") != NULL;
 }
 
+/* The CUDA runtime is usually linked into the program. */
+static bool is_runtime_entry(const struct model *model, const struct place *place)
+{
+	const char *name = model_function_name(model, place->function);
+	return !place->file && (strncmp(name, "cuda", 4) == 0 || strncmp(name, "__cuda", 6) == 0 ||
+				strncmp(name, "libcudart_", 10) == 0);
+}
+
 static void add_marker(const char *name, struct stack_traits *traits)
 {
 	traits->is_cut |= strncmp(name, MARKER_CUT_PREFIX, strlen(MARKER_CUT_PREFIX)) == 0;
@@ -75,7 +83,10 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 				continue;
 			}
 			traits->has_code = true;
-			traits->is_in_gpu_driver |= is_driver[function->module];
+			traits->is_in_gpu_driver |=
+				is_driver[function->module] || is_runtime_entry(model, place);
+			if (!traits->is_in_gpu_driver)
+				traits->outside_driver = place;
 			int64_t module_path = model_module(model, function->module)->path;
 			if (!place->file ||
 			    text_matches(model, is_system, module_path, system_modules))

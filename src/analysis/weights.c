@@ -1,13 +1,11 @@
 #include "analysis/weights.h"
 
-#include "analysis/stacks.h"
 #include "base/mem.h"
 #include "model/scan.h"
 
-static struct err *sum_samples(struct model *model, struct weights *weights)
+static struct err *sum_samples(struct model *model, const struct stack_traits *traits,
+			       struct weights *weights)
 {
-	AUTO(mem_release) struct stack_traits *traits = NULL;
-	TRY(stack_traits_new(model, &traits));
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
 		const struct stack_traits *stack = &traits[sample->stack];
@@ -33,7 +31,8 @@ static struct err *sum_device_work(struct model *model, struct weights *weights)
 	return TAKE(scan.err);
 }
 
-struct err *weights_sum(struct model *model, struct weights *weights_out)
+struct err *weights_sum(struct model *model, const struct stack_traits *traits,
+			struct weights *weights_out)
 {
 	size_t count = model_count(model, TABLE_STACKS) + 1;
 	AUTO(weights_deinit)
@@ -41,7 +40,7 @@ struct err *weights_sum(struct model *model, struct weights *weights_out)
 				   .gpu_ns = mem_alloc(count, sizeof(int64_t)) };
 	if (!weights.cpu_ns || !weights.gpu_ns)
 		return err_no_memory();
-	TRY(sum_samples(model, &weights));
+	TRY(sum_samples(model, traits, &weights));
 	TRY(sum_device_work(model, &weights));
 	*weights_out = weights;
 	weights = (struct weights){ 0 };
@@ -85,6 +84,29 @@ struct err *weights_by_thread(struct model *model, struct thread_uses *uses)
 		if (is_chosen && (use.alive_ns || use.cpu_ns || !model->is_narrowed_in_time))
 			uses->items[uses->count++] = use;
 	}
+	vec_sort(uses, compare_uses);
+	return NULL;
+}
+
+struct err *weights_by_process(struct model *model, struct thread_uses *uses)
+{
+	TRY(weights_by_thread(model, uses));
+	AUTO(map_deinit) struct map firsts = { 0 };
+	size_t kept = 0;
+	VEC_FOR(use, uses) {
+		const struct process_info *process = &model->processes.items[use->thread->process];
+		struct thread_use *first = map_get_pointer(&firsts, use->thread->process);
+		if (first) {
+			first->cpu_ns += use->cpu_ns;
+			continue;
+		}
+		first = &uses->items[kept++];
+		*first = *use;
+		first->alive_ns =
+			intervals_overlap_ns(&model->window, process->start_ns, process->end_ns);
+		TRY(map_put_pointer(&firsts, first->thread->process, first));
+	}
+	uses->count = kept;
 	vec_sort(uses, compare_uses);
 	return NULL;
 }

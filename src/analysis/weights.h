@@ -1,7 +1,7 @@
 /* Time summed for each stack, over the model's selection. */
 #pragma once
 
-#include "model/model.h"
+#include "analysis/stacks.h"
 
 struct weights {
 	int64_t *cpu_ns, *gpu_ns; /* by stack; GPU work counts for the stack that queued it */
@@ -11,7 +11,8 @@ struct weights {
 	int64_t kernel_ns, not_sampled_ns;
 };
 
-MUST_USE struct err *weights_sum(struct model *model, struct weights *weights_out);
+MUST_USE struct err *weights_sum(struct model *model, const struct stack_traits *traits,
+				 struct weights *weights_out);
 void weights_deinit(struct weights *weights);
 
 /* A thread's use of the selected time. */
@@ -26,3 +27,6 @@ struct thread_uses {
 };
 
 MUST_USE struct err *weights_by_thread(struct model *model, struct thread_uses *uses);
+
+/* The same for each program image, with any one of its threads to name it. */
+MUST_USE struct err *weights_by_process(struct model *model, struct thread_uses *uses);

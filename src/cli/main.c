@@ -8,9 +8,8 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-	&command_record,
-	&command_query,
-	&command_export,
+	&command_record, &command_report, &command_annotate,
+	&command_query,	 &command_export, &command_doctor,
 };
 
 /* Planned commands. If these ran a program of the same name today, scripts would break later. */

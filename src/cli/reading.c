@@ -94,8 +94,9 @@ struct err *reading_operands(struct reading *reading, int argc, char **argv,
 	return NULL;
 }
 
-static struct err *find_newest(const glob_t *found, const char **path_out)
+static struct err *find_newest(glob_t *found, const char **path_out)
 {
+	glob("*.wl", GLOB_PERIOD, NULL, found);
 	int64_t newest_ns = INT64_MIN;
 	for (size_t i = 0; i < found->gl_pathc; i++) {
 		struct stat status;
@@ -116,10 +117,8 @@ struct err *reading_open(struct reading *reading)
 {
 	AUTO(globfree) glob_t found = { 0 };
 	const char *path = reading->path;
-	if (!path) {
-		glob("*.wl", GLOB_PERIOD, NULL, &found);
+	if (!path)
 		TRY(find_newest(&found, &path));
-	}
 	struct model_options options = { 0 };
 	if (reading->source_maps.count) {
 		TRY(vec_push(&reading->source_maps, NULL));
@@ -136,6 +135,14 @@ struct err *reading_open(struct reading *reading)
 		TRY(model_open(path, &options, &reading->model));
 	}
 	return model_narrow(reading->model, &reading->narrowing);
+}
+
+bool reading_is_default(const struct reading *reading)
+{
+	AUTO(globfree) glob_t found = { 0 };
+	const char *newest = NULL;
+	err_free(find_newest(&found, &newest));
+	return newest && strcmp(newest, reading->model->path) == 0;
 }
 
 void reading_warn(const struct reading *reading)

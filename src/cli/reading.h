@@ -42,6 +42,9 @@ MUST_USE struct err *reading_operands(struct reading *reading, int argc, char **
 /* Sets `model`, narrowed, and with the symbols that a killed recorder missed. */
 MUST_USE struct err *reading_open(struct reading *reading);
 
+/* Whether a command without FILE would read the same recording. */
+bool reading_is_default(const struct reading *reading);
+
 /* For output that has no place for it: says on standard error if events are missing. */
 void reading_warn(const struct reading *reading);
 

@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "cli/reading.h"
+#include "present/page.h"
 #include "record/launch.h"
 #include "record/recorder.h"
 
@@ -137,8 +138,13 @@ static struct err *print_page(const char *path)
 {
 	AUTO(reading_deinit) struct reading reading = { .path = path };
 	TRY(reading_open(&reading));
-	cli_say("saved as %s", path);
-	return NULL;
+	AUTO(summary_deinit) struct summary summary = { 0 };
+	TRY(summary_make(reading.model, false, &summary));
+	struct page_options options = { .is_new = true,
+					.limit = PAGE_ROWS,
+					.names_file = !reading_is_default(&reading) };
+	fputc('\n', stderr);
+	return page_print(stderr, &summary, &options);
 }
 
 /* Ends as the command did: whoever waits for us sees the same status or signal. */

@@ -75,6 +75,30 @@ void text_put_fitted(FILE *out, const char *text, int width)
 	fprintf(out, "%*s", MAX(width - used, 0), "");
 }
 
+void text_put_word(FILE *out, const char *text)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:+@-";
+	bool is_quoted = !*text || text[strspn(text, plain)];
+	fputs(is_quoted ? "'" : "", out);
+	for (struct letter letter; *text; text += letter.size_bytes) {
+		letter = next_letter(text);
+		if (*text == '\'')
+			fputs("'\\''", out);
+		else
+			put_letter(out, text, letter.size_bytes, letter.is_printable);
+	}
+	fputs(is_quoted ? "'" : "", out);
+}
+
+const char *text_untabbed(struct arena *arena, const char *text)
+{
+	char *copy = arena_strdup(arena, text);
+	for (char *tab = copy; tab && (tab = strchr(tab, '\t'));)
+		*tab = ' ';
+	return copy ? copy : "";
+}
+
 void text_put_csv(FILE *out, const char *text)
 {
 	bool is_quoted = !*text || strpbrk(text, ",\"\n");

@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "base/macros.h"
+#include "base/arena.h"
 
 void text_put(FILE *out, const char *text);
 
@@ -16,6 +16,12 @@ int text_width(const char *text);
 
 /* Fills exactly `width` columns: pads, or cuts the middle out. */
 void text_put_fitted(FILE *out, const char *text, int width);
+
+/* One word of a shell command, quoted if it needs that. */
+void text_put_word(FILE *out, const char *text);
+
+/* A copy in `arena` with a space for each tab; "" if memory ran out. */
+const char *text_untabbed(struct arena *arena, const char *text);
 
 /* One field of CSV. A text that a spreadsheet would run as a formula gets an apostrophe first. */
 void text_put_csv(FILE *out, const char *text);

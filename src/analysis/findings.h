@@ -1,0 +1,16 @@
+/* What to fix. Each kind of finding is one file in findings/, listed in findings.c. */
+#pragma once
+
+#include "analysis/summary.h"
+
+/* A finding that could save less than this part of the wall time is not worth the reader's. */
+enum { FINDING_MIN_PERCENT = 5 };
+
+/* Its texts are literals or in the summary's arena; NULL means no memory. Drops a small finding. */
+MUST_USE struct err *findings_add(struct summary *summary, struct finding finding);
+
+/* Runs every finder over a summary whose other parts are made. */
+MUST_USE struct err *findings_make(struct summary *summary);
+
+MUST_USE struct err *find_debug_build(struct summary *summary);
+MUST_USE struct err *find_idle_gpu(struct summary *summary);

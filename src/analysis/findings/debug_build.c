@@ -1,0 +1,96 @@
+/* Hot code that was built without optimisation: -O0 on the CPU, or nvcc's -G. */
+#include "analysis/findings.h"
+#include "base/io.h"
+#include "base/mem.h"
+#include "model/scan.h"
+
+static bool is_unoptimized(const struct model *model, int64_t function)
+{
+	return model_function(model, function)->flags & FUNCTION_UNOPTIMIZED;
+}
+
+static struct err *find_first_sample(struct model *model, const bool *is_chosen,
+				     struct finding *finding)
+{
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
+	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		if (is_chosen[sample->stack]) {
+			finding->time = (struct interval){ sample->time_ns - sample->weight_ns,
+							   sample->time_ns };
+			break;
+		}
+	}
+	return TAKE(scan.err);
+}
+
+static struct err *find_on_cpu(struct summary *summary)
+{
+	struct model *model = summary->model;
+	const struct tally_row *hottest = NULL;
+	VEC_FOR(row, &summary->functions)
+		if (!hottest && row->self_ns && is_unoptimized(model, row->routine))
+			hottest = row;
+	if (!hottest)
+		return NULL;
+
+	size_t count = model_count(model, TABLE_STACKS) + 1;
+	AUTO(mem_release) bool *is_chosen = mem_alloc(count, sizeof(bool));
+	if (!is_chosen)
+		return err_no_memory();
+	for (size_t id = 1; id < count; id++)
+		is_chosen[id] = is_unoptimized(model, stack_leaf(model, (int64_t)id)->function);
+
+	const char *module =
+		model_module_path(model, model_function(model, hottest->routine)->module);
+	struct finding finding = {
+		.kind = "debug_build",
+		.title = arena_printf(&summary->arena, "Debug build: %s() in %s is not optimised",
+				      model_function_name(model, hottest->routine),
+				      io_base_name(module)),
+		.advice = "Build with -O2 -g (in CMake, RelWithDebInfo; in Cargo, --release) "
+			  "before tuning anything else.",
+		.gain_is_bound = true,
+		.place = { hottest->routine, hottest->file, hottest->line },
+	};
+	TRY(split_cover(model, is_chosen, &model->window, &finding.gain_ns));
+	TRY(find_first_sample(model, is_chosen, &finding));
+	return findings_add(summary, finding);
+}
+
+static struct err *find_on_gpu(struct summary *summary)
+{
+	struct model *model = summary->model;
+	const struct work_row *hottest = NULL;
+	int64_t debug_ns = 0, all_ns = 0;
+	VEC_FOR(row, &summary->kernels) {
+		all_ns += row->total_ns;
+		if (!is_unoptimized(model, row->function))
+			continue;
+		debug_ns += row->total_ns;
+		hottest = hottest ? hottest : row;
+	}
+	if (!hottest || debug_ns < all_ns / 100 * FINDING_MIN_PERCENT)
+		return NULL;
+
+	const struct function_row *function = model_function(model, hottest->function);
+	struct finding finding = {
+		.kind = "gpu_debug_build",
+		.title =
+			arena_printf(&summary->arena, "Debug build: kernel %s was compiled with -G",
+				     model_text(model, hottest->name)),
+		.advice = "-G turns device optimisation off. Use -lineinfo instead to keep source "
+			  "lines.",
+		.gain_ns = MIN(debug_ns, summary->split.parts_ns[ACTIVITY_KERNELS]),
+		.gain_is_bound = true,
+		.place = { hottest->function, function->file, function->line },
+		.time = { hottest->longest_start_ns, hottest->longest_start_ns + hottest->most_ns },
+	};
+	/* However short the kernels are, -G makes their times misleading, so it is always shown. */
+	return finding.title ? vec_push(&summary->findings, finding) : err_no_memory();
+}
+
+struct err *find_debug_build(struct summary *summary)
+{
+	TRY(find_on_cpu(summary));
+	return find_on_gpu(summary);
+}

@@ -1,0 +1,33 @@
+/*
+ * Divides the selected wall time among activities. Each instant goes to the first of them that is
+ * under way in any thread or stream, so the parts add up to the whole.
+ */
+#pragma once
+
+#include "analysis/stacks.h"
+
+enum activity {
+	ACTIVITY_KERNELS,
+	ACTIVITY_COPIES,
+	ACTIVITY_DRIVER, /* CUDA calls and start-up */
+	ACTIVITY_COMPUTE,
+	ACTIVITY_SYSTEM,
+	ACTIVITY_NOT_SAMPLED,
+	ACTIVITY_WAITING, /* none of the others; in a recording without samples, unknown */
+	ACTIVITY_COUNT
+};
+
+struct split {
+	int64_t wall_ns;
+	int64_t parts_ns[ACTIVITY_COUNT];
+	struct intervals gpu_idle; /* the selected time in which no device works */
+	struct interval gpu_use;   /* from the first work on a device to the end of the last */
+};
+
+MUST_USE struct err *split_make(struct model *model, const struct stack_traits *traits,
+				struct split *split);
+void split_deinit(struct split *split);
+
+/* The time in `within` during which a thread ran in one of the stacks that `is_chosen` marks. */
+MUST_USE struct err *split_cover(struct model *model, const bool *is_chosen,
+				 const struct intervals *within, int64_t *covered_ns_out);

@@ -1,0 +1,94 @@
+#include "analysis/summary.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "analysis/findings.h"
+#include "base/mem.h"
+#include "format/keys.h"
+
+static bool is_selected(const struct model *model, const struct process_info *process,
+			int64_t start_ns, int64_t end_ns)
+{
+	return (!model->pid || process->pid == model->pid) &&
+	       (!model->is_narrowed_in_time ||
+		intervals_overlap_ns(&model->window, start_ns, end_ns + 1));
+}
+
+/* An image that `exec` began is the same process, and its first thread the same thread. */
+static struct err *count_tasks(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	AUTO(map_deinit) struct map seen = { 0 };
+	for (size_t id = 1; id < model->processes.count; id++) {
+		const struct process_info *process = &model->processes.items[id];
+		if (!is_selected(model, process, process->start_ns, process->end_ns))
+			continue;
+		summary->process_count += !process->exec_count || !map_get(&seen, process->pid);
+		TRY(map_put(&seen, process->pid, 1));
+	}
+	summary->thread_count = summary->process_count;
+	VEC_FOR(thread, &model->threads) {
+		const struct process_info *process = &model->processes.items[thread->process];
+		summary->thread_count +=
+			thread->tid != process->pid &&
+			is_selected(model, process, thread->start_ns, thread->end_ns);
+	}
+	return NULL;
+}
+
+static struct err *list_arguments(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	int64_t key = model_find_text(model, FACT_ARGUMENT);
+	VEC_FOR(fact, &model->facts)
+		if (key && fact->key == key)
+			TRY(vec_push(&summary->arguments, model_text(model, fact->text)));
+	return NULL;
+}
+
+static struct err *list_gpus(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	AUTO(map_deinit) struct map seen = { 0 };
+	for (uint32_t id = 1; id <= model_count(model, TABLE_TRACKS); id++) {
+		const struct track_row *track = model_track(model, id);
+		if (track->kind != TRACK_STREAM || !track->device || map_get(&seen, track->device))
+			continue;
+		TRY(map_put(&seen, track->device, 1));
+		char key[48];
+		snprintf(key, sizeof(key), FACT_GPU "%" PRId64 ".name", track->device - 1);
+		const char *name = model_fact_text(model, key);
+		TRY(vec_push(&summary->gpus, *name ? name : "GPU"));
+	}
+	return NULL;
+}
+
+struct err *summary_make(struct model *model, bool folds_inlined, struct summary *summary)
+{
+	*summary = (struct summary){ .model = model };
+	TRY(stack_traits_new(model, &summary->traits));
+	TRY(weights_sum(model, summary->traits, &summary->weights));
+	TRY(split_make(model, summary->traits, &summary->split));
+	TRY(tally_make(model, &summary->weights, TALLY_FUNCTION, folds_inlined,
+		       &summary->functions));
+	TRY(work_sum(model, summary->traits, &summary->kernels, &summary->copies));
+	TRY(count_tasks(summary));
+	TRY(list_arguments(summary));
+	TRY(list_gpus(summary));
+	TRY(summary_add_remarks(summary));
+	return findings_make(summary);
+}
+
+void summary_deinit(struct summary *summary)
+{
+	void *vectors[] = { &summary->functions, &summary->kernels, &summary->copies,
+			    &summary->findings,	 &summary->remarks, &summary->losses,
+			    &summary->arguments, &summary->gpus };
+	for (size_t i = 0; i < COUNT_OF(vectors); i++)
+		vec_deinit(vectors[i]);
+	mem_free(TAKE(summary->traits));
+	weights_deinit(&summary->weights);
+	split_deinit(&summary->split);
+	arena_deinit(&summary->arena);
+}

@@ -1,0 +1,49 @@
+/* Everything that the report's page says about a model's selection, before it is laid out. */
+#pragma once
+
+#include "analysis/kernels.h"
+#include "analysis/split.h"
+#include "analysis/tally.h"
+
+struct finding {
+	const char *kind; /* a word that scripts match */
+	const char *title, *advice;
+	int64_t gain_ns;
+	bool gain_is_bound;   /* the most that a fix could save, rather than an estimate */
+	struct place place;   /* all 0 if it has none */
+	struct interval time; /* where it can be seen; empty if nowhere in particular */
+};
+
+/* A note from the recording, or one that follows from it. Equal ones are joined. */
+struct remark {
+	enum note_kind kind;
+	const char *subject, *reason, *remedy;
+};
+
+struct loss {
+	const char *what, *reason;
+	int64_t count;
+};
+
+struct summary {
+	struct model *model;
+	struct arena arena;
+	struct stack_traits *traits;
+	struct weights weights;
+	struct split split;
+	struct tally functions;
+	struct work_rows kernels, copies;
+	VEC(struct finding) findings; /* greatest gain first */
+	VEC(struct remark) remarks;
+	VEC(struct loss) losses;
+	int64_t process_count, thread_count; /* `exec` does not add to these */
+	VEC(const char *) arguments;
+	VEC(const char *) gpus; /* the names of those that were used */
+};
+
+/* Call summary_deinit() even if it fails. */
+MUST_USE struct err *summary_make(struct model *model, bool folds_inlined, struct summary *summary);
+void summary_deinit(struct summary *summary);
+
+/* Fills in `remarks` and `losses`. */
+MUST_USE struct err *summary_add_remarks(struct summary *summary);

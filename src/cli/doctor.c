@@ -1,0 +1,166 @@
+/* Tries each way of measuring, and says what works here and how to get the rest. */
+#include <unistd.h>
+
+#include "agent/cuda/find_cupti.h"
+#include "base/mem.h"
+#include "cli/reading.h"
+#include "present/json.h"
+#include "record/perf/events.h"
+
+struct check {
+	const char *key, *title;
+	bool is_available;
+	const char *detail; /* NULL if memory ran out */
+	const char *remedy; /* shown only if it is not available */
+};
+
+struct doctor {
+	struct arena arena;
+	VEC(struct check) checks;
+	const char *libraries;
+};
+
+static void doctor_deinit(struct doctor *doctor)
+{
+	arena_deinit(&doctor->arena);
+	vec_deinit(&doctor->checks);
+}
+
+static struct err *add(struct doctor *doctor, struct check check)
+{
+	return check.detail ? vec_push(&doctor->checks, check) : err_no_memory();
+}
+
+static bool has_library(struct doctor *doctor, const char *name)
+{
+	const char *path = arena_printf(&doctor->arena, "%s/%s", doctor->libraries, name);
+	return path && access(path, R_OK) == 0;
+}
+
+static struct err *check_cpu(struct doctor *doctor)
+{
+	struct perf_events events = { 0 };
+	AUTO(err_release) struct err *refusal = perf_events_open(PERF_CLOCK_BEST, 1000, &events);
+	perf_events_close(&events);
+	const char *without = "it needs perf_event",
+		   *remedy = refusal ? perf_events_remedy(refusal) : "";
+	TRY(add(doctor,
+		(struct check){ "perf_event", "CPU sampling with perf_event", !refusal,
+				refusal ? arena_strdup(&doctor->arena, err_message(refusal))
+					: arena_printf(&doctor->arena, "stacks of up to %u KB",
+						       (events.stack_bytes + 1023) / 1024),
+				remedy }));
+	TRY(add(doctor,
+		(struct check){ "cycles", "Hardware cycles", events.uses_cycles,
+				refusal ? without
+				: events.uses_cycles
+					? "samples follow the cycle counter"
+					: "no usable counter; samples follow the software clock",
+				refusal ? "" : "a virtual machine needs its PMU passed through" }));
+	TRY(add(doctor,
+		(struct check){ "kernel_callers", "Callers of kernel time", events.sees_kernel,
+				refusal ? without
+				: events.sees_kernel
+					? "time in the kernel has its stack"
+					: "time in the kernel is counted, but has no stack",
+				refusal ? "" : "`sysctl kernel.perf_event_paranoid=1`" }));
+	bool has_agent = has_library(doctor, "libwarpline-agent.so");
+	return add(doctor, (struct check){ "agent", "CPU sampling with the agent", has_agent,
+					   !has_agent ? arena_printf(&doctor->arena,
+								     "it is missing from %s",
+								     doctor->libraries)
+					   : refusal  ? "it takes over here"
+						      : "it takes over where perf_event is denied",
+					   "keep bin/ and lib/ of the Warpline folder together" });
+}
+
+static struct err *check_cuda(struct doctor *doctor)
+{
+	struct check check = { .key = "cuda", .title = "CUDA tracing" };
+	int driver = cuda_driver_version();
+	void *cupti = driver ? cupti_open(driver) : NULL;
+	struct link_map *library = NULL;
+	if (!has_library(doctor, "libwarpline-cuda.so")) {
+		check.detail = "this Warpline was built without CUDA's headers";
+		check.remedy = "install the CUDA toolkit and run `./dev build` again";
+	} else if (!driver) {
+		check.detail = "there is no NVIDIA driver (libcuda.so.1)";
+		check.remedy = "install it; in Docker, add `--gpus all`";
+	} else if (driver / 1000 < CUPTI_OLDEST_MAJOR) {
+		check.detail = "the driver is older than CUDA 12";
+		check.remedy = "upgrade it";
+	} else if (!cupti || dlinfo(cupti, RTLD_DI_LINKMAP, &library) < 0) {
+		check.detail = "libcupti was not found, though a program such as PyTorch may bring "
+			       "its own";
+		check.remedy = CUPTI_REMEDY;
+	} else {
+		check.is_available = true;
+		check.detail = arena_printf(&doctor->arena, "driver for CUDA %d.%d, %s",
+					    driver / 1000, driver % 1000 / 10, library->l_name);
+	}
+	return add(doctor, check);
+}
+
+static struct err *check_symbols(struct doctor *doctor)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	bool has_servers = servers && *servers;
+	return add(doctor,
+		   (struct check){ "debuginfod", "Symbols from debuginfod", has_servers,
+				   has_servers ? "DEBUGINFOD_URLS is set"
+					       : "only debug files on this machine are used",
+				   "set DEBUGINFOD_URLS to your distribution's server" });
+}
+
+static void print_check(const struct check *check)
+{
+	printf("%s%-4s%s %-30s", text_ink(stdout, check->is_available ? INK_BAR : INK_HOT),
+	       check->is_available ? "yes" : "no", text_ink(stdout, INK_PLAIN), check->title);
+	text_put(stdout, check->detail);
+	putchar('\n');
+	if (!check->is_available && *check->remedy)
+		printf("%35sto get it: %s\n", "", check->remedy);
+}
+
+static struct err *doctor(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = { { "json", no_argument, NULL, OPTION_JSON },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
+	bool as_json = false;
+	struct err *err = NULL;
+	while (cli_next_option(self, argc, argv, "", options, &err) >= 0)
+		as_json = true;
+	TRY(err);
+	if (optind < argc)
+		return err_new(ERR_USAGE, "\"%s\" is one operand too many", argv[optind]);
+
+	AUTO(mem_release) char *libraries = NULL;
+	TRY(cli_library_folder(&libraries));
+	AUTO(doctor_deinit) struct doctor state = { .libraries = libraries };
+	TRY(check_cpu(&state));
+	TRY(check_cuda(&state));
+	TRY(check_symbols(&state));
+
+	json_t *checks = as_json ? json_array() : NULL;
+	VEC_FOR(check, &state.checks) {
+		if (as_json)
+			json_push(&checks,
+				  json_pack("{ss ss sb so so}", "key", check->key, "title",
+					    check->title, "available", check->is_available,
+					    "detail", text_json(check->detail), "remedy",
+					    text_json(check->is_available ? NULL : check->remedy)));
+		else
+			print_check(check);
+	}
+	return as_json ? json_put(stdout, json_pack("{ss so}", "version", WARPLINE_VERSION,
+						    "checks", checks))
+		       : NULL;
+}
+
+const struct command command_doctor = {
+	.name = "doctor",
+	.summary = "Says what this machine can measure, and how to get the rest",
+	.help = "Usage: warpline doctor [--json]\n\nExample: warpline doctor\n",
+	.run = doctor,
+};

@@ -1,0 +1,230 @@
+#include "present/page.h"
+
+#include <inttypes.h>
+
+#include "base/io.h"
+#include "format/keys.h"
+#include "present/tables.h"
+
+enum { BAR_WIDTH = 24, MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
+
+static void print_heading(FILE *out, const char *heading, const char *aside)
+{
+	fprintf(out, "\n%s%s%s%s\n", text_ink(out, INK_BOLD), heading, text_ink(out, INK_PLAIN),
+		aside);
+}
+
+static struct err *print_command(FILE *out, const struct summary *summary)
+{
+	AUTO(vec_deinit) VEC(char) line = { 0 };
+	VEC_FOR(argument, &summary->arguments) {
+		const char *word = line.count ? *argument : io_base_name(*argument);
+		TRY(vec_append(&line, " ", line.count > 0));
+		TRY(vec_append(&line, word, strlen(word)));
+	}
+	TRY(vec_push(&line, 0));
+	fputs(text_ink(out, INK_BOLD), out);
+	text_put_fitted(out, line.items, MIN(text_width(line.items), COMMAND_WIDTH));
+	fprintf(out, "%s%s", text_ink(out, INK_PLAIN), line.count > 1 ? "    " : "");
+	return NULL;
+}
+
+static struct err *print_title(FILE *out, const struct summary *summary,
+			       const struct page_options *options)
+{
+	const struct model *model = summary->model;
+	TRY(print_command(out, summary));
+	if (model->is_narrowed_in_time)
+		fprintf(out, "%s of ", text_duration(summary->split.wall_ns).text);
+	fprintf(out, "%s    ", text_duration(model->wall_ns).text);
+	if (model->pid)
+		fprintf(out, "pid %" PRId64, model->pid);
+	else
+		fprintf(out, "%s %s", text_count(summary->process_count).text,
+			text_plural(summary->process_count, "process", "processes"));
+	fprintf(out, ", %s %s", text_count(summary->thread_count).text,
+		text_plural(summary->thread_count, "thread", "threads"));
+	if (summary->gpus.count) {
+		fputs(", ", out);
+		if (summary->gpus.count > 1)
+			fprintf(out, "%zu GPUs, the first ", summary->gpus.count);
+		text_put(out, summary->gpus.items[0]);
+	}
+	fputs(options->is_new ? "    saved as " : "    ", out);
+	text_put(out, model->path);
+	fputc('\n', out);
+
+	if (!model->is_complete)
+		fprintf(out,
+			"%sThis recording is incomplete:%s the recorder was killed or is still "
+			"running, the disk filled, or the file was cut.\n",
+			text_ink(out, INK_HOT), text_ink(out, INK_PLAIN));
+	if (model_fact(model, FACT_SIGNAL)) {
+		fprintf(out, "The command was ended by signal %" PRId64 " (",
+			model_fact_number(model, FACT_SIGNAL));
+		text_put(out, model_fact_text(model, FACT_SIGNAL));
+		fputs(").\n", out);
+	} else if (model_fact_number(model, FACT_EXIT_CODE)) {
+		fprintf(out, "The command exited with status %" PRId64 ".\n",
+			model_fact_number(model, FACT_EXIT_CODE));
+	}
+	return NULL;
+}
+
+const char *page_activity_title(const struct summary *summary, enum activity activity)
+{
+	static const char *const titles[ACTIVITY_COUNT] = {
+		[ACTIVITY_KERNELS] = "GPU kernels",	[ACTIVITY_COPIES] = "Copies",
+		[ACTIVITY_DRIVER] = "CUDA calls",	[ACTIVITY_COMPUTE] = "CPU compute",
+		[ACTIVITY_SYSTEM] = "Operating system", [ACTIVITY_NOT_SAMPLED] = "CPU, not sampled",
+		[ACTIVITY_WAITING] = "Waiting",
+	};
+	bool is_sampled = model_fact(summary->model, FACT_SAMPLER) || summary->weights.all_cpu_ns;
+	return activity == ACTIVITY_WAITING && !is_sampled ? "Not measured" : titles[activity];
+}
+
+static void print_bar(FILE *out, double share)
+{
+	static const char *const eighths[] = { " ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" };
+	int length = (int)(MIN(MAX(share, 0), 1) * BAR_WIDTH * 8 + 0.5);
+	fputs(text_ink(out, INK_BAR), out);
+	for (int cell = 0; cell < BAR_WIDTH; cell++)
+		fputs(eighths[MIN(MAX(length - cell * 8, 0), 8)], out);
+	fputs(text_ink(out, INK_PLAIN), out);
+}
+
+static void print_split(FILE *out, const struct summary *summary)
+{
+	const struct split *split = &summary->split;
+	if (split->wall_ns <= 0)
+		return;
+	print_heading(out, "Where the time went", "");
+	for (unsigned shown = 0;;) {
+		int most = -1;
+		for (int i = 0; i < ACTIVITY_COUNT; i++)
+			if (!(shown >> i & 1) &&
+			    (most < 0 || split->parts_ns[i] > split->parts_ns[most]))
+				most = i;
+		if (most < 0 || split->parts_ns[most] <= 0)
+			return;
+		shown |= 1u << most;
+		/* The GPU's part is shown however small it is: that is an answer too. */
+		if (most > ACTIVITY_COPIES && split->parts_ns[most] < split->wall_ns / 200)
+			continue;
+		fprintf(out, "  %-18s", page_activity_title(summary, most));
+		print_bar(out, (double)split->parts_ns[most] / (double)split->wall_ns);
+		struct brief time = text_duration(split->parts_ns[most]);
+		fprintf(out, " %6s  %*s%s\n",
+			text_share(split->parts_ns[most], split->wall_ns).text,
+			MAX(7 - text_width(time.text), 0), "", time.text);
+	}
+}
+
+static void print_findings(FILE *out, const struct summary *summary)
+{
+	if (!summary->findings.count)
+		return;
+	print_heading(out, "What to fix first", " (with the time that each could save)");
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	for (size_t i = 0; i < MIN(summary->findings.count, MAX_FINDINGS); i++) {
+		const struct finding *finding = &summary->findings.items[i];
+		fprintf(out, "  %zu. %s%s %s%s  ", i + 1, text_ink(out, INK_HOT),
+			finding->gain_is_bound ? "up to" : "about",
+			text_duration(finding->gain_ns).text, text_ink(out, INK_PLAIN));
+		text_put_fitted(out, finding->title, MIN(text_width(finding->title), 120));
+		if (finding->place.file) {
+			fputs("  ", out);
+			text_put(out, table_place(&arena, summary->model, &finding->place));
+		}
+		fprintf(out, "\n     %s", text_ink(out, INK_FAINT));
+		text_put(out, finding->advice);
+		fprintf(out, "%s\n", text_ink(out, INK_PLAIN));
+	}
+}
+
+static struct err *print_tables(FILE *out, const struct summary *summary, size_t limit)
+{
+	char heading[96];
+	snprintf(heading, sizeof(heading), "Hottest code (%s of CPU time)",
+		 text_duration(summary->weights.all_cpu_ns).text);
+	const struct {
+		bool has_rows;
+		struct table_options options;
+	} tables[] = {
+		{ summary->kernels.count > 0, { BY_KERNEL, limit, .heading = "Hottest kernels" } },
+		{ summary->copies.count > 0, { BY_COPY, limit, .heading = "Copies" } },
+		{ summary->weights.all_cpu_ns > 0, { BY_FUNCTION, limit, .heading = heading } },
+	};
+	for (size_t i = 0; i < COUNT_OF(tables); i++) {
+		if (!tables[i].has_rows)
+			continue;
+		fputc('\n', out);
+		TRY(table_print(out, summary, &tables[i].options));
+	}
+	return NULL;
+}
+
+static void print_gaps(FILE *out, const struct summary *summary)
+{
+	fputc('\n', out);
+	VEC_FOR(loss, &summary->losses) {
+		fprintf(out, "%sLost:%s %s ", text_ink(out, INK_HOT), text_ink(out, INK_PLAIN),
+			text_count(loss->count).text);
+		text_put(out, loss->what);
+		fputs(" (", out);
+		text_put(out, loss->reason);
+		fputs(")\n", out);
+	}
+	for (size_t i = 0; i < MIN(summary->remarks.count, MAX_REMARKS); i++) {
+		const struct remark *remark = &summary->remarks.items[i];
+		fputs(remark->kind == NOTE_METHOD ? "Note: " : "Not measured: ", out);
+		text_put(out, remark->subject);
+		fputs(" (", out);
+		text_put(out, remark->reason);
+		fputs(*remark->remedy ? "; " : "", out);
+		text_put(out, remark->remedy);
+		fputs(")\n", out);
+	}
+	if (summary->remarks.count > MAX_REMARKS)
+		fprintf(out, "… and %zu more notes, in `warpline report --json`\n",
+			summary->remarks.count - MAX_REMARKS);
+}
+
+static void print_command_start(FILE *out, const char *command, const struct summary *summary,
+				const struct page_options *options)
+{
+	fprintf(out, "warpline %s ", command);
+	if (options->names_file) {
+		text_put_word(out, summary->model->path);
+		fputc(' ', out);
+	}
+}
+
+static void print_next(FILE *out, const struct summary *summary, const struct page_options *options)
+{
+	const struct model *model = summary->model;
+	fputs("Next: ", out);
+	VEC_FOR(row, &summary->functions) {
+		const struct function_row *function = model_function(model, row->routine);
+		const char *name = model_text(model, function->name);
+		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100)
+			continue;
+		print_command_start(out, "annotate", summary, options);
+		text_put_word(out, name);
+		fputs("  |  ", out);
+		break;
+	}
+	print_command_start(out, "report", summary, options);
+	fprintf(out, "--by %s\n", summary->kernels.count ? "kernel" : "caller");
+}
+
+struct err *page_print(FILE *out, const struct summary *summary, const struct page_options *options)
+{
+	TRY(print_title(out, summary, options));
+	print_split(out, summary);
+	print_findings(out, summary);
+	TRY(print_tables(out, summary, options->limit));
+	print_gaps(out, summary);
+	print_next(out, summary, options);
+	return NULL;
+}

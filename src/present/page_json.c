@@ -1,0 +1,126 @@
+#include "present/page_json.h"
+
+#include "format/keys.h"
+#include "present/page.h"
+
+static json_t *texts_json(const char *const *texts, size_t count)
+{
+	json_t *array = json_array();
+	for (size_t i = 0; i < count; i++)
+		json_push(&array, *texts[i] ? text_json(texts[i]) : json_string(""));
+	return array;
+}
+
+static json_t *fact_json(const struct model *model, const char *key)
+{
+	return model_fact(model, key) ? json_integer(model_fact_number(model, key)) : json_null();
+}
+
+static json_t *split_json(const struct summary *summary)
+{
+	static const char *const kinds[ACTIVITY_COUNT] = {
+		[ACTIVITY_KERNELS] = "gpu_kernels", [ACTIVITY_COPIES] = "copies",
+		[ACTIVITY_DRIVER] = "cuda_calls",   [ACTIVITY_COMPUTE] = "cpu_compute",
+		[ACTIVITY_SYSTEM] = "system",	    [ACTIVITY_NOT_SAMPLED] = "not_sampled",
+		[ACTIVITY_WAITING] = "waiting",
+	};
+	json_t *array = json_array();
+	for (int i = 0; i < ACTIVITY_COUNT; i++)
+		json_push(&array, json_pack("{ss ss sI}", "kind", kinds[i], "title",
+					    page_activity_title(summary, i), "time_ns",
+					    (json_int_t)summary->split.parts_ns[i]));
+	return array;
+}
+
+static json_t *findings_json(const struct summary *summary)
+{
+	const struct model *model = summary->model;
+	json_t *array = json_array();
+	VEC_FOR(finding, &summary->findings) {
+		bool has_time = finding->time.end_ns > finding->time.start_ns;
+		json_push(&array,
+			  json_pack("{ss so so sI sb so so so so so}", "kind", finding->kind,
+				    "title", text_json(finding->title), "advice",
+				    text_json(finding->advice), "gain_ns",
+				    (json_int_t)finding->gain_ns, "gain_is_bound",
+				    finding->gain_is_bound, "function",
+				    text_json(model_function_name(model, finding->place.function)),
+				    "file", text_json(model_text(model, finding->place.file)),
+				    "line", json_unless_zero(finding->place.line), "start_ns",
+				    has_time ? json_integer(finding->time.start_ns) : json_null(),
+				    "end_ns",
+				    has_time ? json_integer(finding->time.end_ns) : json_null()));
+	}
+	return array;
+}
+
+static json_t *remarks_json(const struct summary *summary)
+{
+	json_t *array = json_array();
+	VEC_FOR(remark, &summary->remarks)
+		json_push(&array, json_pack("{ss so so so}", "kind",
+					    remark->kind == NOTE_METHOD ? "method" : "not_measured",
+					    "subject", text_json(remark->subject), "reason",
+					    text_json(remark->reason), "remedy",
+					    text_json(remark->remedy)));
+	return array;
+}
+
+static json_t *losses_json(const struct summary *summary)
+{
+	json_t *array = json_array();
+	VEC_FOR(loss, &summary->losses)
+		json_push(&array,
+			  json_pack("{so so sI}", "what", text_json(loss->what), "reason",
+				    text_json(loss->reason), "count", (json_int_t)loss->count));
+	return array;
+}
+
+static json_t *cpu_json(const struct summary *summary)
+{
+	const struct model *model = summary->model;
+	const struct weights *weights = &summary->weights;
+	return json_pack("{so so so sI sI sI sI sI}", "model",
+			 text_json(model_fact_text(model, FACT_CPU_MODEL)), "sampler",
+			 text_json(model_fact_text(model, FACT_SAMPLER)), "frequency_hz",
+			 fact_json(model, FACT_SAMPLER), "samples", (json_int_t)weights->samples,
+			 "cut_stacks", (json_int_t)weights->cut_stacks, "cpu_ns",
+			 (json_int_t)weights->all_cpu_ns, "kernel_ns",
+			 (json_int_t)weights->kernel_ns, "not_sampled_ns",
+			 (json_int_t)weights->not_sampled_ns);
+}
+
+struct err *page_json(const struct summary *summary, const struct table_options *options,
+		      json_t **document_out)
+{
+	const struct model *model = summary->model;
+	json_auto_t *document = json_pack(
+		"{so so sb sI sI sI so so sI sI so so so so so so}", "file", text_json(model->path),
+		"command", texts_json(summary->arguments.items, summary->arguments.count),
+		"complete", model->is_complete, "lost_events", (json_int_t)model->lost_events,
+		"wall_ns", (json_int_t)summary->split.wall_ns, "run_ns", (json_int_t)model->wall_ns,
+		"exit_code", fact_json(model, FACT_EXIT_CODE), "signal",
+		fact_json(model, FACT_SIGNAL), "process_count", (json_int_t)summary->process_count,
+		"thread_count", (json_int_t)summary->thread_count, "gpus",
+		texts_json(summary->gpus.items, summary->gpus.count), "cpu", cpu_json(summary),
+		"split", split_json(summary), "findings", findings_json(summary), "notes",
+		remarks_json(summary), "losses", losses_json(summary));
+
+	static const char *const keys[] = {
+		[BY_FUNCTION] = "functions", [BY_LINE] = "lines",	 [BY_CALLER] = "callers",
+		[BY_THREAD] = "threads",     [BY_PROCESS] = "processes", [BY_KERNEL] = "kernels",
+		[BY_COPY] = "copies"
+	};
+	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
+		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY)
+			continue;
+		struct table_options table = *options;
+		table.by = by;
+		json_t *rows = NULL;
+		TRY(table_json(summary, &table, &rows));
+		if (json_object_set_new(document, keys[by], rows) < 0)
+			return err_no_memory();
+	}
+	*document_out = TAKE(document);
+	return NULL;
+}

@@ -1,0 +1,277 @@
+#include "present/tables.h"
+
+#include <inttypes.h>
+
+#include "base/io.h"
+#include "present/sheet.h"
+
+/* Rows go to one of the two. */
+struct grid {
+	const struct summary *summary;
+	const struct table_options *options;
+	struct sheet sheet;
+	bool as_json;
+	json_t *rows;
+	size_t shown, left_out;
+};
+
+static void table_deinit(struct grid *table)
+{
+	sheet_deinit(&table->sheet);
+	json_decref(table->rows);
+}
+
+const char *table_place(struct arena *arena, const struct model *model, const struct place *place)
+{
+	const char *file = io_base_name(model_text(model, place->file));
+	if (!place->file)
+		return io_base_name(
+			model_module_path(model, model_function(model, place->function)->module));
+	const char *text = place->line ? arena_printf(arena, "%s:%u", file, place->line) : file;
+	return text ? text : "";
+}
+
+static bool has_room(struct grid *table)
+{
+	bool has = !table->options->limit || table->shown < table->options->limit;
+	table->shown += has;
+	table->left_out += !has;
+	return has;
+}
+
+/* Titles that start with ">" are of numbers. */
+static void add_columns(struct grid *table, const char *const *titles)
+{
+	for (size_t i = 0; titles[i] && !table->as_json; i++) {
+		const char *title =
+			i == 0 && table->options->heading ? table->options->heading : titles[i];
+		sheet_column(&table->sheet, *title == '>' ? SHEET_NUMBER : SHEET_TEXT,
+			     title + (*title == '>'));
+	}
+}
+
+static void add_place(struct grid *table, const struct place *place)
+{
+	sheet_cell(&table->sheet, "%s",
+		   place ? table_place(&table->sheet.arena, table->summary->model, place) : "");
+}
+
+static json_t *code_json(const struct grid *table, const struct tally_row *row)
+{
+	const struct model *model = table->summary->model;
+	const struct function_row *function = model_function(model, row->routine);
+	json_t *json = json_pack(
+		"{so so so so sb sI sI sI}", "name", text_json(model_text(model, function->name)),
+		"module", text_json(model_module_path(model, function->module)), "file",
+		text_json(model_text(model, row->file)), "line", json_unless_zero(row->line),
+		"inlined", row->is_inlined, "self_ns", (json_int_t)row->self_ns, "total_ns",
+		(json_int_t)row->total_ns, "gpu_ns", (json_int_t)row->gpu_ns);
+	if (table->options->by == BY_CALLER &&
+	    json_object_set_new(json, "caller",
+				text_json(model_function_name(model, row->caller))) < 0)
+		json_decref(TAKE(json));
+	return json;
+}
+
+static void add_code_row(struct grid *table, const struct tally_row *row)
+{
+	const struct model *model = table->summary->model;
+	struct sheet *sheet = &table->sheet;
+	int64_t all_ns = table->summary->weights.all_cpu_ns;
+	sheet_cell(sheet, "%s%s", model_function_name(model, row->routine),
+		   row->is_inlined ? " (inlined)" : "");
+	sheet_cell(sheet, "%s", model_function_name(model, row->caller));
+	add_place(table,
+		  &(struct place){ table->options->by == BY_CALLER ? row->caller : row->routine,
+				   row->file, row->line });
+	sheet_brief(sheet, text_duration(row->self_ns));
+	sheet_brief(sheet, text_share(row->self_ns, all_ns));
+	sheet_brief(sheet, text_share(row->total_ns, all_ns));
+	sheet_cell(sheet, "%s", row->gpu_ns ? text_duration(row->gpu_ns).text : "");
+}
+
+static struct err *add_code(struct grid *table)
+{
+	const struct table_options *options = table->options;
+	const struct summary *summary = table->summary;
+	AUTO(vec_deinit) struct tally tally = { 0 };
+	if (options->by == BY_FUNCTION)
+		TRY(vec_append(&tally, summary->functions.items, summary->functions.count));
+	else
+		TRY(tally_make(summary->model, &summary->weights,
+			       options->by == BY_LINE ? TALLY_LINE : TALLY_CALLER,
+			       options->folds_inlined, &tally));
+	if (options->sorts_by_total)
+		tally_sort_by_total(&tally);
+
+	add_columns(table,
+		    (const char *[]){ "function", "called by", options->heading ? "" : "where",
+				      ">time", ">self", ">total", ">GPU under it", NULL });
+	VEC_FOR(row, &tally) {
+		bool is_small = row->self_ns <= summary->weights.all_cpu_ns / 200;
+		if ((options->heading && is_small) || !has_room(table))
+			continue;
+		if (table->as_json)
+			json_push(&table->rows, code_json(table, row));
+		else
+			add_code_row(table, row);
+	}
+	return NULL;
+}
+
+static json_t *work_json(const struct model *model, const struct work_row *row)
+{
+	const struct function_row *function = model_function(model, row->function);
+	const struct place *launcher = row->launcher ? row->launcher : &(struct place){ 0 };
+	json_t *json = json_pack(
+		"{so sI sI sI sI s{so so so}}", "name", text_json(model_text(model, row->name)),
+		"count", (json_int_t)row->count, "total_ns", (json_int_t)row->total_ns, "min_ns",
+		(json_int_t)row->least_ns, "max_ns", (json_int_t)row->most_ns, "launched_from",
+		"function", text_json(model_function_name(model, launcher->function)), "file",
+		text_json(model_text(model, launcher->file)), "line",
+		json_unless_zero(launcher->line));
+	json_t *own =
+		row->kind == SPAN_KERNEL
+			? json_pack("{so so}", "file", text_json(model_text(model, function->file)),
+				    "line", json_unless_zero(function->line))
+			: json_pack("{sI sI}", "bytes", (json_int_t)row->bytes, "pageable_count",
+				    (json_int_t)row->pageable_count);
+	if (json_object_update_new(json, own) < 0)
+		json_decref(TAKE(json));
+	return json;
+}
+
+static void add_work_row(struct grid *table, const struct work_row *row)
+{
+	const struct model *model = table->summary->model;
+	const struct function_row *function = model_function(model, row->function);
+	struct sheet *sheet = &table->sheet;
+	sheet_cell(sheet, "%s", model_text(model, row->name));
+	if (row->kind == SPAN_KERNEL)
+		add_place(table, function->file ? &(struct place){ row->function, function->file,
+								   function->line }
+						: NULL);
+	else
+		sheet_cell(sheet, "%s",
+			   !row->pageable_count		       ? ""
+			   : row->pageable_count == row->count ? "pageable"
+							       : "partly pageable");
+	sheet_brief(sheet, text_duration(row->total_ns));
+	sheet_brief(sheet, text_share(row->total_ns, table->summary->weights.all_gpu_ns));
+	sheet_brief(sheet, text_count(row->count));
+	if (row->kind == SPAN_KERNEL) {
+		sheet_brief(sheet, text_duration(row->total_ns / row->count));
+		sheet_cell(sheet, "%s",
+			   table->options->heading ? "" : text_duration(row->most_ns).text);
+	} else {
+		sheet_brief(sheet, text_size(row->bytes));
+		sheet_cell(sheet, "%.3g",
+			   row->total_ns ? (double)row->bytes / (double)row->total_ns : 0);
+	}
+	const struct place *launcher = row->launcher;
+	sheet_cell(sheet, "%s%s%s", launcher ? model_function_name(model, launcher->function) : "",
+		   launcher && launcher->file ? " " : "",
+		   launcher && launcher->file ? table_place(&sheet->arena, model, launcher) : "");
+}
+
+static void add_work(struct grid *table)
+{
+	bool is_kernels = table->options->by == BY_KERNEL;
+	if (is_kernels)
+		add_columns(table, (const char *[]){ "kernel", "", ">time", ">share", ">launches",
+						     ">mean", ">longest", "launched from", NULL });
+	else
+		add_columns(table, (const char *[]){ "copy", "", ">time", ">share", ">count",
+						     ">bytes", ">GB/s", "queued from", NULL });
+	const struct work_rows *rows =
+		is_kernels ? &table->summary->kernels : &table->summary->copies;
+	VEC_FOR(row, rows) {
+		if (!has_room(table))
+			continue;
+		if (table->as_json)
+			json_push(&table->rows, work_json(table->summary->model, row));
+		else
+			add_work_row(table, row);
+	}
+}
+
+static void add_task_row(struct grid *table, const struct thread_use *use)
+{
+	const struct model *model = table->summary->model;
+	const struct process_info *process = &model->processes.items[use->thread->process];
+	bool is_thread = table->options->by == BY_THREAD;
+	const char *name = model_text(model, is_thread && use->thread->name ? use->thread->name
+									    : process->name);
+	const char *command = is_thread ? "" : model_text(model, process->command);
+	if (table->as_json) {
+		json_push(&table->rows,
+			  json_pack("{so sI so sI sI}", "name", text_json(name), "pid",
+				    (json_int_t)process->pid, is_thread ? "tid" : "command",
+				    is_thread ? json_integer(use->thread->tid) : text_json(command),
+				    "cpu_ns", (json_int_t)use->cpu_ns, "alive_ns",
+				    (json_int_t)use->alive_ns));
+		return;
+	}
+	struct sheet *sheet = &table->sheet;
+	sheet_cell(sheet, "%s", name);
+	sheet_cell(sheet, "%" PRId64, process->pid);
+	sheet_cell(sheet, "%.0" PRId64, is_thread ? use->thread->tid : 0);
+	sheet_brief(sheet, text_duration(use->cpu_ns));
+	sheet_brief(sheet, text_share(use->cpu_ns, table->summary->weights.all_cpu_ns));
+	sheet_brief(sheet, text_duration(use->alive_ns));
+	sheet_cell(sheet, "%s", command);
+}
+
+static struct err *add_tasks(struct grid *table)
+{
+	bool is_thread = table->options->by == BY_THREAD;
+	AUTO(vec_deinit) struct thread_uses uses = { 0 };
+	TRY(is_thread ? weights_by_thread(table->summary->model, &uses)
+		      : weights_by_process(table->summary->model, &uses));
+	add_columns(table, (const char *[]){ is_thread ? "thread" : "process", ">pid", ">tid",
+					     ">CPU time", ">share", ">alive", "command", NULL });
+	VEC_FOR(use, &uses)
+		if (has_room(table))
+			add_task_row(table, use);
+	return NULL;
+}
+
+static struct err *fill(struct grid *table)
+{
+	switch (table->options->by) {
+	case BY_KERNEL:
+	case BY_COPY:
+		add_work(table);
+		return NULL;
+	case BY_THREAD:
+	case BY_PROCESS:
+		return add_tasks(table);
+	default:
+		return add_code(table);
+	}
+}
+
+struct err *table_print(FILE *out, const struct summary *summary,
+			const struct table_options *options)
+{
+	AUTO(table_deinit)
+	struct grid table = { .summary = summary, .options = options, .sheet.out = out };
+	TRY(fill(&table));
+	TRY(sheet_print(&table.sheet, options->heading != NULL));
+	if (table.left_out && !options->heading)
+		fprintf(out, "… and %s more; --limit 0 shows all\n",
+			text_count((int64_t)table.left_out).text);
+	return NULL;
+}
+
+struct err *table_json(const struct summary *summary, const struct table_options *options,
+		       json_t **rows_out)
+{
+	AUTO(table_deinit)
+	struct grid table = {
+		.summary = summary, .options = options, .as_json = true, .rows = json_array()
+	};
+	TRY(fill(&table));
+	*rows_out = TAKE(table.rows);
+	return *rows_out ? NULL : err_no_memory();
+}

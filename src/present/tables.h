@@ -1,0 +1,27 @@
+/* The report's tables, for the terminal and as JSON. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "present/json.h"
+
+enum grouping { BY_FUNCTION, BY_LINE, BY_CALLER, BY_THREAD, BY_PROCESS, BY_KERNEL, BY_COPY };
+
+struct table_options {
+	enum grouping by;
+	size_t limit; /* rows; 0 for all */
+	bool folds_inlined;
+	bool sorts_by_total;
+	/* On the page: heads the first column; rows are indented, and those without own time left
+	 * out. */
+	const char *heading;
+};
+
+MUST_USE struct err *table_print(FILE *out, const struct summary *summary,
+				 const struct table_options *options);
+
+/* An array with an object for each row. */
+MUST_USE struct err *table_json(const struct summary *summary, const struct table_options *options,
+				json_t **rows_out);
+
+/* "file.c:12", or else the module's name; in `arena`, or "" if memory ran out. */
+const char *table_place(struct arena *arena, const struct model *model, const struct place *place);
