@@ -13,7 +13,7 @@ sys.path.insert(0, str(ROOT / "tests" / "gpu"))
 
 import checks
 import tapes
-from checks import kernel_counts, links, losses, rows
+from checks import kernel_counts, links, losses, notes, rows
 from tapes import MS, US, Tape
 
 STAND_IN = BUILD / "tests" / "stand_in" / "libcupti.so.13"
@@ -38,10 +38,6 @@ def hundred_ticks():
     tape.ticks(100)
     tape.sync()
     return tape
-
-
-def notes(recording):
-    return str(recording.report()["notes"])
 
 
 @pytest.mark.parametrize("name", ["streams", "streams-cupti12", "graph", "conditional", "managed"])
@@ -89,7 +85,8 @@ def test_debug_build_and_source_line(play):
     assert rows(recording, "select name, file, line from kernels") == [
         ("sobel", "/tmp/demo/edges.cu", 38)
     ]
-    assert "-G" in str(recording.report()["findings"])
+    sobel = "select unoptimized, compiler from functions where name = 'sobel'"
+    assert rows(recording, sobel) == [(1, "Cuda compilation tools, release 13.0, V13.0.88 -G")]
 
 
 def test_damaged_cubins_cost_only_lines(play):
@@ -203,7 +200,6 @@ def test_unfinished_and_dropped_work_is_counted_once(play):
         ("GPU operations", "CUPTI ran out of buffers", 3),
         ("GPU operations", "they had not finished when the process ended", 1),
     ]
-    assert recording.report()["lost_events"] == 4
 
 
 def test_records_taken_by_another_profiler_are_counted(play):
@@ -338,8 +334,8 @@ def test_nvtx(play):
 @pytest.mark.parametrize(
     "name, check",
     [
-        ("edges", lambda recording: checks.check_edges(recording, is_debug=False)),
-        ("edges-debug", lambda recording: checks.check_edges(recording, is_debug=True)),
+        ("edges", checks.check_edges),
+        ("edges-debug", checks.check_edges),
         ("graph", checks.check_graph),
         ("workers", checks.check_workers),
         ("training", lambda recording: checks.check_training(recording, steps=3)),
@@ -348,4 +344,5 @@ def test_nvtx(play):
 def test_recording_from_an_h100(work, name, check):
     recording = Recording(work, FIXTURES / "gpu" / f"{name}.wl")
     check(recording)
+    checks.check_page(recording)
     assert "H100" in recording.read("report")

@@ -19,6 +19,10 @@ def losses(recording):
     return rows(recording, "select what, reason, sum(count) from losses group by 1, 2")
 
 
+def notes(recording):
+    return str(rows(recording, "select subject, reason, remedy from notes"))
+
+
 def links(recording, kind):
     """Pairs of names."""
     names = dict(rows(recording, f"select id, name from ({WORK}) union select id, name from calls"))
@@ -41,7 +45,6 @@ def check_launches(recording):
 def check_whole(recording):
     check_launches(recording)
     assert losses(recording) == []
-    assert recording.report()["complete"]
 
 
 def check_streams(recording):
@@ -121,18 +124,28 @@ def check_managed(recording):
     assert rows(recording, moved) == [("DtoH", 2 * MIB), ("HtoD", 2 * MIB)]
 
 
-def check_edges(recording, is_debug):
+def check_edges(recording):
     check_whole(recording)
     assert kernel_counts(recording) == {"sobel": 12}
     assert recording.value("select count(*) from copies") == 24
     [(file, line)] = rows(recording, "select distinct file, line from kernels")
     assert file.endswith("edges.cu") and line == 38
     assert recording.share("main", "sobel", metric="gpu") > 0
+    assert recording.share("main", "normalize") > 0.3
+
+
+def check_page(recording):
+    """The page agrees with the rows."""
     report = recording.report()
-    assert max(report["functions"], key=lambda f: f["self_ns"] * (f["name"] == "normalize"))["line"]
-    findings = " ".join(finding["title"] for finding in report["findings"])
-    assert "idle" in findings and "normalize" in findings
-    assert ("-G" in findings + str(report["findings"])) == is_debug
+    assert report["complete"] and report["lost_events"] == 0
+    totals = "select name, count(*), sum(end_ns - start_ns) from kernels group by 1"
+    shown = {(kernel["name"], kernel["count"], kernel["total_ns"]) for kernel in report["kernels"]}
+    assert shown and shown <= set(rows(recording, totals))
+    findings = str(report["findings"])
+    is_debug = recording.value("select count(*) from functions where compiler like '% -G'")
+    assert ("-G" in findings) == bool(is_debug)
+    if "sobel" in kernel_counts(recording):
+        assert "idle" in findings and "normalize" in findings
 
 
 def check_workers(recording):

@@ -1,6 +1,6 @@
 """Runs real CUDA programs on a real GPU. WARPLINE_BUILD may name an unpacked dist tarball.
 
-With KEEP_RECORDINGS naming a folder, each recording and its page are copied there.
+With KEEP_RECORDINGS naming a folder, each recording is copied there.
 """
 
 import functools
@@ -59,10 +59,9 @@ def gpu():
 @pytest.fixture
 def record(gpu, request):
     def run(*command, **options):
-        recording = gpu.record(*command, timeout=60, **options)
+        recording = gpu.record(*command, timeout=40, **options)
         if folder := os.environ.get("KEEP_RECORDINGS"):
             shutil.copy(recording.path, f"{folder}/{request.node.name}.wl")
-            Path(f"{folder}/{request.node.name}.txt").write_text(recording.read("report"))
         return recording
 
     return run
@@ -72,7 +71,8 @@ def record(gpu, request):
 def test_convolution(record, program):
     recording = record(f"./{program}")
     assert recording.result.stdout == "4096 x 4096 pixels, 12 passes, 0 wrong\n"
-    checks.check_edges(recording, program == "edges-debug")
+    checks.check_edges(recording)
+    checks.check_page(recording)
 
 
 def test_convolution_reads_and_writes_pgm(gpu):
@@ -86,6 +86,7 @@ def test_scene(record, scene):
     recording = record("./scenes", scene)
     getattr(checks, f"check_{scene}")(recording)
     assert recording.share(scene, metric="gpu") > 0.9 or scene == "managed"
+    checks.check_page(recording)
 
 
 def test_stacks_end_in_the_entry_point_and_ranges_precede_cuda(record):
@@ -147,7 +148,9 @@ def test_another_cupti(record, scene):
 
 @needs_torch
 def test_short_training(record):
-    checks.check_training(record(*TRAIN, "--layers=1", "--warm-up=1", "--steps=3"), 3)
+    recording = record(*TRAIN, "--layers=1", "--warm-up=1", "--steps=3")
+    checks.check_training(recording, 3)
+    checks.check_page(recording)
 
 
 @needs_torch
@@ -174,5 +177,5 @@ def test_torch_profiler_started_first_is_named(record):
     program = "with torch.profiler.profile(): print(torch.ones(3, device='cuda').sum().item())"
     recording = record(sys.executable, "-c", f"import torch\n{program}")
     assert recording.result.stdout == "3.0\n"
-    refused = "another profiler" in str(recording.report()["notes"])
+    refused = "another profiler" in checks.notes(recording)
     assert refused != bool(checks.kernel_counts(recording))
