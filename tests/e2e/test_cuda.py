@@ -284,6 +284,13 @@ def test_an_event_joins_streams_of_two_threads(play):
     assert recording.value("select count(distinct tid) from calls") == 2
 
 
+def test_a_device_wait_needs_no_driver_call(play):
+    tape = Tape()
+    tape.ticks(1)
+    tape.call("cudaDeviceSynchronize_v3020")
+    assert links(play(tape), "sync") == [("tick", "cudaDeviceSynchronize")]
+
+
 def test_loop_bodies_go_to_the_launch_that_ran_them(play):
     tape = Tape()
     launches = [tape.call("cuGraphLaunch", 0x77, 0) for _ in range(3)]
@@ -338,7 +345,7 @@ def test_nvtx(play):
         ("edges-debug", checks.check_edges),
         ("graph", checks.check_graph),
         ("workers", checks.check_workers),
-        ("training", lambda recording: checks.check_training(recording, steps=3)),
+        ("training", lambda recording: checks.check_training(recording, steps=5)),
     ],
 )
 def test_recording_from_an_h100(work, name, check):

@@ -123,7 +123,8 @@ static const struct call_rule rules[] = {
 	RULE("cudaHostAlloc*", ALLOCATION, ),
 	RULE("cudaHostRegister*", ALLOCATION, ),
 	RULE("cudaHostUnregister*", ALLOCATION, ),
-	RULE("cudaDeviceSynchronize*", SYNC, ),
+	/* CUDA 13 makes a call inside this one that a CUPTI 12 cannot name. */
+	RULE("cudaDeviceSynchronize*", SYNC, .action = CUDA_ACTION_SYNC_CONTEXT),
 	RULE("cudaStreamSynchronize*", SYNC, ),
 	RULE("cudaEventSynchronize*", SYNC, ),
 	RULE("cudaEventRecord*", CALL, ),
