@@ -40,14 +40,15 @@ add_licence() {
 	fi
 }
 
+# add_program FILE WAY: FILE is below the build folder, and WAY leads from its folder to lib/.
 # shellcheck disable=SC2016 # $ORIGIN is for the dynamic loader.
 add_program() {
 	local libraries name path
-	install -D -t "$TREE/bin" "$BUILD/bin/warpline"
-	strip --strip-debug "$TREE/bin/warpline"
-	patchelf --set-rpath '$ORIGIN/../lib' "$TREE/bin/warpline"
+	install -D "$BUILD/$1" "$TREE/$1"
+	strip --strip-debug "$TREE/$1"
+	patchelf --set-rpath "\$ORIGIN/$2" "$TREE/$1"
 
-	libraries=$(ldd "$BUILD/bin/warpline")
+	libraries=$(ldd "$BUILD/$1")
 	[[ $libraries != *"not found"* ]] || die "a library is missing: $libraries"
 	while read -r name path; do
 		! is_glibc "$name" || continue
@@ -56,7 +57,6 @@ add_program() {
 		patchelf --set-rpath '$ORIGIN' "$TREE/lib/$name"
 		add_licence "$path"
 	done < <(sed -n 's/^\t\(\S*\) => \(.*\) (0x.*/\1 \2/p' <<<"$libraries")
-	add_licence "$(cc -print-file-name=libiberty.a)"
 }
 
 # The agent shares a process with the measured program, so it must bring no library into it.
@@ -90,7 +90,9 @@ TREE=$STAGE/$NAME
 
 umask 022
 mkdir -p "$2" "$TREE/share/licenses"
-add_program
+add_program bin/warpline ../lib
+add_program lib/warpline/view/libwarpline-http.so ../..
+add_licence "$(cc -print-file-name=libiberty.a)"
 add_agent
 install -m 644 -t "$TREE" "$ROOT"/LICENSE* "$ROOT"/README*
 for page in "$ROOT"/docs/*.md; do

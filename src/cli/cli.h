@@ -18,6 +18,8 @@ struct command {
 extern const struct command command_record, command_short_form, command_report, command_annotate,
 	command_query, command_export, command_doctor;
 
+extern const struct command command_view;
+
 enum { EXIT_USAGE = 2 };
 
 /* Prints and frees the error, and returns its exit status; 0 for NULL. */

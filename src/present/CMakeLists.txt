@@ -1,1 +1,2 @@
 warpline_module(present analysis PkgConfig::JANSSON)
+add_subdirectory(view)
