@@ -13,6 +13,7 @@ from ..core import ROOT, Command, Context, Failure, Row, Skip, need
 from ..stats import interleave, mean, ratio
 
 WARM_UP_LAUNCHES = 1000  # as in launches.cu
+NSYS_TIMEOUT_S = "60"
 
 
 def find_nsys() -> str:
@@ -33,7 +34,7 @@ def under_nsys(context: Context, command: Command, *options: str) -> tuple[str, 
     for old in context.folder.glob("peer.*"):
         old.unlink()
     nsys = [find_nsys(), "profile", "-t", "cuda", "-f", "true", "-o", "peer", *options]
-    lines = context.run(*nsys, *command).splitlines()
+    lines = context.run("timeout", "-k", "5", NSYS_TIMEOUT_S, *nsys, *command).splitlines()
     answer = next((line for line in lines if line[:1].isdigit() or line[:1] == "{"), None)
     size = sum(path.stat().st_size for path in context.folder.glob("peer.*"))
     if not answer or not size:
@@ -122,7 +123,8 @@ def training(context: Context) -> Iterator[Row]:
     variants = {
         "alone": lambda: step_ms(context.run(*command)),
         "warpline": lambda: step_ms(under_warpline(context, command)[0]),
-        "nsys": lambda: step_ms(under_nsys(context, command)[0]),
+        # With its CPU sampling on, the nsys of Nsight Compute 2025.3 stalled on this program.
+        "nsys": lambda: step_ms(under_nsys(context, command, "-s", "none")[0]),
     }
     times = interleave(variants, context.rounds(3))
     yield compare("A PyTorch training step", times, " ms", 1, "no slower than under nsys")
