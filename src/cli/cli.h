@@ -19,6 +19,7 @@ extern const struct command command_record, command_short_form, command_report, 
 	command_query, command_export, command_doctor;
 
 extern const struct command command_view;
+extern const struct command command_import;
 
 enum { EXIT_USAGE = 2 };
 

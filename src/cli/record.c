@@ -1,15 +1,13 @@
 /* `warpline record`, and the short form, which also prints the report. */
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/mem.h"
+#include "cli/output.h"
 #include "cli/reading.h"
 #include "present/page.h"
 #include "record/launch.h"
@@ -19,77 +17,9 @@ enum { OPTION_GPU = OPTION_OWN, OPTION_SAMPLER, OPTION_NO_SOURCE };
 enum { DEFAULT_HZ = 1000, MAX_HZ = 50000 };
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-struct output {
-	char *path;
-	char *old_path; /* where the recording that it replaces waits until the command has run */
-	int fd;
-	bool is_file; /* rather than a device or pipe */
-};
-
-static void output_deinit(struct output *output)
+static void forget_old(void *output)
 {
-	mem_free(output->path);
-	mem_free(output->old_path);
-}
-
-static struct err *create_numbered(const char *program, struct output *output)
-{
-	const char *name = io_base_name(program);
-	name += strspn(name, ".-");
-	for (int number = 1; output->fd < 0; number++) {
-		mem_free(output->path);
-		if (!(output->path = mem_printf("%.200s.%d.wl", name, number)))
-			return err_no_memory();
-		output->fd = io_open(output->path, O_WRONLY | O_CREAT | O_EXCL);
-		if (output->fd < 0 && errno != EEXIST)
-			return err_os(errno,
-				      "cannot create %s in this folder (-o names another place)",
-				      output->path);
-	}
-	output->is_file = true;
-	return NULL;
-}
-
-static struct err *create_named(const char *path, struct output *output)
-{
-	if (!(output->path = mem_strdup(path)))
-		return err_no_memory();
-	struct stat status = { .st_mode = S_IFREG };
-	char start[sizeof(FILE_MAGIC)] = "";
-	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-	    io_first_line(path, sizeof(start), start) &&
-	    (!*start || strncmp(start, FILE_MAGIC, strlen(start)) != 0))
-		return err_new(ERR_MALFORMED, "%s is not a recording, so -o will not overwrite it",
-			       path);
-
-	lstat(path, &status);
-	output->is_file = S_ISREG(status.st_mode);
-	if (output->is_file && status.st_size > 0 && access(path, W_OK) == 0) {
-		if (!(output->old_path = mem_printf("%s.%d.old", path, getpid())))
-			return err_no_memory();
-		if (rename(path, output->old_path) < 0)
-			mem_free(TAKE(output->old_path));
-	}
-	output->fd = io_open(path, O_WRONLY | O_CREAT | O_TRUNC);
-	int number = errno;
-	if (output->fd < 0 && output->old_path)
-		rename(output->old_path, path);
-	return output->fd < 0 ? err_os(number, "cannot create %s", path) : NULL;
-}
-
-static void forget_old(void *context)
-{
-	const struct output *output = context;
-	if (output->old_path)
-		unlink(output->old_path);
-}
-
-static void undo_output(const struct output *output)
-{
-	if (output->old_path)
-		rename(output->old_path, output->path);
-	else if (output->is_file)
-		unlink(output->path);
+	output_commit(output);
 }
 
 static struct err *parse(const struct command *self, int argc, char **argv,
@@ -194,12 +124,13 @@ static struct err *record(const struct command *self, int argc, char **argv)
 	TRY(cli_library_folder(&libraries));
 	options.program = program;
 	options.guests.library_folder = libraries;
-	TRY(output_path ? create_named(output_path, &output) : create_numbered(program, &output));
+	TRY(output_path ? output_create(&output, output_path)
+			: output_create_numbered(&output, program));
 
 	struct recorder_result result;
 	err = recorder_run(&options, output.fd, output.path, &result);
 	if (result.stage != RECORDER_RAN)
-		undo_output(&output);
+		output_undo(&output);
 	if (result.stage == RECORDER_NOT_READY)
 		return err;
 	if (result.stage == RECORDER_NOT_STARTED)

@@ -28,6 +28,11 @@
 #define FACT_CUDA_DRIVER "cuda.driver_version"
 #define FACT_CUPTI "cuda.cupti_version"
 
+/* Of a recording that was imported. */
+#define FACT_IMPORT_FORMAT "import.format"
+#define FACT_IMPORT_START_NS "import.start_ns" /* the start, as the foreign file gives it */
+#define FACT_IMPORT_HEADER "import.header."    /* + the key of a value in that file's header */
+
 #define SAMPLER_CYCLES "cycles"
 #define SAMPLER_CLOCK "clock"
 #define SAMPLER_AGENT "agent"
@@ -54,7 +59,8 @@
 #define ATTRIBUTE_REGISTERS "registers"
 #define ATTRIBUTE_STATIC_SHARED "static_shared_bytes"
 #define ATTRIBUTE_DYNAMIC_SHARED "dynamic_shared_bytes"
-#define ATTRIBUTE_LOCAL "local_bytes" /* a thread */
+#define ATTRIBUTE_SHARED "shared_bytes" /* their sum, where only that is known */
+#define ATTRIBUTE_LOCAL "local_bytes"	/* a thread */
 
 /* Of device work that a graph ran. */
 #define ATTRIBUTE_GRAPH "graph"

@@ -195,6 +195,7 @@ enum link_kind {
 	LINK_EVENT,	  /* from device work to the call that recorded an event after it */
 	LINK_STREAM_WAIT, /* from device work to work on another stream that waited for it */
 	LINK_SYNC,	  /* from device work to the call that waited for it */
+	LINK_FLOW,	  /* an arrow that an imported trace drew between two spans */
 };
 
 /* `from` happens before `to`. Both are span ids, and may name spans later in the file. */

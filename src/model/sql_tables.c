@@ -233,7 +233,8 @@ static void link_column(const struct sql_cursor *cursor, int column, sqlite3_con
 	static const char *const kinds[] = { [LINK_LAUNCH] = "launch",
 					     [LINK_EVENT] = "event",
 					     [LINK_STREAM_WAIT] = "stream_wait",
-					     [LINK_SYNC] = "sync" };
+					     [LINK_SYNC] = "sync",
+					     [LINK_FLOW] = "flow" };
 	const struct link_row *row = cursor->row;
 	GIVE(result, column, WORD(kinds, row->kind), number(row->from), number(row->to),
 	     number(row->inferred));

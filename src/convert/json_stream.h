@@ -1,0 +1,43 @@
+/*
+ * An import's input as a stream of JSON tokens. As tracers write it, a comma may stand before a
+ * closing bracket, and the text may stop anywhere. Errors name the line and column.
+ */
+#pragma once
+
+#include <yajl/yajl_parse.h>
+
+#include "convert/import.h"
+
+enum { JSON_MAX_DEPTH = 256, JSON_MAX_TOKEN_BYTES = 32 << 20 };
+
+enum token {
+	TOKEN_KEY,
+	TOKEN_STRING,
+	TOKEN_NUMBER,
+	TOKEN_WORD, /* true, false or null */
+	TOKEN_OPEN, /* the text is the bracket */
+	TOKEN_CLOSE,
+};
+
+struct json_stream {
+	/* The caller's. The text has no terminating zero, and lives only during the call. */
+	struct err *(*take)(void *context, enum token token, const char *text, size_t length);
+	void *context;
+
+	/* The containers around the token; at the end, those that were never closed. */
+	unsigned depth;
+
+	yajl_handle parser;
+	struct err *err;
+	char brackets[JSON_MAX_DEPTH];
+	bool is_muted, has_token;
+	struct cursor piece;
+	const uint8_t *fed;    /* where in the piece the parser started */
+	int64_t lines, column; /* before the piece */
+	uint8_t last_byte;     /* before the piece, and not a space */
+};
+
+MUST_USE struct err *json_stream_run(struct json_stream *stream, struct import *import);
+
+/* The line of the current token, or the last line. Costs a pass over a megabyte. */
+int64_t json_stream_line(const struct json_stream *stream);
