@@ -12,6 +12,13 @@ def work():
         yield workspace
 
 
+@pytest.fixture(scope="session")
+def scenes():
+    """The program of known profiles, built without frame pointers."""
+    with Workspace() as workspace:
+        yield workspace.build("cpu/scenes.c", "-fomit-frame-pointer", "-fno-ipa-icf", "-ldl")
+
+
 @pytest.fixture(params=["perf", "agent"])
 def sampler(request):
     """Runs a test with perf_event, and again with perf_event denied by a seccomp filter."""

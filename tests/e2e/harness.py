@@ -115,3 +115,28 @@ class Workspace:
         prefix = [DENY_PERF] if sampler == "agent" else []
         arguments = ["record", "-o", path, *flags, "--", *command]
         return Recording(self, path, self.run(*prefix, WARPLINE, *arguments, **options))
+
+    def record_as_user(self, *command, sampler="perf", env=None):
+        """Records without privilege, from a copy of the program that such a user can reach."""
+        if os.geteuid() != 0:
+            return self.record(*command, sampler=sampler, env=env)
+        home = self.path / "installed"
+        for folder in "bin", "lib":
+            shutil.copytree(BUILD / folder, home / folder, dirs_exist_ok=True)
+        deny = shutil.copy(DENY_PERF, home)
+        nobody = {"user": 65534, "group": 65534, "extra_groups": []}
+        if sampler == "perf" and self.run(deny, "--probe", status=None, **nobody).returncode:
+            pytest.skip("perf_event is denied to ordinary users on this machine")
+        path = self.path / "user.wl"
+        start = [*([deny] if sampler == "agent" else []), home / "bin" / "warpline", "record"]
+        return Recording(self, path, self.run(*start, "-o", path, *command, env=env, **nobody))
+
+    def start(self, *arguments, **options):
+        """Starts warpline in a session of its own, and waits for its command to say "ready"."""
+        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        words = [str(word) for word in (WARPLINE, *arguments)]
+        process = subprocess.Popen(
+            words, cwd=self.path, text=True, start_new_session=True, **pipes, **options
+        )
+        assert process.stdout.readline() == "ready\n"
+        return process
