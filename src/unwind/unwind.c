@@ -443,17 +443,24 @@ static enum unwind_end end_of(const struct unwind_target *target, enum step step
 	return step == STEP_UNREADABLE && !target->read_word ? UNWIND_TOO_DEEP : UNWIND_BAD_FRAME;
 }
 
+/* Leaves the rest unset: zeroing the registers would cost as much as several frames. */
+static void start_walk(struct walk *walk, const struct unwind_target *target,
+		       struct unwind_cache *cache, const struct unwind_registers *registers)
+{
+	walk->target = target;
+	walk->cache = cache;
+	walk->module.start = walk->module.end = walk->salted_start = 0;
+	walk->salt = hash_u64(~target->epoch);
+	walk->salted_bytes = target->epoch ? UINT64_C(1) << 60 : 0;
+	keep_registers(walk, registers, 0, true);
+}
+
 enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_cache *cache,
 			    const struct unwind_registers *registers, size_t capacity,
 			    uint64_t *pcs_out, size_t *count_out)
 {
-	struct walk walk; /* zeroing the registers would cost as much as several frames */
-	walk.target = target;
-	walk.cache = cache;
-	walk.module.start = walk.module.end = walk.salted_start = 0;
-	walk.salt = hash_u64(~target->epoch);
-	walk.salted_bytes = target->epoch ? UINT64_C(1) << 60 : 0;
-	keep_registers(&walk, registers, 0, true);
+	struct walk walk;
+	start_walk(&walk, target, cache, registers);
 	struct frame frame = frame_of(registers, true);
 
 	for (size_t depth = 0;; depth++) {
@@ -477,5 +484,51 @@ enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_ca
 			pcs_out[depth] = pc;
 		else if (step != STEP_OK)
 			return end_of(target, step);
+	}
+}
+
+static bool add_to_trail(const struct unwind_target *target, uint64_t address,
+			 struct unwind_trail *trail)
+{
+	uint64_t offset = address - target->stack_address;
+	if (trail->count == UNWIND_TRAIL_WORDS || address % 8 ||
+	    offset >= target->stack_bytes / 8 * 8)
+		return false;
+	trail->addresses[trail->count] = (const uint64_t *)(target->stack + offset);
+	trail->values[trail->count] = *trail->addresses[trail->count];
+	trail->count++;
+	return true;
+}
+
+bool unwind_trail_make(const struct unwind_target *target, struct unwind_cache *cache,
+		       const struct unwind_registers *registers, struct unwind_trail *trail_out)
+{
+	struct walk walk;
+	start_walk(&walk, target, cache, registers);
+	struct frame frame = frame_of(registers, true);
+	trail_out->sp = trail_out->count = 0;
+	trail_out->pc = frame.pc;
+	trail_out->fp = frame.fp;
+	trail_out->uses_fp = false;
+
+	/* A saved frame pointer is often any number, so it counts only once a rule uses it. */
+	for (uint64_t fp_slot = 0;;) {
+		struct rule rule = find_rule(&walk, frame.pc - !frame.is_exact, frame.is_exact);
+		if (rule.kind == RULE_OUTERMOST) {
+			trail_out->sp = registers->values[UNWIND_SP];
+			return true;
+		}
+		bool is_realigned = rule.kind == RULE_REALIGNED,
+		     uses_fp = rule.kind != RULE_FROM_SP;
+		trail_out->uses_fp |= uses_fp && !fp_slot;
+		uint64_t fp = frame.fp;
+		if ((rule.kind > RULE_FROM_FP && !is_realigned) ||
+		    (uses_fp && fp_slot && !add_to_trail(target, fp_slot, trail_out)) ||
+		    (is_realigned && !add_to_trail(target, fp + rule.cfa_offset, trail_out)) ||
+		    step_by_rule(&walk, rule, 0, &frame) != STEP_OK ||
+		    !add_to_trail(target, frame.sp + rule.return_offset, trail_out))
+			return false;
+		if (is_realigned || rule.fp_offset)
+			fp_slot = is_realigned ? fp : frame.sp + rule.fp_offset;
 	}
 }

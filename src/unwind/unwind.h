@@ -81,3 +81,34 @@ struct unwind_cache *unwind_cache_init(void *zeroed_memory, unsigned bits);
 enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_cache *cache,
 			    const struct unwind_registers *registers, size_t capacity,
 			    uint64_t *pcs_out, size_t *count_out);
+
+enum { UNWIND_TRAIL_WORDS = 60 };
+
+/*
+ * Everything that a walk of live memory depended on. While the code stays the same and the trail
+ * holds, a walk would give the same frames, and checking is several times quicker than walking.
+ */
+struct unwind_trail {
+	uint64_t pc, sp;
+	const uint64_t *addresses[UNWIND_TRAIL_WORDS];
+	uint64_t values[UNWIND_TRAIL_WORDS];
+	uint64_t fp;
+	bool uses_fp;
+	unsigned count;
+};
+
+/* False, with a trail that never holds, unless the stack is complete, short and plain. */
+bool unwind_trail_make(const struct unwind_target *target, struct unwind_cache *cache,
+		       const struct unwind_registers *registers, struct unwind_trail *trail_out);
+
+static inline bool unwind_trail_holds(const struct unwind_trail *trail,
+				      const struct unwind_registers *registers)
+{
+	if (trail->sp != registers->values[UNWIND_SP] || trail->pc != registers->pc ||
+	    (trail->uses_fp && trail->fp != registers->values[UNWIND_FP]))
+		return false;
+	for (unsigned i = 0; i < trail->count; i++)
+		if (*trail->addresses[i] != trail->values[i])
+			return false;
+	return true;
+}

@@ -25,7 +25,7 @@
 #define LIBRARIES BUILD_DIR "/lib/warpline"
 
 enum { COUNTED = MESSAGE_BASE_CUDA, BULK, STACK, FLUSHED };
-enum { EVENTS = 400000, BULK_MESSAGES = 8000, MAX_STACKS = 16 };
+enum { EVENTS = 400000, BULK_MESSAGES = 8000, MAX_STACKS = 16, LOOK_ALIKES = 5000 };
 
 static const struct agent_api *agent;
 
@@ -79,6 +79,44 @@ static void send_stacks(void)
 	send_word(STACK, agent->stack(&everything, 1));
 }
 
+/* The bits of `path` choose among call sites whose frames are alike, in a frame of varying size. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static NOINLINE uint32_t take_by_path(unsigned path, unsigned padding)
+{
+	volatile char *room = __builtin_alloca(16 + 16 * (padding % 2));
+	room[0] = 0;
+	uint32_t number = 0;
+	if (path == 1) {
+		number = agent->stack(NULL, 0);
+	} else if (path % 2) {
+		__asm__ volatile("# odd");
+		number = take_by_path(path / 2, padding / 2);
+		__asm__ volatile("# after odd");
+	} else {
+		__asm__ volatile("# even");
+		number = take_by_path(path / 2, padding / 2);
+		__asm__ volatile("# after even");
+	}
+	return number + room[0];
+}
+
+/* Sends a word for each stack whose number belongs to its path, and to no other. */
+static void send_look_alike_stacks(void)
+{
+	static uint32_t numbers[8];
+	uint64_t seed = 1, sent = 0;
+	for (int i = 0; i < LOOK_ALIKES; i++) {
+		unsigned path = test_random(&seed) % 8;
+		uint32_t number = take_by_path(8 + path, test_random(&seed) % 4);
+		numbers[path] = numbers[path] ? numbers[path] : number;
+		unsigned owners = 0;
+		for (unsigned other = 0; other < 8; other++)
+			owners |= (numbers[other] == number) << other;
+		if (owners == 1u << path)
+			send_word(COUNTED, sent++);
+	}
+}
+
 static void send_stacks_through_two_libraries(void)
 {
 	static const char *const paths[] = { BUILD_DIR "/tests/libcaller_a.so",
@@ -118,7 +156,8 @@ static void flush_and_exec(void)
 
 static void (*const scenes[])(void) = { send_from_two_threads, send_bulk,
 					send_stacks,	       send_stacks_through_two_libraries,
-					fork_and_end,	       flush_and_exec };
+					fork_and_end,	       flush_and_exec,
+					send_look_alike_stacks };
 
 static int play_guest(const char *scene)
 {
@@ -225,6 +264,12 @@ static void a_repeated_stack_keeps_its_number(void **state)
 	}
 }
 
+static void a_remembered_stack_is_never_taken_for_another(void **state)
+{
+	record(send_look_alike_stacks, true);
+	assert_int_equal(seen.counted, LOOK_ALIKES);
+}
+
 static void a_library_in_anothers_place_gives_another_stack(void **state)
 {
 	record(send_stacks_through_two_libraries, true);
@@ -256,6 +301,7 @@ int main(int count, char **arguments)
 		cmocka_unit_test(events_arrive_in_order_although_the_guest_is_killed),
 		cmocka_unit_test(more_bulk_than_the_pool_holds_arrives_whole),
 		cmocka_unit_test(a_repeated_stack_keeps_its_number),
+		cmocka_unit_test(a_remembered_stack_is_never_taken_for_another),
 		cmocka_unit_test(a_library_in_anothers_place_gives_another_stack),
 		cmocka_unit_test(forks_are_guests_of_their_own_and_do_not_flush),
 		cmocka_unit_test(exec_flushes_first),

@@ -55,23 +55,38 @@ static uint32_t number_of(const struct thread *thread, unsigned slot)
 	return thread->events.writer.source.ring << MESSAGE_SLOT_BITS | slot;
 }
 
-/* Stacks are told apart by a 64-bit hash. Whatever outdates them is part of it. */
-static uint32_t intern_stack(struct thread *thread, enum unwind_end end, uint64_t epoch,
-			     const struct agent_range *skipped, size_t skipped_count)
+/* Stacks are told apart by a 64-bit hash. Whatever outdates them is part of its seed. */
+static uint64_t stack_seed(const struct thread *thread, uint64_t epoch,
+			   const struct agent_range *skipped, size_t skipped_count)
 {
-	struct channel *channel = &thread->events;
 	uint64_t stack_epoch =
 		atomic_load_explicit(&session.area->control.stack_epoch, memory_order_relaxed);
 	uint64_t seed = hash_u64(epoch ^ stack_epoch << 32) +
-			hash_u64((uint64_t)channel->writer.source.guest << 32 | end) * 3;
+			hash_u64(thread->events.writer.source.guest) * 3;
 	for (size_t i = 0; i < skipped_count; i++)
 		seed = (seed + skipped[i].start) * 0x9e3779b97f4a7c15 + skipped[i].end;
-	uint64_t hash = walker_hash(channel->walker, seed) | 1;
-	unsigned set = (unsigned)(hash >> (64 - MESSAGE_SLOT_BITS)) & -WAYS;
-	for (unsigned slot = set; slot < set + WAYS; slot++)
+	return seed;
+}
+
+static unsigned set_of(uint64_t hash)
+{
+	return (unsigned)(hash >> (64 - MESSAGE_SLOT_BITS)) & -WAYS;
+}
+
+/* 0 if the recorder does not have the stack. */
+static uint32_t find_sent(const struct thread *thread, uint64_t hash)
+{
+	for (unsigned slot = set_of(hash); hash && slot < set_of(hash) + WAYS; slot++)
 		if (thread->stack_hashes[slot] == hash)
 			return number_of(thread, slot);
+	return 0;
+}
 
+static uint32_t send_stack(struct thread *thread, uint64_t hash, enum unwind_end end,
+			   const struct agent_range *skipped, size_t skipped_count)
+{
+	struct channel *channel = &thread->events;
+	unsigned set = set_of(hash);
 	unsigned slot = set;
 	while (slot < set + WAYS && thread->stack_hashes[slot])
 		slot++;
@@ -103,8 +118,19 @@ static uint32_t stack(const struct agent_range *skipped, size_t skipped_count)
 	struct unwind_registers registers;
 	unwind_registers_here(&registers);
 	uint64_t epoch = loader_epoch();
-	enum unwind_end end = walker_walk(thread->events.walker, &registers, epoch);
-	return intern_stack(thread, end, epoch, skipped, skipped_count);
+	uint64_t seed = stack_seed(thread, epoch, skipped, skipped_count);
+	struct walker *walker = thread->events.walker;
+	uint32_t number = find_sent(thread, walker_recall(walker, &registers, seed));
+	if (number)
+		return number;
+
+	enum unwind_end end = walker_walk(walker, &registers, epoch);
+	uint64_t hash = walker_hash(walker, hash_u64(seed + end)) | 1;
+	number = find_sent(thread, hash);
+	if (!number)
+		return send_stack(thread, hash, end, skipped, skipped_count);
+	walker_remember(walker, &registers, seed, hash);
+	return number;
 }
 
 static void note(int kind, const char *subject, const char *reason, const char *remedy)

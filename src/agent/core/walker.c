@@ -8,6 +8,8 @@
 
 enum {
 	MODULES = 48,
+	MEMOS = 8,
+	WALKS_A_MEMO = 7, /* a trail costs a walk, so only stacks that recur should get one */
 	FIRST_FRAMES = 512,
 	FRAMES_A_MESSAGE = 448, /* fits a small block */
 	MAX_SLOW_SEARCHES = 48, /* in one walk */
@@ -41,6 +43,10 @@ struct walker {
 	unsigned searches, next_module;
 	struct module modules[MODULES];
 	uint64_t first_frames[2 * FIRST_FRAMES];
+
+	unsigned walks;
+	uint64_t memo_seeds[MEMOS], memo_hashes[MEMOS];
+	struct unwind_trail trails[MEMOS];
 };
 
 extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier) */
@@ -184,6 +190,19 @@ static void extend_stack(struct own_stack *stack, uint64_t sp)
 		stack->low = low;
 }
 
+static struct unwind_target target_of(struct walker *walker)
+{
+	return (struct unwind_target){
+		.context = walker,
+		.find_module = find_module,
+		.stack = (const uint8_t *)walker->stack.low,
+		.stack_address = walker->stack.low,
+		.stack_bytes = walker->stack.top - walker->stack.low,
+		.read_word = read_word,
+		.epoch = walker->epoch,
+	};
+}
+
 enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers *registers,
 			    uint64_t epoch)
 {
@@ -191,16 +210,7 @@ enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers
 	walker->epoch = epoch;
 	walker->first = walker->readable_page = 0;
 	extend_stack(&walker->stack, registers->values[UNWIND_SP]);
-	const struct own_stack stack = walker->stack;
-	const struct unwind_target target = {
-		.context = walker,
-		.find_module = find_module,
-		.stack = (const uint8_t *)stack.low,
-		.stack_address = stack.low,
-		.stack_bytes = stack.top - stack.low,
-		.read_word = read_word,
-		.epoch = epoch,
-	};
+	const struct unwind_target target = target_of(walker);
 	enum unwind_end end;
 	do {
 		walker->searches = 0;
@@ -209,6 +219,28 @@ enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers
 	} while (end == UNWIND_TOO_DEEP && grow_frames(walker));
 	/* With searches left out, frames may have been too. */
 	return walker->searches > MAX_SLOW_SEARCHES ? UNWIND_NO_RULES : end;
+}
+
+uint64_t walker_recall(const struct walker *walker, const struct unwind_registers *registers,
+		       uint64_t seed)
+{
+	for (unsigned i = 0; i < MEMOS; i++)
+		if (walker->memo_seeds[i] == seed &&
+		    unwind_trail_holds(&walker->trails[i], registers))
+			return walker->memo_hashes[i];
+	return 0;
+}
+
+void walker_remember(struct walker *walker, const struct unwind_registers *registers, uint64_t seed,
+		     uint64_t hash)
+{
+	if (walker->count > UNWIND_TRAIL_WORDS || ++walker->walks % WALKS_A_MEMO)
+		return;
+	unsigned i = walker->walks / WALKS_A_MEMO % MEMOS;
+	const struct unwind_target target = target_of(walker);
+	bool is_made = unwind_trail_make(&target, walker->cache, registers, &walker->trails[i]);
+	walker->memo_seeds[i] = is_made ? seed : 0;
+	walker->memo_hashes[i] = hash;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word)

@@ -21,6 +21,17 @@ void walker_free(struct walker *walker);
 enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers *registers,
 			    uint64_t epoch);
 
+/*
+ * The hash that was remembered with this seed for the stack as it is now, or 0. The seed must
+ * change with the epoch.
+ */
+uint64_t walker_recall(const struct walker *walker, const struct unwind_registers *registers,
+		       uint64_t seed);
+
+/* May remember the last walk, which began at these registers, if it is short. */
+void walker_remember(struct walker *walker, const struct unwind_registers *registers, uint64_t seed,
+		     uint64_t hash);
+
 /* Of the last walk. */
 uint64_t walker_hash(const struct walker *walker, uint64_t seed);
 
