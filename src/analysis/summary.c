@@ -27,11 +27,13 @@ static struct err *count_tasks(struct summary *summary)
 		summary->process_count += !process->exec_count || !map_get(&seen, process->pid);
 		TRY(map_put(&seen, process->pid, 1));
 	}
-	summary->thread_count = summary->process_count;
+	/* A foreign trace need not have a thread whose id is its process's. */
+	bool is_imported = model_fact(model, FACT_IMPORT_FORMAT) != NULL;
+	summary->thread_count = is_imported ? 0 : summary->process_count;
 	VEC_FOR(thread, &model->threads) {
 		const struct process_info *process = &model->processes.items[thread->process];
 		summary->thread_count +=
-			thread->tid != process->pid &&
+			(is_imported || thread->tid != process->pid) &&
 			is_selected(model, process, thread->start_ns, thread->end_ns);
 	}
 	return NULL;

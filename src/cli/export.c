@@ -58,6 +58,11 @@ static struct err *export(const struct command *self, int argc, char **argv)
 		return err_new(ERR_USAGE, "--format is missing");
 	TRY(reading_operands(&reading, argc, argv, NULL));
 	TRY(reading_open(&reading));
+	if (metric != METRIC_GPU && model_lacks_cpu_time(reading.model))
+		return err_new(ERR_NOT_FOUND,
+			       "%s was imported from a trace without CPU samples; only --metric "
+			       "gpu applies",
+			       reading.model->path);
 	reading_warn(&reading);
 	if (strcmp(output, "-") == 0)
 		return folded_print(stdout, reading.model, metric, reading.as_json);

@@ -43,6 +43,7 @@ static enum role role_of(const struct field_text *category)
 		{ "gpu_user_annotation", ROLE_DEVICE_RANGE },
 		{ "cuda_sync", ROLE_DEVICE_RANGE },
 		{ "cuda_event", ROLE_DEVICE_RANGE },
+		{ "cuda_profiler_range", ROLE_DEVICE_RANGE },
 		{ "xpu_runtime", ROLE_CALL },
 		{ "overhead", ROLE_PROFILER },
 		{ "Trace", ROLE_PROFILER },
@@ -104,7 +105,8 @@ static struct err *add_dimensions(struct bytes *args, const char *const keys[3],
 {
 	for (int i = 0; i < 3 && (*text == '[' || *text == ','); i++) {
 		size_t length = strcspn(++text, ",]");
-		TRY(args_add_text(args, keys[i], ARG_NUMBER, text, length));
+		size_t quotes = length > 2 && *text == '"';
+		TRY(args_add_text(args, keys[i], ARG_NUMBER, text + quotes, length - 2 * quotes));
 		text += length;
 	}
 	return NULL;
@@ -132,7 +134,7 @@ static struct err *add_device_arg(struct bytes *args, const struct arg *arg)
 		if (strcmp(arg->key, keys[i].theirs) == 0)
 			return keys[i].zero_is_none && strcmp(arg->value, "0") == 0
 				       ? NULL
-				       : args_add_text(args, keys[i].ours, arg->type, arg->value,
+				       : args_add_text(args, keys[i].ours, ARG_NUMBER, arg->value,
 						       arg->length);
 	return args_add(args, arg);
 }
@@ -243,8 +245,8 @@ static struct err *take_device_event(struct chrome *chrome, enum role role,
 		if (!(new_name = mem_printf("%s [GPU]", name.text)))
 			return err_no_memory();
 		key.kind = TRACK_RANGES;
-		bool is_annotation = field_is(chrome, FIELD_CATEGORY, "gpu_user_annotation");
-		return add(chrome, key, is_annotation ? "annotations" : "synchronisation", event,
+
+		return add(chrome, key, chrome->fields[FIELD_CATEGORY].text, event,
 			   (struct field_text){ new_name, strlen(new_name) });
 	}
 	event->link = numbers->correlation;

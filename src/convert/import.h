@@ -13,9 +13,8 @@ struct import {
 	void (*on_progress)(void *context, enum import_stage stage, int64_t done, int64_t total);
 	void *context;
 
-	int64_t events; /* those that were written */
-	VEC(const char *)
-		warnings; /* what the input held, or should have, and the recording lacks */
+	int64_t events;		    /* those that were written */
+	VEC(const char *) warnings; /* what the recording lacks */
 
 	struct arena arena;
 	struct input input;

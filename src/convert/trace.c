@@ -162,10 +162,7 @@ static void name_tasks(struct trace *trace, int64_t shift_ns)
 		if (!task->is_used)
 			continue;
 		const char *label = trace_text_of(trace, task->label);
-		char plain[24] = "";
-		if (decimal_parse(label, strlen(label), 0, &task->number) == DECIMAL_EXACT)
-			snprintf(plain, sizeof(plain), "%" PRId64, task->number);
-		if (!*plain || strcmp(plain, label) != 0 ||
+		if (decimal_parse(label, strlen(label), 0, &task->number) != DECIMAL_EXACT ||
 		    task->number < (task->process ? 1 : 0) ||
 		    task->number >= TRACE_FIRST_INVENTED_ID) {
 			task->number = invented++;

@@ -42,8 +42,8 @@ struct sweep {
 	struct trace *trace;
 	struct writer *writer;
 	int64_t shift_ns, last_id;
-	struct lane *lanes;	     /* by track */
-	VEC(struct launch) launches; /* a ring */
+	struct lane *lanes;	 /* by track */
+	struct launch *launches; /* a ring, of which only the pages in use take memory */
 	size_t next_launch;
 	struct map launch_slots, flows;
 	struct pool args;
@@ -59,7 +59,7 @@ static void sweep_deinit(struct sweep *sweep)
 		vec_deinit(&sweep->lanes[i].arriving);
 	}
 	mem_free(sweep->lanes);
-	vec_deinit(&sweep->launches);
+	mem_free(sweep->launches);
 	map_deinit(&sweep->launch_slots);
 	map_deinit(&sweep->flows);
 	pool_deinit(&sweep->args);
@@ -135,8 +135,9 @@ static struct err *find_attributes(struct sweep *sweep, const struct event *even
 			sweep->lists.count = 0;
 		}
 		TRY(pool_intern(&sweep->args, event_args(event), event->args_bytes, &number));
-		TRY(vec_resize(&sweep->lists, number + 1));
 	}
+	if (number >= sweep->lists.count)
+		TRY(vec_resize(&sweep->lists, (size_t)number + 1));
 	int64_t *list = &sweep->lists.items[number];
 	if (!writer_is_current(sweep->writer, *list))
 		*list = write_args(sweep->writer,
@@ -200,16 +201,14 @@ static struct err *remember_launch(struct sweep *sweep, const struct event *even
 	if (slot) {
 		/* A driver's call inside the runtime's shares its id; so may one in another
 		 * process. */
-		sweep->launches.items[slot - 1].is_ambiguous |=
-			sweep->launches.items[slot - 1].process != process;
+		sweep->launches[slot - 1].is_ambiguous |=
+			sweep->launches[slot - 1].process != process;
 		return NULL;
 	}
-	slot = sweep->next_launch++ % LAUNCH_SLOTS;
-	if (slot < sweep->launches.count)
-		map_remove(&sweep->launch_slots, sweep->launches.items[slot].link);
-	else
-		TRY(vec_resize(&sweep->launches, slot + 1));
-	sweep->launches.items[slot] = (struct launch){
+	slot = sweep->next_launch % LAUNCH_SLOTS;
+	if (sweep->next_launch++ >= LAUNCH_SLOTS)
+		map_remove(&sweep->launch_slots, sweep->launches[slot].link);
+	sweep->launches[slot] = (struct launch){
 		event->link, span->id, span->time_ns, span->stack, .process = process,
 	};
 	return map_put(&sweep->launch_slots, event->link, slot + 1);
@@ -219,7 +218,7 @@ static struct err *remember_launch(struct sweep *sweep, const struct event *even
 static uint32_t tie_to_launch(struct sweep *sweep, const struct event *event, struct span_row *span)
 {
 	size_t slot = map_get(&sweep->launch_slots, event->link);
-	struct launch *launch = slot ? &sweep->launches.items[slot - 1] : NULL;
+	struct launch *launch = slot ? &sweep->launches[slot - 1] : NULL;
 	if (!launch || launch->is_ambiguous) {
 		sweep->without_launch++;
 		return 0;
@@ -364,9 +363,10 @@ static void flush(struct sweep *sweep, int64_t now_ns)
 			if (level->end_ns >= now_ns)
 				level->frame_name =
 					writer_renew(writer, TABLE_STRINGS, level->frame_name);
-	VEC_FOR(launch, &sweep->launches)
-		if (!launch->has_work)
-			launch->stack = writer_renew(writer, TABLE_STACKS, launch->stack);
+	for (size_t i = 0; i < MIN(sweep->next_launch, LAUNCH_SLOTS); i++)
+		if (!sweep->launches[i].has_work)
+			sweep->launches[i].stack =
+				writer_renew(writer, TABLE_STACKS, sweep->launches[i].stack);
 }
 
 static void note(struct sweep *sweep, enum note_kind kind, const char *subject, int64_t count,
@@ -397,8 +397,9 @@ struct err *trace_sweep(struct trace *trace, int64_t shift_ns)
 	struct sweep sweep = { .trace = trace,
 			       .writer = trace->import->writer,
 			       .shift_ns = shift_ns,
-			       .lanes = mem_alloc(trace->tracks.count, sizeof(struct lane)) };
-	if (!sweep.lanes)
+			       .lanes = mem_alloc(trace->tracks.count, sizeof(struct lane)),
+			       .launches = mem_alloc(LAUNCH_SLOTS, sizeof(struct launch)) };
+	if (!sweep.lanes || !sweep.launches)
 		return err_no_memory();
 	size_t unflushed_bytes = 0;
 	for (int64_t done = 0; !sink_failed(trace->import->sink); done++) {

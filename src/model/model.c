@@ -5,6 +5,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "format/keys.h"
 #include "model/load.h"
 
 struct err *load_log(struct model *model, enum table table, void *rows)
@@ -109,4 +110,12 @@ int64_t model_fact_number(const struct model *model, const char *key)
 {
 	const struct fact_row *fact = model_fact(model, key);
 	return fact ? fact->number : 0;
+}
+
+bool model_lacks_cpu_time(const struct model *model)
+{
+	VEC_FOR(chunk, &model->chunks)
+		if (chunk->chunk->header.table == TABLE_SAMPLES)
+			return false;
+	return model_fact(model, FACT_IMPORT_FORMAT) != NULL;
 }

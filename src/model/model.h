@@ -159,6 +159,9 @@ const struct fact_row *model_fact(const struct model *model, const char *key);
 const char *model_fact_text(const struct model *model, const char *key);
 int64_t model_fact_number(const struct model *model, const char *key);
 
+/* True of an imported trace without samples: its CPU time is unknown, rather than 0. */
+bool model_lacks_cpu_time(const struct model *model);
+
 /* NULL if the process has no such thread. */
 struct thread_info *model_thread(const struct model *model, int64_t process, int64_t tid);
 

@@ -151,6 +151,13 @@ static void work_column(const struct sql_cursor *cursor, int column, sqlite3_con
 		     unless_zero(row->id));
 }
 
+static struct value shared_bytes(const struct model *model, const struct span_row *row)
+{
+	struct value sum = attribute(model, row, ATTRIBUTE_STATIC_SHARED);
+	sum.number += attribute(model, row, ATTRIBUTE_DYNAMIC_SHARED).number;
+	return sum.is_number ? sum : attribute(model, row, ATTRIBUTE_SHARED);
+}
+
 static void kernel_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
 {
 	static const char *const keys[] = {
@@ -170,7 +177,8 @@ static void kernel_column(const struct sql_cursor *cursor, int column, sqlite3_c
 	else
 		GIVE(result, own - COUNT_OF(keys),
 		     text(model, function->symbol ? function->symbol : row->name),
-		     text(model, function->file), unless_zero(function->line));
+		     text(model, function->file), unless_zero(function->line),
+		     shared_bytes(model, row));
 }
 
 /* Whether the host's side of a copy is pinned; NULL if it has none. */
@@ -225,7 +233,18 @@ static void range_column(const struct sql_cursor *cursor, int column, sqlite3_co
 	const struct track_row *track = model_track(model, row->track);
 	GIVE(result, column, text(model, row->name), number(row->time_ns),
 	     number(row->time_ns + row->duration_ns), pid_of(model, track->process),
-	     unless_zero(track->tid), number(row->depth), text(model, track->name));
+	     unless_zero(track->tid), number(row->depth), text(model, track->name),
+	     unless_zero(row->id));
+}
+
+static void counter_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct counter_row *row = cursor->row;
+	const struct track_row *track = model_track(model, row->track);
+	GIVE(result, column, text(model, track->name), number(row->time_ns), number(row->value),
+	     text(model, track->unit), pid_of(model, track->process),
+	     { .number = track->device - 1, .is_number = track->device != 0 });
 }
 
 static void link_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
@@ -332,7 +351,7 @@ const struct sql_table sql_tables[] = {
 	{ "kernels",
 	  WORK_COLUMNS "grid_x INT, grid_y INT, grid_z INT, block_x INT, block_y INT, block_z INT, "
 		       "registers INT, static_shared_bytes INT, dynamic_shared_bytes INT, "
-		       "local_bytes INT, symbol TEXT, file TEXT, line INT",
+		       "local_bytes INT, symbol TEXT, file TEXT, line INT, shared_bytes INT",
 	  next_span, kernel_column, SPANS(1 << SPAN_KERNEL) },
 	{ "copies", COPY_COLUMNS, next_span, copy_column, SPANS(1 << SPAN_COPY) },
 	{ "memsets", COPY_COLUMNS, next_span, copy_column, SPANS(1 << SPAN_MEMSET) },
@@ -341,8 +360,11 @@ const struct sql_table sql_tables[] = {
 	  "name TEXT, kind TEXT, start_ns INT, end_ns INT, pid INT, tid INT, stack_id INT, id INT, "
 	  "bytes INT, memory TEXT",
 	  next_span, call_column, SPANS((2 << SPAN_SYNC) - (1 << SPAN_CALL)) },
-	{ "ranges", "name TEXT, start_ns INT, end_ns INT, pid INT, tid INT, depth INT, domain TEXT",
+	{ "ranges",
+	  "name TEXT, start_ns INT, end_ns INT, pid INT, tid INT, depth INT, domain TEXT, id INT",
 	  next_span, range_column, SPANS(1 << SPAN_RANGE) },
+	{ "counters", "name TEXT, time_ns INT, value INT, unit TEXT, pid INT, device INT",
+	  next_logged, counter_column, .source = TABLE_COUNTERS },
 	{ "links", "kind TEXT, from_id INT, to_id INT, inferred INT", next_logged, link_column,
 	  .source = TABLE_LINKS },
 	{ "frames",

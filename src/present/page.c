@@ -214,6 +214,11 @@ static void print_next(FILE *out, const struct summary *summary, const struct pa
 		fputs("  |  ", out);
 		break;
 	}
+	if (!summary->kernels.count && model_lacks_cpu_time(model)) {
+		print_command_start(out, "view", summary, options);
+		fputc('\n', out);
+		return;
+	}
 	print_command_start(out, "report", summary, options);
 	fprintf(out, "--by %s\n", summary->kernels.count ? "kernel" : "caller");
 }

@@ -25,9 +25,14 @@ static json_t *split_json(const struct summary *summary)
 		[ACTIVITY_WAITING] = "waiting",
 	};
 	json_t *array = json_array();
+	bool lacks_cpu_time = model_lacks_cpu_time(summary->model);
 	for (int i = 0; i < ACTIVITY_COUNT; i++)
-		json_push(&array, json_pack("{ss ss sI}", "kind", kinds[i], "title",
-					    page_activity_title(summary, i), "time_ns",
+		if (!lacks_cpu_time || i <= ACTIVITY_DRIVER || i == ACTIVITY_WAITING)
+			json_push(&array,
+				  json_pack("{ss ss sI}", "kind",
+					    lacks_cpu_time && i == ACTIVITY_WAITING ? "not_measured"
+										    : kinds[i],
+					    "title", page_activity_title(summary, i), "time_ns",
 					    (json_int_t)summary->split.parts_ns[i]));
 	return array;
 }
@@ -80,6 +85,10 @@ static json_t *cpu_json(const struct summary *summary)
 {
 	const struct model *model = summary->model;
 	const struct weights *weights = &summary->weights;
+	if (model_lacks_cpu_time(model))
+		return json_pack("{sn sn sn si si sn sn sn}", "model", "sampler", "frequency_hz",
+				 "samples", 0, "cut_stacks", 0, "cpu_ns", "kernel_ns",
+				 "not_sampled_ns");
 	return json_pack("{so so so sI sI sI sI sI}", "model",
 			 text_json(model_fact_text(model, FACT_CPU_MODEL)), "sampler",
 			 text_json(model_fact_text(model, FACT_SAMPLER)), "frequency_hz",

@@ -10,7 +10,7 @@ struct grid {
 	const struct summary *summary;
 	const struct table_options *options;
 	struct sheet sheet;
-	bool as_json;
+	bool as_json, lacks_cpu_time;
 	json_t *rows;
 	size_t shown, left_out;
 };
@@ -205,18 +205,20 @@ static void add_task_row(struct grid *table, const struct thread_use *use)
 	const char *command = is_thread ? "" : model_text(model, process->command);
 	if (table->as_json) {
 		json_push(&table->rows,
-			  json_pack("{so sI so sI sI}", "name", text_json(name), "pid",
+			  json_pack("{so sI so so sI}", "name", text_json(name), "pid",
 				    (json_int_t)process->pid, is_thread ? "tid" : "command",
 				    is_thread ? json_integer(use->thread->tid) : text_json(command),
-				    "cpu_ns", (json_int_t)use->cpu_ns, "alive_ns",
-				    (json_int_t)use->alive_ns));
+				    "cpu_ns",
+				    table->lacks_cpu_time ? json_null() : json_integer(use->cpu_ns),
+				    "alive_ns", (json_int_t)use->alive_ns));
 		return;
 	}
 	struct sheet *sheet = &table->sheet;
 	sheet_cell(sheet, "%s", name);
 	sheet_cell(sheet, "%" PRId64, process->pid);
 	sheet_cell(sheet, "%.0" PRId64, is_thread ? use->thread->tid : 0);
-	sheet_brief(sheet, text_duration(use->cpu_ns));
+	sheet_brief(sheet,
+		    table->lacks_cpu_time ? (struct brief){ "-" } : text_duration(use->cpu_ns));
 	sheet_brief(sheet, text_share(use->cpu_ns, table->summary->weights.all_cpu_ns));
 	sheet_brief(sheet, text_duration(use->alive_ns));
 	sheet_cell(sheet, "%s", command);
@@ -225,6 +227,7 @@ static void add_task_row(struct grid *table, const struct thread_use *use)
 static struct err *add_tasks(struct grid *table)
 {
 	bool is_thread = table->options->by == BY_THREAD;
+	table->lacks_cpu_time = model_lacks_cpu_time(table->summary->model);
 	AUTO(vec_deinit) struct thread_uses uses = { 0 };
 	TRY(is_thread ? weights_by_thread(table->summary->model, &uses)
 		      : weights_by_process(table->summary->model, &uses));
