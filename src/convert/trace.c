@@ -20,6 +20,13 @@ struct err *trace_text(struct trace *trace, const char *text, size_t length, uin
 struct err *trace_task(struct trace *trace, uint32_t process, const char *label, size_t length,
 		       uint32_t *task_out)
 {
+	char plain[24];
+	int64_t whole = 0;
+	if (memchr(label, '.', length) &&
+	    decimal_parse(label, length, 0, &whole) == DECIMAL_EXACT) {
+		length = snprintf(plain, sizeof(plain), "%" PRId64, whole);
+		label = plain;
+	}
 	uint32_t key[2] = { process }, number = 0;
 	TRY(trace_text(trace, label, length, &key[1]));
 	TRY(pool_intern(&trace->task_keys, key, sizeof(key), &number));

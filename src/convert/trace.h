@@ -100,7 +100,7 @@ struct trace {
 MUST_USE struct err *trace_text(struct trace *trace, const char *text, size_t length,
 				uint32_t *text_out);
 
-/* With `process` 0 a process, else a thread of it. */
+/* With `process` 0 a process, else a thread of it. 7.0 is the same as 7. */
 MUST_USE struct err *trace_task(struct trace *trace, uint32_t process, const char *label,
 				size_t length, uint32_t *task_out);
 
