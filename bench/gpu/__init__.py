@@ -13,7 +13,7 @@ from ..core import ROOT, Command, Context, Failure, Row, Skip, need
 from ..stats import interleave, mean, ratio
 
 WARM_UP_LAUNCHES = 1000  # as in launches.cu
-NSYS_TIMEOUT_S = "60"
+NSYS_TIMEOUT_S = "40"
 
 
 def find_nsys() -> str:
@@ -88,15 +88,9 @@ def launch(context: Context) -> Iterator[Row]:
         "alone": lambda: float(context.run(*command)) / 1000,
         "warpline": ours,
         "nsys": lambda: float(under_nsys(context, command)[0]) / 1000,
-        "bare": lambda: float(under_nsys(context, command, "-s", "none")[0]) / 1000,
     }
     times = interleave(variants, context.rounds(6))
     yield compare("Cost of a launch with its stack", times, " µs", 1.05, "at most 1.05 times nsys")
-    yield Row(
-        "The same, beside nsys without CPU samples",
-        ratio(times["warpline"], times["bare"]).show(" times nsys", 3),
-        f"`nsys -t cuda -s none` {mean(times['bare']).show(' µs')}",
-    )
 
     answer, size = under_nsys(context, command, "--cudabacktrace=kernel:0")
     theirs = size / total
@@ -120,14 +114,26 @@ def training(context: Context) -> Iterator[Row]:
     def step_ms(answer: str) -> float:
         return float(json.loads(answer)["step_ns"]) / 1e6
 
+    peaks_mb = []
+
+    def ours() -> float:
+        answer, recording = under_warpline(context, command)
+        sql = "select number from facts where key = 'recorder.peak_bytes'"
+        peaks_mb.append(context.query(recording, sql)[0]["number"] / 1e6)
+        return step_ms(answer)
+
     variants = {
         "alone": lambda: step_ms(context.run(*command)),
-        "warpline": lambda: step_ms(under_warpline(context, command)[0]),
+        "warpline": ours,
         # With its CPU sampling on, the nsys of Nsight Compute 2025.3 stalled on this program.
         "nsys": lambda: step_ms(under_nsys(context, command, "-s", "none")[0]),
     }
     times = interleave(variants, context.rounds(3))
     yield compare("A PyTorch training step", times, " ms", 1, "no slower than under nsys")
+    peak = mean(peaks_mb)
+    yield Row(
+        "Recorder's memory, PyTorch", peak.show(" MB", 0), "", "under 200 MB", peak.at_most(200)
+    )
 
 
 BENCHMARKS = {"launch": launch, "training": training}

@@ -17,9 +17,19 @@ static const char *const driver_modules[] = { "libcuda.so*", "libcupti*",	  "lib
 					      "libnvidia-*", "libwarpline-cuda*", NULL };
 static const char *const system_modules[] = { "/usr/lib*", "/lib*", "*/libwarpline-*", "[[]*",
 					      NULL };
-static const char *const system_files[] = { "/usr/include/*", "/usr/lib/*",	  "*/include/c++/*",
-					    "/rustc/*",	      "*cuda*/include/*", "*.stub.c",
-					    "*.cudafe1.*",    "*/sysdeps/*",	  NULL };
+static const char *const system_files[] = { "/usr/include/*",
+					    "/usr/lib/*",
+					    "*/include/c++/*",
+					    "/rustc/*",
+					    "/usr/local/cuda*",
+					    "/opt/cuda*",
+					    "*/targets/*-linux/include/*",
+					    "*/include/crt/*",
+					    "*/nvidia/cu*/include/*",
+					    "*.stub.c",
+					    "*.cudafe1.*",
+					    "*/sysdeps/*",
+					    NULL };
 
 /* Answers are kept by text, as thousands of functions share a few files and modules. */
 enum { UNKNOWN, YES, NO };
@@ -44,6 +54,14 @@ static bool is_runtime_entry(const struct model *model, const struct place *plac
 	const char *name = model_function_name(model, place->function);
 	return !place->file && (strncmp(name, "cuda", 4) == 0 || strncmp(name, "__cuda", 6) == 0 ||
 				strncmp(name, "libcudart_", 10) == 0);
+}
+
+/* Not a nameless function, a template, a lambda or a helper of the compiler's. */
+static bool has_plain_name(const struct model *model, const struct function_row *function)
+{
+	const char *name = model_text(model, function->name);
+	return !(function->flags & FUNCTION_UNNAMED) && !strpbrk(name, "<{") &&
+	       strncmp(name, "__", 2) != 0 && strncmp(name, "_Z", 2) != 0;
 }
 
 static void add_marker(const char *name, struct stack_traits *traits)
@@ -85,11 +103,12 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 			traits->has_code = true;
 			traits->is_in_gpu_driver |=
 				is_driver[function->module] || is_runtime_entry(model, place);
-			if (!traits->is_in_gpu_driver)
-				traits->outside_driver = place;
 			int64_t module_path = model_module(model, function->module)->path;
-			if (!place->file ||
-			    text_matches(model, is_system, module_path, system_modules))
+			bool is_library =
+				text_matches(model, is_system, module_path, system_modules);
+			if (!traits->is_in_gpu_driver && has_plain_name(model, function))
+				traits->outside_driver = place;
+			if (!place->file || is_library)
 				continue;
 			if (is_stub(model, place)) {
 				traits->own = outer_own[id];

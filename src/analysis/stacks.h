@@ -9,8 +9,9 @@ struct stack_traits {
 	 * or a launch stub; NULL if there is none.
 	 */
 	const struct place *own;
-	const struct place *outside_driver; /* the innermost before the GPU driver is entered */
-	bool has_code;			    /* more than markers */
+	const struct place
+		*outside_driver; /* the innermost with a plain name, before any GPU driver */
+	bool has_code;		 /* more than markers */
 	bool is_cut;
 	bool is_in_kernel;
 	bool is_not_sampled;

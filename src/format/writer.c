@@ -7,7 +7,7 @@
 
 /* Small enough that decoding one chunk to answer a question takes about a millisecond. */
 enum { ROWS_PER_CHUNK = 16384, TEXT_BYTES_PER_CHUNK = 1 << 20 };
-enum { DEFAULT_SEGMENT_BYTES = 8 << 20 };
+enum { DEFAULT_SEGMENT_BYTES = 6 << 20 };
 
 struct table_state {
 	struct cells pending;  /* of a log */

@@ -200,19 +200,31 @@ static void print_command_start(FILE *out, const char *command, const struct sum
 	}
 }
 
+/* The hottest function with source lines and a real share, else the hottest; NULL if there is none.
+ */
+static const char *worth_annotating(const struct summary *summary)
+{
+	const char *hottest = NULL;
+	VEC_FOR(row, &summary->functions) {
+		const char *name = model_function_name(summary->model, row->routine);
+		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100)
+			continue;
+		if (row->file && row->self_ns >= summary->weights.all_cpu_ns / 20)
+			return name;
+		hottest = hottest ? hottest : name;
+	}
+	return hottest;
+}
+
 static void print_next(FILE *out, const struct summary *summary, const struct page_options *options)
 {
 	const struct model *model = summary->model;
+	const char *name = worth_annotating(summary);
 	fputs("Next: ", out);
-	VEC_FOR(row, &summary->functions) {
-		const struct function_row *function = model_function(model, row->routine);
-		const char *name = model_text(model, function->name);
-		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100)
-			continue;
+	if (name) {
 		print_command_start(out, "annotate", summary, options);
 		text_put_word(out, name);
 		fputs("  |  ", out);
-		break;
 	}
 	if (!summary->kernels.count && model_lacks_cpu_time(model)) {
 		print_command_start(out, "view", summary, options);

@@ -165,7 +165,7 @@ static void add_work_row(struct grid *table, const struct work_row *row)
 			   table->options->heading ? "" : text_duration(row->most_ns).text);
 	} else {
 		sheet_brief(sheet, text_size(row->bytes));
-		sheet_cell(sheet, "%.3g",
+		sheet_cell(sheet, "%.1f",
 			   row->total_ns ? (double)row->bytes / (double)row->total_ns : 0);
 	}
 	const struct place *launcher = row->launcher;

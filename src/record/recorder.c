@@ -1,5 +1,6 @@
 #include "record/recorder.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/wait.h>
 
@@ -205,6 +206,9 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 			 struct recorder_result *result)
 {
 	*result = (struct recorder_result){ .stage = RECORDER_NOT_READY };
+	/* Left to itself, malloc raises this bound, and then keeps large tables after they are
+	 * freed. */
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	struct recorder recorder = { .options = options };
 	struct sink *sink = NULL;
 	struct err *err = launch_prepare(&recorder.launch);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "unwind/table_file.h"
 
 /* An agent's messages may be drained well after perf_event has reported its process's end. */
 #define REMEMBER_NS (5 * NS_PER_S)
@@ -196,6 +197,8 @@ static void forget(struct run *run, struct process *process)
 
 void run_tidy(struct run *run, int64_t now_ns)
 {
+	VEC_FOR(image, &run->images.images)
+		unwind_table_trim((*image)->rules);
 	size_t kept = 0;
 	VEC_FOR(ended, &run->ended) {
 		if (ended->time_ns < now_ns - REMEMBER_NS)

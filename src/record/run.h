@@ -62,7 +62,7 @@ MUST_USE struct err *run_init(struct run *run, struct sink *sink,
 /* Waits for the symbols, and writes everything. */
 void run_deinit(struct run *run);
 
-/* Forgets processes that ended a while ago. */
+/* Forgets processes that ended a while ago, and gives back memory. */
 void run_tidy(struct run *run, int64_t now_ns);
 
 int64_t run_now_ns(const struct run *run);

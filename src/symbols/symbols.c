@@ -11,7 +11,7 @@
 
 enum {
 	/* A file up to this size is copied, so it can still be read after it has been rewritten. */
-	COPY_LIMIT_BYTES = 8 << 20,
+	COPY_LIMIT_BYTES = 2 << 20,
 	CACHE_LIMIT_BYTES = 24 << 20,
 	MAX_COMMENT_BYTES = 4096,
 };

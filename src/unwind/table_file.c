@@ -1,6 +1,8 @@
 #include "unwind/table_file.h"
 
+#include <errno.h>
 #include <gelf.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,7 +10,7 @@
 #include "base/mem.h"
 #include "unwind/cfi.h"
 
-enum { MAX_SECTION_BYTES = 1 << 30 };
+enum { MAX_SECTION_BYTES = 1 << 30, MAX_COPIED_BYTES = 1 << 20 };
 
 struct file_table {
 	struct unwind_table table; /* first, so that each converts to the other */
@@ -16,6 +18,8 @@ struct file_table {
 	uint64_t file_bytes;
 	VEC(GElf_Phdr) segments;
 	struct bytes header, frames;
+	/* The whole file, if it has a section too large to copy. */
+	uint8_t *mapping;
 };
 
 static void elf_release(Elf **elf)
@@ -49,15 +53,25 @@ static size_t read_code(const struct unwind_table *table, uint64_t vaddr, size_t
 	return MAX(got, 0);
 }
 
-static struct err *copy(const struct file_table *file, uint64_t file_offset, uint64_t size_bytes,
-			struct bytes *bytes)
+static struct err *load(struct file_table *file, uint64_t file_offset, uint64_t size_bytes,
+			struct bytes *copy, const uint8_t **bytes_out, size_t *size_bytes_out)
 {
 	if (file_offset > file->file_bytes || size_bytes > file->file_bytes - file_offset)
 		return err_new(ERR_MALFORMED, "the unwind rules lie past the end of the file");
 	if (size_bytes > MAX_SECTION_BYTES)
 		return err_new(ERR_UNSUPPORTED, "the unwind rules are larger than 1 GB");
-	TRY(vec_resize(bytes, size_bytes));
-	return io_read_at(file->fd, file_offset, size_bytes, bytes->items);
+	if (size_bytes <= MAX_COPIED_BYTES) {
+		TRY(vec_resize(copy, size_bytes));
+		TRY(io_read_at(file->fd, file_offset, size_bytes, copy->items));
+	} else if (!file->mapping) {
+		void *mapping = mmap(NULL, file->file_bytes, PROT_READ, MAP_PRIVATE, file->fd, 0);
+		if (mapping == MAP_FAILED)
+			return err_os(errno, "cannot map the unwind rules");
+		file->mapping = mapping;
+	}
+	*bytes_out = size_bytes <= MAX_COPIED_BYTES ? copy->items : file->mapping + file_offset;
+	*size_bytes_out = size_bytes;
+	return NULL;
 }
 
 static struct err *load_segments(Elf *elf, struct file_table *file)
@@ -67,9 +81,8 @@ static struct err *load_segments(Elf *elf, struct file_table *file)
 		TRY(vec_push(&file->segments, segment));
 		if (segment.p_type != PT_GNU_EH_FRAME)
 			continue;
-		TRY(copy(file, segment.p_offset, segment.p_filesz, &file->header));
-		file->table.header = file->header.items;
-		file->table.header_bytes = file->header.count;
+		TRY(load(file, segment.p_offset, segment.p_filesz, &file->header,
+			 &file->table.header, &file->table.header_bytes));
 		file->table.header_vaddr = segment.p_vaddr;
 	}
 	return NULL;
@@ -99,18 +112,16 @@ static struct err *load_frames(Elf *elf, struct file_table *file)
 	GElf_Shdr section;
 	if (find_frames_section(elf, &section) && (!segment || section.sh_addr == vaddr)) {
 		vaddr = section.sh_addr;
-		TRY(copy(file, section.sh_offset, section.sh_size, &file->frames));
 	} else if (segment) {
 		uint64_t offset = vaddr - segment->p_vaddr;
-		TRY(copy(file, segment->p_offset + offset, segment->p_filesz - offset,
-			 &file->frames));
+		section.sh_offset = segment->p_offset + offset;
+		section.sh_size = segment->p_filesz - offset;
 	} else {
 		return err_new(ERR_NOT_FOUND, "the file has no unwind rules");
 	}
-	file->table.frames = file->frames.items;
-	file->table.frames_bytes = file->frames.count;
 	file->table.frames_vaddr = vaddr;
-	return NULL;
+	return load(file, section.sh_offset, section.sh_size, &file->frames, &file->table.frames,
+		    &file->table.frames_bytes);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -174,11 +185,20 @@ struct err *unwind_table_load(int elf_fd, struct unwind_table **table_out)
 	return NULL;
 }
 
+void unwind_table_trim(const struct unwind_table *table)
+{
+	const struct file_table *file = (const struct file_table *)table;
+	if (file && file->mapping)
+		madvise(file->mapping, file->file_bytes, MADV_DONTNEED);
+}
+
 void unwind_table_free(struct unwind_table *table)
 {
 	struct file_table *file = (struct file_table *)table;
 	if (!file)
 		return;
+	if (file->mapping)
+		munmap(file->mapping, file->file_bytes);
 	vec_deinit(&file->segments);
 	vec_deinit(&file->header);
 	vec_deinit(&file->frames);

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "format/keys.h"
 #include "record/perf/ledger.h"
+#include "symbols/guard.h"
 
 enum { CACHE_BITS = 14, MAX_FRAMES = 8192 };
 
@@ -53,6 +54,7 @@ struct err *perf_decoder_new(struct run *run, const struct perf_events *events,
 	AUTO(mem_release) void *memory = mem_alloc(1, unwind_cache_bytes(CACHE_BITS));
 	if (!decoder || !cpus || !memory)
 		return err_no_memory();
+	guard_install();
 	decoder->run = run;
 	decoder->events = events;
 	decoder->cpu_count = cpu_count;
@@ -193,8 +195,11 @@ static int64_t take_stack(struct perf_decoder *decoder, struct process *process,
 	uint64_t copied_bytes = room_bytes ? cursor_u64(record) : 0;
 	target.stack_bytes = MIN(copied_bytes, room_bytes);
 	if (abi == PERF_SAMPLE_REGS_ABI_64) {
+		guard_enter();
 		stack.end = unwind_walk(&target, decoder->cache, &registers, MAX_FRAMES,
 					decoder->pcs, &stack.count);
+		if (!guard_leave())
+			stack.end = UNWIND_NO_RULES;
 	} else {
 		decoder->pcs[stack.count++] = registers.pc;
 		stack.end = UNWIND_NO_RULES;
