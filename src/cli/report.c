@@ -1,8 +1,9 @@
 #include "cli/reading.h"
 #include "present/page.h"
 #include "present/page_json.h"
+#include "present/view/html.h"
 
-enum { OPTION_BY = OPTION_OWN, OPTION_LIMIT, OPTION_SORT, OPTION_NO_INLINE };
+enum { OPTION_BY = OPTION_OWN, OPTION_LIMIT, OPTION_SORT, OPTION_NO_INLINE, OPTION_HTML };
 enum { TABLE_ROWS = 30, UNSET = -1 };
 
 static struct err *report(const struct command *self, int argc, char **argv)
@@ -12,6 +13,7 @@ static struct err *report(const struct command *self, int argc, char **argv)
 						 { "sort", required_argument, NULL, OPTION_SORT },
 						 { "no-inline", no_argument, NULL,
 						   OPTION_NO_INLINE },
+						 { "html", required_argument, NULL, OPTION_HTML },
 						 READING_OPTIONS };
 	static const char *const groupings[] = { [BY_FUNCTION] = "function", [BY_LINE] = "line",
 						 [BY_CALLER] = "caller",     [BY_THREAD] = "thread",
@@ -22,6 +24,7 @@ static struct err *report(const struct command *self, int argc, char **argv)
 	struct table_options table = { 0 };
 	int by = UNSET, order = 0;
 	int64_t limit = UNSET;
+	const char *html_path = NULL;
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "", options, &err)) >= 0;) {
 		if (option == OPTION_BY)
@@ -32,14 +35,21 @@ static struct err *report(const struct command *self, int argc, char **argv)
 			err = cli_parse_word("--sort", optarg, orders, &order);
 		else if (option == OPTION_NO_INLINE)
 			table.folds_inlined = true;
+		else if (option == OPTION_HTML)
+			html_path = optarg;
 		else
 			err = reading_option(&reading, option, optarg);
 	}
 	TRY(err);
+	if (html_path && (reading.as_json || by != UNSET || limit != UNSET || order))
+		return err_new(ERR_USAGE,
+			       "--html does not go with --json, --by, --sort or --limit");
 	TRY(reading_operands(&reading, argc, argv, NULL));
 	TRY(reading_open(&reading));
 	AUTO(summary_deinit) struct summary summary = { 0 };
 	TRY(summary_make(reading.model, table.folds_inlined, &summary));
+	if (html_path)
+		return html_save(&summary, html_path);
 
 	bool is_page = by == UNSET && order == 0;
 	table.by = by == UNSET ? BY_FUNCTION : (enum grouping)by;
@@ -71,6 +81,8 @@ const struct command command_report = {
 		"  --sort self|total     order code by its own time (the default), or with its "
 		"callees\n"
 		"                        and the GPU work under it\n"
+		"  --html OUT            write one web page, with flame graph, source and "
+		"timeline\n"
 		"  --limit N             rows of each table; 0 for all\n"
 		"  --no-inline           count inlined code as the function that it was inlined "
 		"into\n\n"

@@ -23,7 +23,8 @@ static json_t *stack_json(const struct view *view, int64_t stack)
 				model_function(model, place->function);
 			const char *module = model_module_path(model, function->module);
 			json_push(&frames,
-				  json_pack("{so so so so sb}", "name",
+				  json_pack("{sI so so so so sb}", "id",
+					    (json_int_t)place->function, "name",
 					    view_text(view, function->name), "module",
 					    text_json(io_base_name(module)), "file",
 					    view_text(view, place->file), "line",

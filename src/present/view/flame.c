@@ -163,7 +163,8 @@ static json_t *label_json(const struct view *view, const struct label *label)
 				 label->role == ROLE_KERNEL ? "kernel" : "device");
 	const struct function_row *function = model_function(view->model, label->id);
 	const char *module = model_module_path(view->model, function->module);
-	return json_pack("{so ss so so so}", "name", view_text(view, function->name), "role",
+	return json_pack("{sI so ss so so so}", "id", (json_int_t)label->id, "name",
+			 view_text(view, function->name), "role",
 			 function->flags & FUNCTION_MARKER ? "marker" : "code", "module",
 			 text_json(io_base_name(module)), "file", view_text(view, function->file),
 			 "line", json_unless_zero(function->line));

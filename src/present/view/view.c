@@ -14,9 +14,10 @@ static const struct route {
 	view_route *answer;
 	enum pace pace; /* slow routes scan the recording */
 } routes[] = {
-	{ "api/tracks", view_tracks, QUICK }, { "api/timeline", view_timeline, SLOW_IF_EXACT },
-	{ "api/event", view_event, QUICK },   { "api/links", view_links, SLOW },
-	{ "api/find", view_find, SLOW },      { "api/flame", view_flame, SLOW },
+	{ "api/tracks", view_tracks, QUICK },  { "api/timeline", view_timeline, SLOW_IF_EXACT },
+	{ "api/event", view_event, QUICK },    { "api/links", view_links, SLOW },
+	{ "api/find", view_find, SLOW },       { "api/flame", view_flame, SLOW },
+	{ "api/summary", view_summary, SLOW }, { "api/listing", view_listing, SLOW },
 };
 
 struct err *view_init(struct view *view, struct model *model)
@@ -60,11 +61,11 @@ struct err *view_window(const struct view *view, const struct http_request *requ
 
 struct err *view_narrow(struct view *view, const struct http_request *request)
 {
-	struct narrowing narrowing = { .has_time = request->parameter(request, "from") ||
-						   request->parameter(request, "to") };
+	if (!request->parameter(request, "from") && !request->parameter(request, "to"))
+		return NULL;
+	struct narrowing narrowing = { .has_time = true };
 	TRY(view_window(view, request, &narrowing.time));
-	if (narrowing.has_time &&
-	    (narrowing.time.end_ns <= 0 || narrowing.time.start_ns >= view->model->wall_ns))
+	if (narrowing.time.end_ns <= 0 || narrowing.time.start_ns >= view->model->wall_ns)
 		return err_new(ERR_NOT_FOUND, "the selected time lies outside the run");
 	return model_narrow(view->model, &narrowing);
 }

@@ -25,7 +25,7 @@ struct http_reply view_answer(void *view, const struct http_request *request, FI
 typedef struct err *view_route(struct view *view, const struct http_request *request,
 			       json_t **answer_out);
 MUST_USE view_route view_tracks, view_timeline, view_event, view_links, view_find, view_flame,
-	view_summary, view_listing, view_kernels, view_kernel;
+	view_summary, view_listing, view_kernel;
 
 /* Far past any run, and exact in a JavaScript number. */
 #define VIEW_MAX_NS (INT64_C(1) << 53)
@@ -38,7 +38,7 @@ MUST_USE struct err *view_number(const struct http_request *request, const char 
 MUST_USE struct err *view_window(const struct view *view, const struct http_request *request,
 				 struct interval *window_out);
 
-/* Narrows the model to `from` and `to` if either is given, else to the whole run. */
+/* Narrows the model to `from` and `to` if either is given. Only a slow route may. */
 MUST_USE struct err *view_narrow(struct view *view, const struct http_request *request);
 
 /* The word for an enum span_kind. */

@@ -1,0 +1,82 @@
+/* The routes that pass on what `report`, `annotate` and `kernel` print as JSON. */
+#include "present/view/analyses.h"
+
+#include <stdlib.h>
+
+#include "present/listing.h"
+#include "present/page_json.h"
+
+enum { TABLE_ROWS = 300, CONTEXT_LINES = 12 };
+
+struct err *view_summary_json(const struct summary *summary, json_t **answer_out)
+{
+	const struct table_options options = { .by = BY_FUNCTION, .limit = TABLE_ROWS };
+	return page_json(summary, &options, answer_out);
+}
+
+struct err *view_summary(struct view *view, const struct http_request *request, json_t **answer_out)
+{
+	TRY(view_narrow(view, request));
+	AUTO(summary_deinit) struct summary summary = { 0 };
+	TRY(summary_make(view->model, false, &summary));
+	return view_summary_json(&summary, answer_out);
+}
+
+static struct err *add_context(const struct listing *listing, uint32_t file, uint32_t middle,
+			       struct map *seen, json_t **lines)
+{
+	uint32_t first = middle > CONTEXT_LINES ? middle - CONTEXT_LINES : 1;
+	for (uint32_t line = first; line - first <= 2 * CONTEXT_LINES; line++) {
+		const char *text = listing_source(listing, file, line);
+		if (!file || !text || map_get(seen, map_key_pair(file, line)))
+			continue;
+		TRY(map_put(seen, map_key_pair(file, line), 1));
+		json_push(lines,
+			  json_pack("[oIo]", text_json(model_text(listing->model, file)),
+				    (json_int_t)line, *text ? text_json(text) : json_string("")));
+	}
+	return NULL;
+}
+
+/* The text around the function's first line and each that has a cost. */
+static struct err *add_source(const struct listing *listing, json_t *answer)
+{
+	const struct function_row *function = model_function(listing->model, listing->routine);
+	AUTO(map_deinit) struct map seen = { 0 };
+	json_auto_t *lines = json_array();
+	TRY(add_context(listing, function->file, function->line, &seen, &lines));
+	VEC_FOR(line, &listing->lines)
+		TRY(add_context(listing, line->file, line->line, &seen, &lines));
+	return json_object_set(answer, "source", lines) < 0 ? err_no_memory() : NULL;
+}
+
+struct err *view_listing_json(const struct summary *summary, uint32_t routine, json_t **answer_out)
+{
+	AUTO(listing_deinit) struct listing listing = { 0 };
+	TRY(listing_make(summary, routine, &listing));
+	json_auto_t *answer = listing_json(&listing);
+	TRY(add_source(&listing, answer));
+	*answer_out = TAKE(answer);
+	return NULL;
+}
+
+static struct err *find_name(const struct http_request *request, const char **name_out)
+{
+	*name_out = request->parameter(request, "name");
+	return *name_out && **name_out ? NULL : err_new(ERR_USAGE, "`name` is needed");
+}
+
+struct err *view_listing(struct view *view, const struct http_request *request, json_t **answer_out)
+{
+	const char *name = NULL;
+	int64_t id = 0;
+	TRY(find_name(request, &name));
+	TRY(view_number(request, "id", 1, model_count(view->model, TABLE_FUNCTIONS), &id));
+	TRY(view_narrow(view, request));
+	AUTO(summary_deinit) struct summary summary = { 0 };
+	TRY(summary_make(view->model, false, &summary));
+	uint32_t routine = id ? model_routine(view->model, id) : 0;
+	if (!routine)
+		TRY(listing_find(&summary, name, &routine));
+	return view_listing_json(&summary, routine, answer_out);
+}

@@ -1,0 +1,82 @@
+// Asks the server; or, in a saved report, looks among the answers that it holds.
+import { fill, h, notice } from "./dom.js";
+import { parseRange, state } from "./state.js";
+
+/** @typedef {Record<string, string | number>} Query */
+
+/** @type {Record<string, unknown>?} */
+const saved = JSON.parse(document.getElementById("answers")?.textContent ?? "null");
+
+export const isSaved = saved !== null;
+
+/** @param {string} route @param {Query} query @param {AbortSignal} [signal] @returns {Promise<any>} */
+export async function ask(route, query = {}, signal = undefined) {
+	if (saved) {
+		const answer = saved[`${route}:${query.name ?? query.metric ?? ""}`];
+		if (answer) return answer;
+		throw new Error("A saved report holds only the hottest code; `warpline view` has it all.");
+	}
+	const pairs = Object.entries(query).map(([key, value]) => [key, String(value)]);
+	const response = await fetch(`api/${route}?${new URLSearchParams(pairs)}`, { signal })
+		.catch((error) => {
+			throw signal?.aborted ? error : new Error("`warpline view` no longer answers.");
+		});
+	if (!response.ok) throw new Error(await response.text());
+	return response.json();
+}
+
+/** @returns {Query} */
+export function selection() {
+	const range = parseRange(state.time);
+	return range ? { from: range[0], to: range[1] } : {};
+}
+
+const KEPT_ANSWERS = 8;
+
+/** @type {Map<string, unknown>} */
+const kept = new Map();
+
+/** As ask(), for a scan of the selected time. @type {typeof ask} */
+export async function analyse(route, query = {}, signal = undefined) {
+	const key = JSON.stringify([route, query, state.time]);
+	const answer = kept.get(key) ?? await ask(route, { ...query, ...selection() }, signal);
+	kept.delete(key);
+	kept.set(key, answer);
+	if (kept.size > KEPT_ANSWERS) kept.delete([...kept.keys()][0]);
+	return answer;
+}
+
+/** An element whose content takes time to load. A newer load cancels the last. */
+export class Slot {
+	/** @param {string} className */
+	constructor(className) {
+		this.element = h("div", className);
+		this.loading = new AbortController();
+		/** @type {string?} */
+		this.key = null;
+	}
+
+	/**
+	 * @param {unknown[]} inputs nothing is done while these stay the same
+	 * @param {(signal: AbortSignal) => Promise<import("./dom.js").Child[]>} make
+	 * @returns {Promise<boolean>} whether new content is in place
+	 */
+	async load(inputs, make) {
+		if (this.key === JSON.stringify(inputs)) return false;
+		this.cancel();
+		this.key = JSON.stringify(inputs);
+		const { signal } = this.loading;
+		this.element.ariaBusy = "true";
+		const content = await make(signal).catch((error) => [notice(error.message)]);
+		if (signal.aborted) return false;
+		fill(this.element, ...content);
+		this.element.ariaBusy = "false";
+		return true;
+	}
+
+	cancel() {
+		if (this.element.ariaBusy === "true") this.key = null;
+		this.loading.abort();
+		this.loading = new AbortController();
+	}
+}

@@ -1,0 +1,163 @@
+// Arranges a recording's lanes as the timeline's tracks. It knows only the generic kinds of lane.
+import { counted, duration, quantity } from "./format.js";
+
+/** @typedef {import("./types.js").Lane} Lane */
+/** @typedef {import("./types.js").Recording} Recording */
+
+/**
+ * @typedef {object} Track
+ * @property {string} key
+ * @property {"activity" | "group" | "thread" | "spans" | "counter"} kind
+ * @property {string} label
+ * @property {string} detail
+ * @property {string} [title] more, for a tooltip
+ * @property {Lane[]} lanes
+ * @property {Track[]} children shown while it is open
+ * @property {boolean} [startsOpen] undefined if it does not fold
+ * @property {import("./types.js").Timed} [life]
+ * @property {number} [process] whose activity it shows; 0 for all
+ * @property {import("./paint.js").Series[]} [series]
+ */
+
+const OPEN_PROCESSES = 4;
+const SHOWN_THREADS = 8;
+const OPEN_DEPTH = 12;
+export const MAX_DEPTH = 64;
+
+/** @template T, K @param {T[]} items @param {(item: T) => K} keyOf */
+function groupBy(items, keyOf) {
+	/** @type {Map<K, T[]>} */
+	const groups = new Map();
+	for (const item of items) {
+		const group = groups.get(keyOf(item));
+		if (group) group.push(item);
+		else groups.set(keyOf(item), [item]);
+	}
+	return groups;
+}
+
+/** @param {Lane[]} lanes of one track @returns {Track} */
+function laneTrack(lanes) {
+	const [lane] = lanes, key = `t${lane.track}`;
+	if (lane.kind === "counter") {
+		const detail = `up to ${quantity(lane.peak, lane.unit)}`;
+		return { key, kind: "counter", label: lane.name ?? "Counter", detail, lanes, children: [] };
+	}
+	const gpu = lane.device === null ? "" : `GPU ${lane.device} `;
+	const label = {
+		calls: `${lane.name ?? "Runtime"} calls`,
+		ranges: lane.name ? `Ranges: ${lane.name}` : "Ranges",
+		stream: `${gpu}${lane.name ?? `stream ${lane.stream}`}`,
+	}[lane.kind] ?? gpu + (lane.name ?? "Spans");
+	const events = lanes.reduce((sum, each) => sum + each.events, 0);
+	return {
+		key, kind: "spans", label, detail: duration(lane.total), children: [],
+		title: counted(events, "event"),
+		lanes: lanes.slice(0, MAX_DEPTH),
+		startsOpen: lanes.length > 1 ? lanes.length <= OPEN_DEPTH : undefined,
+	};
+}
+
+/** @param {Lane[]} lanes */
+function laneTracks(lanes) {
+	const order = ["ranges", "spans", "calls", "stream", "counter"];
+	const sorted = lanes.toSorted((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind) ||
+		(a.device ?? -1) - (b.device ?? -1) || a.stream - b.stream || a.id - b.id);
+	return [...groupBy(sorted, (lane) => lane.track).values()].map(laneTrack);
+}
+
+/** @param {import("./types.js").Thread} thread @param {Lane[]} lanes @param {string?} processName */
+function threadTracks(thread, lanes, processName) {
+	const samples = lanes.filter((lane) => lane.kind === "samples");
+	const cpu = samples.reduce((sum, lane) => sum + lane.total, 0);
+	/** @type {Track} */
+	const head = {
+		key: `h${thread.process}.${thread.tid}`, kind: "thread", lanes: samples, children: [],
+		label: thread.name ?? processName ?? "Thread", detail: `tid ${thread.tid}`, life: thread,
+		title: samples.length ? `${duration(cpu)} of CPU time` : "No samples",
+		startsOpen: samples.length ? false : undefined,
+	};
+	const others = laneTracks(lanes.filter((lane) => lane.kind !== "samples"));
+	return { tracks: [head, ...others], cpu, hasSpans: others.length > 0 };
+}
+
+/**
+ * Threads that call a runtime come first, next to the devices that they feed.
+ * @param {import("./types.js").Process} process
+ * @param {import("./types.js").Thread[]} threads @param {Lane[]} lanes
+ * @returns {Track[]}
+ */
+function processTracks(process, threads, lanes) {
+	const byThread = groupBy(lanes, (lane) => lane.tid);
+	const all = threads.map((thread) => threadTracks(thread, byThread.get(thread.tid) ?? [], process.name));
+	const plain = all.filter((thread) => !thread.hasSpans).sort((a, b) => b.cpu - a.cpu);
+	const shown = plain.length <= 2 ? plain :
+		plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
+	const rest = plain.slice(shown.length);
+	const tracks = [
+		...all.filter((thread) => thread.hasSpans).flatMap((thread) => thread.tracks),
+		...laneTracks(byThread.get(0) ?? []),
+		...shown.flatMap((thread) => thread.tracks),
+	];
+	if (rest.length) {
+		tracks.push({
+			key: `r${process.id}`, kind: "group", lanes: [], startsOpen: false,
+			label: counted(rest.length, "more thread"),
+			detail: duration(rest.reduce((sum, thread) => sum + thread.cpu, 0)),
+			children: rest.flatMap((thread) => thread.tracks),
+		});
+	}
+	return tracks;
+}
+
+/** The charts that sum up all processes. @param {Recording} recording @returns {Track[]} */
+export function activityTracks({ lanes }) {
+	const has = (/** @type {string} */ kind) => lanes.some((lane) => lane.kind === kind);
+	/** @type {Track[]} */
+	const tracks = [];
+	const common = { kind: /** @type {const} */ ("activity"), lanes: [], children: [], process: 0 };
+	if (has("samples") || has("calls")) {
+		/** @type {import("./paint.js").Series[]} */
+		const series = has("calls") ? ["running", "calls"] : ["running"];
+		tracks.push({ ...common, key: "cpu", label: "All threads", detail: "", series });
+	}
+	if (has("stream"))
+		tracks.push({ ...common, key: "gpu", label: "All GPU streams", detail: "", series: ["gpu"] });
+	return tracks;
+}
+
+/** @param {Recording} recording @param {import("./paint.js").Series} series */
+export function seriesName(recording, series) {
+	if (series !== "calls") return series === "gpu" ? "GPU busy" : "running";
+	const calls = recording.lanes.filter((lane) => lane.kind === "calls");
+	return `in ${[...new Set(calls.map((lane) => lane.name ?? "a runtime"))].join(" or ")}`;
+}
+
+/** @param {Recording} recording @returns {Track[]} */
+export function arrange(recording) {
+	const lanes = groupBy(recording.lanes, (lane) => lane.process);
+	const threads = groupBy(recording.threads, (thread) => thread.process);
+	const processes = recording.processes.filter((process) => lanes.has(process.id))
+		.sort((a, b) => a.start_ns - b.start_ns || a.pid - b.pid);
+	const tracing = processes.filter(({ id }) => lanes.get(id)?.some((lane) => lane.kind !== "samples"));
+	const open = new Set([processes, tracing].find((some) => some.length <= OPEN_PROCESSES) ??
+		tracing.slice(0, 1));
+	/** @type {Track[]} */
+	const groups = processes.map((process) => ({
+		key: `p${process.id}`, kind: "group", lanes: [], life: process, process: process.id,
+		label: process.name ?? "Process", detail: `pid ${process.pid}`, title: process.command ?? "",
+		series: ["running", "calls", "gpu"], startsOpen: open.has(process),
+		children: processTracks(process, threads.get(process.id) ?? [], lanes.get(process.id) ?? []),
+	}));
+	return [...activityTracks(recording), ...laneTracks(lanes.get(0) ?? []), ...groups];
+}
+
+/** The tracks from the top down to the first that passes. @param {Track[]} tracks @param {(track: Track) => boolean} test @returns {Track[]} */
+export function pathTo(tracks, test) {
+	for (const track of tracks) {
+		if (test(track)) return [track];
+		const path = pathTo(track.children, test);
+		if (path.length) return [track, ...path];
+	}
+	return [];
+}

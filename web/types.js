@@ -1,0 +1,175 @@
+// The server's answers. Times are nanoseconds since the run began.
+
+/** @typedef {[number, number]} Range */
+
+/**
+ * @typedef {object} Lane
+ * @property {number} id
+ * @property {string} kind
+ * @property {number} track
+ * @property {number} depth
+ * @property {number} process
+ * @property {number} tid
+ * @property {number?} device
+ * @property {number} stream
+ * @property {string?} name
+ * @property {string?} unit
+ * @property {number} events
+ * @property {number} total summed time; of a counter, its least value
+ * @property {number} peak
+ */
+
+/**
+ * @typedef {{start_ns: number, end_ns: number}} Timed
+ * @typedef {Timed & {id: number, pid: number, name: string?, command: string?}} Process
+ * @typedef {Timed & {process: number, tid: number, name: string?}} Thread
+ */
+
+/**
+ * @typedef {object} Recording
+ * @property {string} file
+ * @property {(string | null)[]} arguments
+ * @property {number} wall_ns
+ * @property {boolean} complete
+ * @property {number} lost_events
+ * @property {Process[]} processes
+ * @property {Thread[]} threads
+ * @property {Lane[]} lanes
+ */
+
+/**
+ * @typedef {[start: number, duration: number, name: number, tint: string]} Slice
+ * @typedef {object} Pixels a letter a pixel, and what is wide enough for a label
+ * @property {string} [busy]
+ * @property {string} [tints]
+ * @property {Slice[]} [slices]
+ * @property {Pixels} [function]
+ * @property {number[][]} [steps] of a counter: [x, least, most], or [x] where it has no value
+ * @typedef {{count: number, running: number[], calls: number[], gpu: number[]}} Activity
+ */
+
+/**
+ * @typedef {object} Picture
+ * @property {number} from
+ * @property {number} to
+ * @property {number} width
+ * @property {boolean} exact
+ * @property {(string | null)[]} names
+ * @property {Record<number, Pixels>} lanes
+ * @property {Record<number, Pixels[]>} stacks
+ * @property {Record<number, Activity>} activity in hundredths of a thread or stream
+ * @property {[number, number, number, number][]} arrows lane and time of each end
+ */
+
+/**
+ * @typedef {object} Code
+ * @property {string?} name
+ * @property {number} [id]
+ * @property {string} [role]
+ * @property {string?} [module]
+ * @property {string?} [file]
+ * @property {number?} [line]
+ * @property {boolean} [inlined]
+ */
+
+/**
+ * @typedef {Timed & {lane: number, kind: string, name?: string?}} Span
+ * @typedef {Span & {link: string, before: boolean, inferred: boolean}} Link
+ * @typedef {Span & {stack: Code[], bytes?: number?, launch_ns?: number?, value?: number?,
+ *   attributes?: [string, string | number][]}} Happening
+ * @typedef {Timed & {lane: number, position: number}} Hit
+ * @typedef {{spans: number, spans_ns: number, samples: number, samples_ns: number, next: Hit?,
+ *   previous: Hit?}} Found
+ */
+
+/**
+ * @typedef {object} Calls nodes come after their parents
+ * @property {Code[]} functions
+ * @property {number[]} parent
+ * @property {number[]} function
+ * @property {number[]} self_ns
+ * @property {number} omitted_ns
+ */
+
+/**
+ * @typedef {{function: string?, file: string?, line: number?}} Place
+ * @typedef {Place & {title: string, advice: string?, gain_ns: number?, gain_is_bound?: boolean,
+ *   start_ns?: number?, end_ns?: number?}} Finding
+ * @typedef {{kind?: string, subject: string, reason: string?, remedy: string?}} Note
+ * @typedef {{name: string, count: number, total_ns: number, max_ns: number, bytes?: number,
+ *   launched_from: Place}} Work
+ */
+
+/**
+ * @typedef {object} Summary
+ * @property {number} wall_ns
+ * @property {number} process_count
+ * @property {number} thread_count
+ * @property {number?} exit_code
+ * @property {number?} signal
+ * @property {string[]} gpus
+ * @property {{cpu_ns: number, samples: number}} cpu
+ * @property {{kind: string, title: string, time_ns: number}[]} split
+ * @property {Finding[]} findings
+ * @property {(Code & {self_ns: number, total_ns: number})[]} functions
+ * @property {Work[]} kernels
+ * @property {Work[]} copies
+ * @property {Note[]} notes
+ * @property {{what: string, reason: string?, count: number}[]} losses
+ */
+
+/**
+ * @typedef {{file: string?, line: number?, self_ns: number, callee_ns?: number, gpu_ns?: number}} Cost
+ * @typedef {Cost & {address: number, mnemonic: string?, operands: string?, follows_gap?: boolean,
+ *   probable_cause?: number?}} Instruction
+ * @typedef {object} Listing
+ * @property {string} function
+ * @property {string?} module
+ * @property {string?} file
+ * @property {number?} line
+ * @property {number} self_ns
+ * @property {number} total_ns
+ * @property {number} gpu_ns
+ * @property {string?} body
+ * @property {boolean} partial
+ * @property {string} skid
+ * @property {Cost[]} lines
+ * @property {Instruction[]} instructions
+ * @property {{first_address: number, last_address: number}[]} loops
+ * @property {[file: string, line: number, text: string][]} source the lines, and those around
+ */
+
+/**
+ * @typedef {object} Roofline
+ * @property {string} precision
+ * @property {number} flops_per_byte
+ * @property {number} flops_per_s
+ * @property {number} peak_flops_per_s
+ * @property {number} peak_bytes_per_s
+ * @property {number} roof_flops_per_s
+ */
+
+/**
+ * @typedef {object} Kernel
+ * @property {string} name
+ * @property {string?} file
+ * @property {number?} line
+ * @property {string?} gpu
+ * @property {number} launches
+ * @property {number} total_ns
+ * @property {number} mean_ns
+ * @property {number} min_ns
+ * @property {number} max_ns
+ * @property {{kind: string?, text: string?}?} limit
+ * @property {{grid: number[], block: number[], registers: number, shared_bytes: number,
+ *   local_bytes: number, shapes: number}?} launch
+ * @property {{theoretical: number?, achieved: number?, bound_by: string?}?} occupancy
+ * @property {Record<string, number?>?} throughput
+ * @property {Roofline?} roofline
+ * @property {{reason: string, text: string?, share: number}[]} stalls
+ * @property {(Place & {share: number})[]} lines
+ * @property {Finding[]} findings
+ * @property {Note[]} missing
+ */
+
+export {};
