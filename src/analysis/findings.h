@@ -14,3 +14,4 @@ MUST_USE struct err *findings_make(struct summary *summary);
 
 MUST_USE struct err *find_debug_build(struct summary *summary);
 MUST_USE struct err *find_idle_gpu(struct summary *summary);
+MUST_USE struct err *find_kernel_faults(struct summary *summary);

@@ -1,11 +1,14 @@
 #include "analysis/kernels.h"
 
+#include "analysis/gpu/launches.h"
+#include "format/gpu_metrics.h"
 #include "format/keys.h"
 #include "model/scan.h"
 
 struct summer {
 	struct model *model;
 	const struct stack_traits *traits;
+	bool has_replays;
 	struct work_rows rows;
 	struct pool keys;
 	struct pool sites;    /* of a row and a line that launches it */
@@ -45,12 +48,19 @@ static struct err *add_launcher(struct summer *summer, uint32_t number, const st
 
 static struct err *add(struct summer *summer, const struct span_row *span)
 {
-	int64_t key[] = { span->kind, span->name, model_routine(summer->model, span->function) };
+	bool is_replayed = summer->has_replays && gpu_was_replayed(summer->model, span->attributes);
+	struct span_row measured = *span;
+	if (is_replayed) {
+		measured.duration_ns = gpu_replayed_ns(summer->model, span);
+		span = &measured;
+	}
+	int64_t key[] = { span->kind, span->name, model_routine(summer->model, span->function),
+			  is_replayed };
 	uint32_t number = 0;
 	TRY(pool_intern(&summer->keys, key, sizeof(key), &number));
 	if (number > summer->rows.count)
-		TRY(vec_push(&summer->rows,
-			     (struct work_row){ key[0], key[1], key[2], .least_ns = INT64_MAX }));
+		TRY(vec_push(&summer->rows, (struct work_row){ key[0], key[1], key[2], is_replayed,
+							       .least_ns = INT64_MAX }));
 
 	struct work_row *row = &summer->rows.items[number - 1];
 	row->count++;
@@ -79,6 +89,7 @@ struct err *work_sum(struct model *model, const struct stack_traits *traits,
 		     struct work_rows *kernels, struct work_rows *copies)
 {
 	AUTO(summer_deinit) struct summer summer = { .model = model, .traits = traits };
+	summer.has_replays = model_find_text(model, ATTRIBUTE_REPLAYED);
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
 	for (const struct span_row *span; (span = scan_next(&scan));)
 		if (span_is_on_device(span->kind))
@@ -86,6 +97,9 @@ struct err *work_sum(struct model *model, const struct stack_traits *traits,
 	TRY(TAKE(scan.err));
 	vec_sort(&summer.rows, compare_rows);
 	VEC_FOR(row, &summer.rows) {
+		int64_t undisturbed[] = { row->kind, row->name, row->function, false };
+		if (row->is_replayed && pool_find(&summer.keys, undisturbed, sizeof(undisturbed)))
+			continue;
 		struct work_rows *rows = row->kind == SPAN_KERNEL ? kernels : copies;
 		TRY(vec_push(rows, *row));
 	}

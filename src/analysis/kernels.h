@@ -7,6 +7,8 @@ struct work_row {
 	int64_t kind;	  /* enum span_kind */
 	int64_t name;	  /* → STRINGS */
 	int64_t function; /* a routine; 0 unless it is a kernel */
+	bool is_replayed; /* launches replayed for counters have a row only if there are no others
+			   */
 	int64_t count, total_ns, least_ns, most_ns;
 	int64_t bytes, pageable_count;
 	int64_t longest_start_ns, longest_attributes;

@@ -1,7 +1,46 @@
 #include "cli/reading.h"
+#include "present/kernel_listing.h"
 #include "present/listing.h"
 
 enum { OPTION_ALL = OPTION_OWN };
+
+/* A kernel that inlines this function, or that `kernel` would take the name for; else 0. */
+static struct err *find_on_gpu(struct model *model, const char *name, uint32_t *function_out)
+{
+	AUTO(gpu_launches_deinit) struct gpu_launches launches = { 0 };
+	const struct gpu_kernel *kernel = NULL;
+	TRY(gpu_launches_sum(model, &launches));
+	err_free(gpu_launches_find(model, &launches, name, &kernel));
+	*function_out = gpu_code_holding(model, name);
+	if (!*function_out && kernel)
+		*function_out = kernel->function;
+	return NULL;
+}
+
+static struct err *annotate_kernel(const struct reading *reading, uint32_t routine,
+				   const char *typed, bool shows_all)
+{
+	struct model *model = reading->model;
+	AUTO(gpu_launches_deinit) struct gpu_launches launches = { 0 };
+	AUTO(gpu_profile_deinit) struct gpu_profile profile = { 0 };
+	AUTO(listing_deinit) struct listing source = { 0 };
+	const struct gpu_kernel *kernel = NULL;
+	const struct function_row *function = model_function(model, routine);
+	bool is_symbol = strcmp(model_text(model, function->symbol), typed) == 0;
+	TRY(gpu_launches_sum(model, &launches));
+	TRY(gpu_launches_find(model, &launches,
+			      is_symbol ? typed : model_text(model, function->name), &kernel));
+	TRY(gpu_profile_load(model, kernel, &profile));
+	if (!profile.code.instructions.count)
+		return err_new(
+			ERR_NOT_FOUND,
+			"%s is a GPU kernel, and this recording has only its times; `warpline "
+			"kernel` says why, and --gpu=sample records its code",
+			typed);
+	TRY(kernel_listing_load(model, &profile, &source));
+	return reading->as_json ? json_put(stdout, kernel_listing_json(&profile, &source))
+				: kernel_listing_print(stdout, &profile, &source, shows_all);
+}
 
 static struct err *annotate(const struct command *self, int argc, char **argv)
 {
@@ -25,12 +64,13 @@ static struct err *annotate(const struct command *self, int argc, char **argv)
 	AUTO(listing_deinit) struct listing listing = { 0 };
 	uint32_t routine = 0;
 	TRY(summary_make(reading.model, false, &summary));
-	TRY(listing_find(&summary, argv[argc - 1], &routine));
+	AUTO(err_release) struct err *unknown = listing_find(&summary, argv[argc - 1], &routine);
+	if (unknown)
+		TRY(find_on_gpu(reading.model, argv[argc - 1], &routine));
+	if (!routine)
+		return TAKE(unknown);
 	if (model_function(reading.model, routine)->flags & FUNCTION_GPU)
-		return err_new(ERR_NOT_FOUND,
-			       "%s is a GPU kernel, and this recording has only its times; `report "
-			       "--by kernel` shows them",
-			       argv[argc - 1]);
+		return annotate_kernel(&reading, routine, argv[argc - 1], shows_all);
 	TRY(listing_make(&summary, routine, &listing));
 	return reading.as_json ? json_put(stdout, listing_json(&listing))
 			       : listing_print(stdout, &listing, shows_all);
@@ -42,6 +82,8 @@ const struct command command_annotate = {
 	.help = "Usage: warpline annotate [FILE] FUNCTION [--all]\n\n"
 		"FUNCTION is a name from the report; its scope and template arguments may be left "
 		"out.\n"
+		"For a GPU kernel, or a device function inlined in one, it shows SASS with stall "
+		"reasons.\n"
 		"  --all                 the whole function, rather than the part around its "
 		"hottest place\n\n"
 		"Example: warpline annotate cross_out\n",

@@ -16,7 +16,7 @@ struct command {
 };
 
 extern const struct command command_record, command_short_form, command_report, command_annotate,
-	command_query, command_export, command_doctor;
+	command_kernel, command_query, command_export, command_doctor;
 
 extern const struct command command_view;
 extern const struct command command_import;

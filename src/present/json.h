@@ -16,3 +16,9 @@ static inline json_t *json_unless_zero(int64_t number)
 {
 	return number ? json_integer(number) : json_null();
 }
+
+/* The number, or null if it was not measured. */
+static inline json_t *json_if(bool was_measured, int64_t number)
+{
+	return was_measured ? json_integer(number) : json_null();
+}

@@ -6,7 +6,7 @@
 #include "format/keys.h"
 #include "present/tables.h"
 
-enum { BAR_WIDTH = 24, MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
+enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
 
 static void print_heading(FILE *out, const char *heading, const char *aside)
 {
@@ -83,16 +83,6 @@ const char *page_activity_title(const struct summary *summary, enum activity act
 	return activity == ACTIVITY_WAITING && !is_sampled ? "Not measured" : titles[activity];
 }
 
-static void print_bar(FILE *out, double share)
-{
-	static const char *const eighths[] = { " ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" };
-	int length = (int)(MIN(MAX(share, 0), 1) * BAR_WIDTH * 8 + 0.5);
-	fputs(text_ink(out, INK_BAR), out);
-	for (int cell = 0; cell < BAR_WIDTH; cell++)
-		fputs(eighths[MIN(MAX(length - cell * 8, 0), 8)], out);
-	fputs(text_ink(out, INK_PLAIN), out);
-}
-
 static void print_split(FILE *out, const struct summary *summary)
 {
 	const struct split *split = &summary->split;
@@ -112,7 +102,7 @@ static void print_split(FILE *out, const struct summary *summary)
 		if (most > ACTIVITY_COPIES && split->parts_ns[most] < split->wall_ns / 200)
 			continue;
 		fprintf(out, "  %-18s", page_activity_title(summary, most));
-		print_bar(out, (double)split->parts_ns[most] / (double)split->wall_ns);
+		text_put_bar(out, (double)split->parts_ns[most] / (double)split->wall_ns);
 		struct brief time = text_duration(split->parts_ns[most]);
 		fprintf(out, " %6s  %*s%s\n",
 			text_share(split->parts_ns[most], split->wall_ns).text,
@@ -221,6 +211,13 @@ static void print_next(FILE *out, const struct summary *summary, const struct pa
 	const struct model *model = summary->model;
 	const char *name = worth_annotating(summary);
 	fputs("Next: ", out);
+	const char *kernel =
+		summary->kernels.count ? model_text(model, summary->kernels.items->name) : "";
+	if (*kernel && *kernel != '-' && strlen(kernel) <= 100) {
+		print_command_start(out, "kernel", summary, options);
+		text_put_word(out, kernel);
+		fputs("  |  ", out);
+	}
 	if (name) {
 		print_command_start(out, "annotate", summary, options);
 		text_put_word(out, name);

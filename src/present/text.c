@@ -10,7 +10,7 @@
 
 #include "base/mem.h"
 
-enum { ESCAPE_WIDTH = 4 };
+enum { ESCAPE_WIDTH = 4, BAR_WIDTH = 24 };
 
 struct letter {
 	size_t size_bytes;
@@ -204,4 +204,14 @@ int text_page_width(FILE *out)
 	if (ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col)
 		return MAX(size.ws_col, 60);
 	return 160;
+}
+
+void text_put_bar(FILE *out, double share)
+{
+	static const char *const eighths[] = { " ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" };
+	int length = (int)(MIN(MAX(share, 0), 1) * BAR_WIDTH * 8 + 0.5);
+	fputs(text_ink(out, INK_BAR), out);
+	for (int cell = 0; cell < BAR_WIDTH; cell++)
+		fputs(eighths[MIN(MAX(length - cell * 8, 0), 8)], out);
+	fputs(text_ink(out, INK_PLAIN), out);
 }

@@ -51,3 +51,6 @@ const char *text_ink(FILE *out, enum ink ink);
 
 /* The terminal's width; for a file or pipe, a width that cuts only very long names. */
 int text_page_width(FILE *out);
+
+/* A bar of fixed width, filled to `share`, from 0 to 1. */
+void text_put_bar(FILE *out, double share);

@@ -1,0 +1,112 @@
+#include "analysis/gpu/limit.h"
+
+/* A unit that is busier than this holds the kernel back. */
+static const double BUSY = 0.6;
+
+static PRINTF_LIKE(4) struct err *conclude(struct gpu_profile *profile, enum gpu_limit_kind kind,
+					   enum gpu_basis basis, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	const char *text = arena_vprintf(&profile->arena, format, arguments);
+	va_end(arguments);
+	profile->limit = (struct gpu_limit){ kind, basis, text };
+	return text ? NULL : err_no_memory();
+}
+
+static const char *busiest_memory(const struct gpu_metrics *metrics)
+{
+	double dram = gpu_share(metrics, GPU_DRAM), l2 = gpu_share(metrics, GPU_L2),
+	       l1 = gpu_share(metrics, GPU_L1);
+	if (l1 > dram && l1 > l2)
+		return "L1 and shared memory are";
+	return l2 > dram ? "the L2 cache is" : "device memory is";
+}
+
+static const char *busiest_arithmetic(const struct gpu_metrics *metrics)
+{
+	double most = 0.95 * gpu_share(metrics, GPU_COMPUTE);
+	if (gpu_share(metrics, GPU_TENSOR_PIPE) > most)
+		return "tensor cores";
+	return gpu_share(metrics, GPU_FP64_PIPE) > most ? "FP64 units" : "multiprocessors";
+}
+
+static struct err *from_counters(struct gpu_profile *profile)
+{
+	const struct gpu_metrics *metrics = &profile->metrics;
+	double memory = gpu_share(metrics, GPU_MEMORY), compute = gpu_share(metrics, GPU_COMPUTE);
+	/* The instructions that feed a saturated L1 count as compute too, so a tie goes to memory.
+	 */
+	if (memory >= BUSY && memory >= compute - 0.02)
+		return conclude(profile, LIMIT_MEMORY, BASIS_COUNTERS, "%s at %.0f%% of the peak",
+				busiest_memory(metrics), 100 * memory);
+	if (compute >= BUSY)
+		return conclude(profile, LIMIT_COMPUTE, BASIS_COUNTERS,
+				"the %s are at %.0f%% of the peak", busiest_arithmetic(metrics),
+				100 * compute);
+	return conclude(profile, LIMIT_LATENCY, BASIS_COUNTERS,
+			"compute is at only %.0f%% of the peak, and memory at %.0f%%",
+			100 * compute, 100 * memory);
+}
+
+static struct err *from_samples(struct gpu_profile *profile)
+{
+	double memory = 0, compute = 0, all = (double)profile->code.total.samples;
+	VEC_FOR(instruction, &profile->code.instructions) {
+		const int64_t *stalls = instruction->cost.stalls;
+		const struct gpu_instruction *cause = instruction->short_cause;
+		memory += (double)(stalls[STALL_LONG_SCOREBOARD] + stalls[STALL_GLOBAL_QUEUE] +
+				   stalls[STALL_DRAIN]);
+		compute += (double)(stalls[STALL_SELECTED] + stalls[STALL_NOT_SELECTED] +
+				    stalls[STALL_MATH_QUEUE] + stalls[STALL_DISPATCH] +
+				    stalls[STALL_TENSOR]);
+		/* Accesses and slow arithmetic share these queues and this wait. */
+		*(instruction->op.access ? &memory : &compute) +=
+			(double)(stalls[STALL_SHARED_QUEUE] + stalls[STALL_TEXTURE_QUEUE]);
+		if (cause)
+			*(cause->op.access ? &memory : &compute) +=
+				(double)stalls[STALL_SHORT_SCOREBOARD];
+	}
+	if (memory / all >= 0.5)
+		return conclude(
+			profile, LIMIT_MEMORY, BASIS_SAMPLES,
+			"warps wait for it %.0f%% of the time; counters tell bandwidth from "
+			"latency",
+			100 * memory / all);
+	if (compute / all >= 0.5)
+		return conclude(profile, LIMIT_COMPUTE, BASIS_SAMPLES,
+				"warps run, or wait for their turn, %.0f%% of the time",
+				100 * compute / all);
+	enum stall order[STALL_COUNT];
+	stalls_rank(profile->code.total.stalls, order);
+	return conclude(profile, LIMIT_LATENCY, BASIS_SAMPLES, "warps are %s %.0f%% of the time",
+			stall_words(order[0]),
+			100 * (double)profile->code.total.stalls[order[0]] / all);
+}
+
+struct err *limit_name(struct gpu_profile *profile)
+{
+	const struct gpu_metrics *metrics = &profile->metrics;
+	if (!isnan(gpu_share(metrics, GPU_MEMORY) + gpu_share(metrics, GPU_COMPUTE)))
+		TRY(from_counters(profile));
+	else if (gpu_has_samples(profile))
+		TRY(from_samples(profile));
+	struct gpu_limit limit = profile->limit;
+	if (limit.basis == BASIS_COUNTERS && limit.kind != LIMIT_LATENCY)
+		return NULL;
+
+	const struct occupancy *occupancy = &profile->occupancy;
+	double multiprocessors = (double)profile->device.multiprocessors;
+	if (occupancy->bound && occupancy->blocks < 0.75 * multiprocessors)
+		return conclude(profile, LIMIT_LAUNCH, BASIS_LAUNCH,
+				"its grid has work for %.0f of the %.0f multiprocessors",
+				occupancy->blocks, multiprocessors);
+	if (occupancy->bound && limit.kind == LIMIT_LATENCY && occupancy->waves < 0.5)
+		return conclude(profile, LIMIT_LAUNCH, limit.basis,
+				"its grid fills %.0f%% of one wave, too little to hide latency",
+				100 * occupancy->waves);
+	if (profile->total_ns && gpu_mean_ns(profile) < GPU_LAUNCH_FLOOR_NS)
+		return conclude(profile, LIMIT_LAUNCH, BASIS_LAUNCH,
+				"it is so short that starting and ending it take most of its time");
+	return NULL;
+}
