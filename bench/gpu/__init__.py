@@ -3,9 +3,13 @@
 import glob
 import importlib.util
 import json
+import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Iterator
 
@@ -13,7 +17,8 @@ from ..core import ROOT, Command, Context, Failure, Row, Skip, need
 from ..stats import interleave, mean, ratio
 
 WARM_UP_LAUNCHES = 1000  # as in launches.cu
-NSYS_TIMEOUT_S = "40"
+NSYS_TIMEOUT_S = 30
+NSYS_GRACE_S = 3
 
 
 def find_nsys() -> str:
@@ -29,17 +34,39 @@ def find_nsys() -> str:
     return found
 
 
-def under_nsys(context: Context, command: Command, *options: str) -> tuple[str, int]:
-    """Returns the program's first line, and the size of the capture."""
+def under_nsys(context: Context, command: Command, *options: str, waits: bool = True) -> str:
+    """Returns the program's first line. Unless `waits`, nsys is ended soon after that appears."""
     for old in context.folder.glob("peer.*"):
         old.unlink()
     nsys = [find_nsys(), "profile", "-t", "cuda", "-f", "true", "-o", "peer", *options]
-    lines = context.run("timeout", "-k", "5", NSYS_TIMEOUT_S, *nsys, *command).splitlines()
-    answer = next((line for line in lines if line[:1].isdigit() or line[:1] == "{"), None)
-    size = sum(path.stat().st_size for path in context.folder.glob("peer.*"))
-    if not answer or not size:
-        raise Failure(f"nsys captured nothing: {lines}")
-    return answer, size
+    log = context.folder / "nsys.log"
+    with log.open("w") as out:
+        process = subprocess.Popen(
+            [*nsys, *command],
+            cwd=context.folder,
+            env={**os.environ, "PYTHONUNBUFFERED": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=out,
+            start_new_session=True,
+        )
+    answer, deadline = None, time.monotonic() + NSYS_TIMEOUT_S
+    while time.monotonic() < deadline:
+        has_ended = process.poll() is not None
+        if not answer and (
+            answer := re.search(r"^[\d{].*$", log.read_text(errors="replace"), re.M)
+        ):
+            deadline = deadline if waits else time.monotonic() + NSYS_GRACE_S
+        if has_ended:
+            break
+        time.sleep(0.1)
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        answer = None if waits else answer
+    if not answer:
+        raise Failure(f"nsys did not finish: {log.read_text(errors='replace')}")
+    return answer[0]
 
 
 def under_warpline(context: Context, command: Command) -> tuple[str, Path]:
@@ -87,13 +114,13 @@ def launch(context: Context) -> Iterator[Row]:
     variants = {
         "alone": lambda: float(context.run(*command)) / 1000,
         "warpline": ours,
-        "nsys": lambda: float(under_nsys(context, command)[0]) / 1000,
+        "nsys": lambda: float(under_nsys(context, command)) / 1000,
     }
     times = interleave(variants, context.rounds(6))
     yield compare("Cost of a launch with its stack", times, " µs", 1.05, "at most 1.05 times nsys")
 
-    answer, size = under_nsys(context, command, "--cudabacktrace=kernel:0")
-    theirs = size / total
+    answer = under_nsys(context, command, "--cudabacktrace=kernel:0")
+    theirs = sum(path.stat().st_size for path in context.folder.glob("peer.*")) / total
     yield Row(
         "Bytes a launch, whole file",
         f"{mean(sizes).show('', 1)}; 1/{theirs / mean(sizes).value:.0f} of nsys",
@@ -125,8 +152,8 @@ def training(context: Context) -> Iterator[Row]:
     variants = {
         "alone": lambda: step_ms(context.run(*command)),
         "warpline": ours,
-        # With its CPU sampling on, the nsys of Nsight Compute 2025.3 stalled on this program.
-        "nsys": lambda: step_ms(under_nsys(context, command, "-s", "none")[0]),
+        # The nsys of Nsight Compute 2025.3 does not always end after this program.
+        "nsys": lambda: step_ms(under_nsys(context, command, "-s", "none", waits=False)),
     }
     times = interleave(variants, context.rounds(3))
     yield compare("A PyTorch training step", times, " ms", 1, "no slower than under nsys")
