@@ -44,7 +44,8 @@ static void loader_deinit(struct loader *loader)
 static struct gpu_instruction *find(const struct loader *loader, uint64_t address)
 {
 	uint64_t position = map_get(&loader->positions, address);
-	return position ? &loader->code->instructions.items[position - 1] : NULL;
+	struct gpu_instruction *all = loader->code->instructions.items;
+	return position && all ? &all[position - 1] : NULL;
 }
 
 static struct err *add(struct loader *loader, struct gpu_instruction instruction)
@@ -96,7 +97,7 @@ static struct err *read_frames(struct loader *loader)
 		struct gpu_instruction *instruction = find(loader, frame->address);
 		struct places places = model_places(model, id);
 		size_t depth = places.count - 1;
-		if (!places.items[depth].line)
+		if (!instruction || !places.items[depth].line)
 			continue;
 		while (depth && is_system_header(model_text(model, places.items[depth].file)))
 			depth--;
@@ -124,13 +125,14 @@ static struct err *read_costs(struct loader *loader)
 	AUTO(scan_deinit) struct scan scan = scan_all(loader->model, TABLE_COSTS);
 	for (const struct cost_row *row; (row = scan_next(&scan));) {
 		const struct frame_row *frame = model_frame(loader->model, row->frame);
-		if (frame->function != loader->function)
+		struct gpu_instruction *instruction =
+			frame->function == loader->function ? find(loader, frame->address) : NULL;
+		if (!instruction)
 			continue;
 		if (row->value < 0 || row->value > MAX_COST - loader->all_costs)
 			return err_new(ERR_MALFORMED, "a GPU instruction has an impossible cost");
 		loader->all_costs += row->value;
-		add_cost(&find(loader, frame->address)->cost,
-			 model_text(loader->model, row->metric), row->value);
+		add_cost(&instruction->cost, model_text(loader->model, row->metric), row->value);
 	}
 	return TAKE(scan.err);
 }

@@ -1,5 +1,7 @@
 #include "analysis/gpu/findings/fault.h"
 
+#include "base/mem.h"
+
 static const double LEAST_GAIN = 0.1, MOST_GAIN = 0.99;
 
 static int compare_findings(const void *left, const void *right)
@@ -35,7 +37,10 @@ struct err *suspects_gather(const struct gpu_profile *profile, suspects_weigh *w
 			    struct suspects *suspects_out)
 {
 	AUTO(map_deinit) struct map positions = { 0 };
-	AUTO(vec_deinit) VEC(struct suspect_line) lines = { 0 };
+	AUTO(mem_release)
+	struct suspect_line *lines = mem_alloc(profile->code.instructions.count, sizeof(*lines));
+	if (!lines)
+		return err_no_memory();
 	struct suspects suspects = { 0 };
 	double heaviest = 0;
 	VEC_FOR(instruction, &profile->code.instructions) {
@@ -47,11 +52,9 @@ struct err *suspects_gather(const struct gpu_profile *profile, suspects_weigh *w
 		gpu_cost_add(&suspects.cost, &instruction->cost);
 
 		uint64_t key = map_key_pair(instruction->place.file, instruction->place.line);
-		if (!map_get(&positions, key)) {
-			TRY(vec_push(&lines, (struct suspect_line){ 0 }));
-			TRY(map_put(&positions, key, lines.count));
-		}
-		struct suspect_line *line = &lines.items[map_get(&positions, key) - 1];
+		if (!map_get(&positions, key))
+			TRY(map_put(&positions, key, positions.count + 1));
+		struct suspect_line *line = &lines[map_get(&positions, key) - 1];
 		line->weight += weight;
 		if (weight > line->worst_weight)
 			*line = (struct suspect_line){ line->weight, weight, instruction };
