@@ -12,7 +12,8 @@ export const isSaved = saved !== null;
 /** @param {string} route @param {Query} query @param {AbortSignal} [signal] @returns {Promise<any>} */
 export async function ask(route, query = {}, signal = undefined) {
 	if (saved) {
-		const answer = saved[`${route}:${query.name ?? query.metric ?? ""}`];
+		const id = route === "listing" && (query.id ?? saved[`id:${query.name}`]);
+		const answer = saved[`${route}:${id || (query.name ?? query.metric ?? "")}`];
 		if (answer) return answer;
 		throw new Error("A saved report holds only the hottest code; `warpline view` has it all.");
 	}

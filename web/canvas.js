@@ -36,7 +36,7 @@ export function prepare(canvas) {
  * @param {number} x @param {number} y @param {number} room
  */
 export function write(pen, text, x, y, room) {
-	if (room < 20) return;
+	if (room < 26) return;
 	let shown = text.slice(0, room / 3);
 	let width = pen.measureText(shown).width;
 	for (let length = shown.length; width > room && length > 1; width = pen.measureText(shown).width) {
@@ -51,7 +51,7 @@ export function write(pen, text, x, y, room) {
  * @type {typeof write}
  */
 export function writeName(pen, name, x, y, room) {
-	if (room < 20) return;
+	if (room < 26) return;
 	const fits = !name.includes("::") || (name.length < room / 3 && pen.measureText(name).width <= room);
 	write(pen, fits ? name : name.replace(/(\b[a-z_]\w*|\(anonymous namespace\))::(?!call$|apply$|impl$|operator)/g, ""), x, y, room);
 }

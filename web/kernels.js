@@ -66,17 +66,18 @@ function page(kernel) {
 	const canPlot = roofline && [roofline.flops_per_byte, roofline.flops_per_s, roofline.peak_flops_per_s,
 		roofline.peak_bytes_per_s].every((value) => value > 0);
 	const sourceOf = (/** @type {number?} */ line) =>
-		({ view: "source", function: kernel.name, id: "", line: `${line ?? ""}` });
+		({ view: "source", function: kernel.name, id: "gpu", line: `${line ?? ""}` });
 	return [
 		h("h1", { className: "code", title: kernel.name }, kernel.name),
 		h("div", "actions", link(`Source and instructions ${place(kernel)}`, sourceOf(null)),
 			link("On the timeline", { view: "timeline", search: kernel.name })),
-		h("div", "figures", figure(duration(kernel.total_ns), counted(kernel.launches, "launch", "launches")),
+		h("div", "figures", figure(duration(kernel.total_ns), counted(kernel.timed_launches, "launch", "launches") +
+				(kernel.launches > kernel.timed_launches ? `, and ${count(kernel.launches - kernel.timed_launches)} replayed` : "")),
 			figure(duration(kernel.mean_ns), `mean; ${duration(kernel.min_ns)} to ${duration(kernel.max_ns)}`),
 			kernel.limit?.kind && figure(kernel.limit.kind.replace("_", " "), "limits it")),
 		kernel.limit?.text && h("p", "verdict", kernel.limit.text),
 		findings.length > 0 && card("What to fix first",
-			findingsList(findings.map((finding) => ({ ...finding, function: finding.line ? kernel.name : null })))),
+			findingsList(findings.map((finding) => ({ ...finding, function: finding.line ? kernel.name : null })), "gpu")),
 		h("div", "grid",
 			canPlot && card("Roofline", rooflinePlot(roofline)),
 			stalls.length > 0 && card("Why its warps waited", h("div", "shares stalls", table(["", ">", ""],

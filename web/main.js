@@ -44,10 +44,12 @@ function viewsOf(recording) {
 }
 
 /** @param {Recording} recording */
-function warnings({ complete, lost_events: lost, lanes, wall_ns }) {
+function warnings({ complete, lost_events: lost, lanes, wall_ns, narrowed, processes_left_out: left }) {
 	return [
 		!lanes.length && "This recording is empty: it holds no samples and no events.",
 		!complete && `This recording is incomplete: it ends after ${duration(wall_ns)}.`,
+		narrowed && "This report covers a part of the run; only its timeline shows all the time.",
+		left ? `This report's timeline leaves out the ${counted(left, "process", "processes")} that did least.` : "",
 		lost > 0 && `${counted(lost, "event was", "events were")} lost; the summary says which.`,
 	].map((text) => text && h("div", { className: "warning", role: "alert" }, text));
 }

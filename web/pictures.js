@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 
 /** @typedef {import("./types.js").Picture} Picture */
-/** @typedef {"lanes" | "stacks" | "activity"} Part */
+/** @typedef {"lanes" | "stacks" | "activity" | "families"} Part */
 
 const REST_MS = 120;
 const KEPT_ROWS = 1000;
@@ -45,7 +45,7 @@ export class Pictures {
 	/** @param {Picture} picture */
 	keep(picture) {
 		if (this.rows.size > KEPT_ROWS) this.rows.clear();
-		for (const part of /** @type {Part[]} */ (["lanes", "stacks", "activity"]))
+		for (const part of /** @type {Part[]} */ (["lanes", "stacks", "activity", "families"]))
 			for (const id of Object.keys(picture[part])) this.rows.set(part + id, picture);
 		this.last = picture;
 		this.problem = "";
@@ -57,10 +57,7 @@ export class Pictures {
 			this.isAsking = true;
 			for (let asked = ""; asked !== this.wanted;) {
 				asked = this.wanted;
-				this.keep(await ask("timeline", JSON.parse(asked)).catch((error) => {
-					this.isAsking = false;
-					throw error;
-				}));
+				this.keep(await ask("timeline", JSON.parse(asked)));
 			}
 			this.isAsking = false;
 			if (this.last?.exact) return;
@@ -70,6 +67,7 @@ export class Pictures {
 			if (!signal.aborted) this.keep(exact);
 		} catch (error) {
 			if (!(error instanceof Error) || error.name === "AbortError") return;
+			this.isAsking = false;
 			this.problem = error.message;
 			this.onNews();
 		}

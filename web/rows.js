@@ -2,7 +2,7 @@
 import { isSaved } from "./api.js";
 import { colour, write } from "./canvas.js";
 import { button, h } from "./dom.js";
-import { counted } from "./format.js";
+import { baseName, counted } from "./format.js";
 import { paintActivity, paintCounter, paintLife, paintRunning, paintSpans, paintTag } from "./paint.js";
 import { go, state, toggle } from "./state.js";
 import { pathTo } from "./tracks.js";
@@ -15,6 +15,8 @@ import { pathTo } from "./tracks.js";
 export const LINE = 18;
 const PAD = 3;
 const RUNNING = 9;
+const CHART = 30;
+const ARROW_ROOM = 22;
 
 /** The deepest stack seen on each lane, so that a track does not shrink as the view moves. @type {Map<number, number>} */
 const stackDepths = new Map();
@@ -24,9 +26,26 @@ export function isOpen(track, toggled) {
 	return track.startsOpen !== undefined && track.startsOpen !== toggled.has(track.key);
 }
 
+/** What a track has above its first line. @param {Track} track */
+function headroom(track) {
+	if (track.kind === "thread") return RUNNING;
+	return track.kind === "family" ? CHART : track.awaitsArrows ? ARROW_ROOM : 0;
+}
+
+/** Where a track's chart is in a picture. @param {Track} track */
+export function partOf(track) {
+	return track.kind === "family" ? "families" : "activity";
+}
+
+/** The process that a folded family shows at a place. @param {Row} row @param {number} line @param {number} time */
+export function memberAt(row, line, time) {
+	return row.isOpen ? undefined : row.track.slots?.[line]?.find(({ life }) => life && life.start_ns <= time && time <= life.end_ns);
+}
+
 /** @param {Track} track @param {boolean} open @param {Pictures} pictures */
 function heightOf(track, open, pictures) {
-	if (track.kind === "spans") return (open ? track.lanes.length : 1) * LINE + 2 * PAD;
+	if (track.kind === "family") return open ? LINE + 2 * PAD : headroom(track) + (track.slots?.length ?? 0) * LINE + 2 * PAD;
+	if (track.kind === "spans") return headroom(track) + (open ? track.lanes.length : 1) * LINE + 2 * PAD;
 	if (track.kind !== "thread") return { activity: 44, counter: 40, group: 24 }[track.kind];
 	if (!track.lanes.length) return LINE + 2 * PAD;
 	const { id } = track.lanes[0];
@@ -64,7 +83,7 @@ export function shownLanes(row) {
 
 /** How far below its row's top a lane's events are drawn. @param {Row} row @param {number} position */
 export function laneOffset(row, position) {
-	return PAD + (row.track.kind === "thread" ? RUNNING : 0) + position * LINE;
+	return PAD + headroom(row.track) + position * LINE;
 }
 
 /** Which line of a row is `offset` below its top; -1 above the first. @param {Row} row @param {number} offset */
@@ -86,6 +105,21 @@ function paintThread(strip, row, pictures) {
 	});
 }
 
+/** @param {Strip} strip @param {Track[][]} slots */
+function paintSlots({ pen, scale, y }, slots) {
+	slots.forEach((slot, line) => {
+		for (const { life, title } of slot) {
+			const left = Math.max(scale.x(life?.start_ns ?? 0), -1);
+			const width = Math.min(scale.x(life?.end_ns ?? 0), scale.width + 1) - left;
+			if (width <= 0) continue;
+			pen.fillStyle = colour("tint-b");
+			pen.fillRect(left, y + line * LINE, Math.max(width - 1, 1), LINE - 1);
+			pen.fillStyle = colour("on-tint");
+			if (width > 20) write(pen, brief(title ?? ""), left + 4, y + (line + 0.5) * LINE, width - 7);
+		}
+	});
+}
+
 /** @param {Strip} strip @param {Row} row @param {Pictures} pictures */
 function paintSum(strip, { track, isOpen }, pictures) {
 	const { pen, scale, y, height } = strip, inside = { ...strip, y: y + PAD, height: height - 2 * PAD };
@@ -97,9 +131,14 @@ function paintSum(strip, { track, isOpen }, pictures) {
 		return;
 	}
 	if (track.life) paintLife(inside, track.life);
-	const id = track.process ?? -1, picture = pictures.of("activity", id);
+	if (track.slots) inside.height = CHART - PAD;
+	paintSlots({ ...strip, y: y + PAD + CHART }, track.slots ?? []);
+	// A saved report lists a family under its first process.
+	const ids = isSaved && track.slots ? track.children.map((child) => child.process) : [track.process];
+	const id = ids.find((each) => pictures.of(partOf(track), each ?? -1)) ?? -1;
+	const picture = pictures.of(partOf(track), id);
 	if (!picture) return;
-	const top = paintActivity(inside, picture, picture.activity[id], track.series ?? []);
+	const top = paintActivity(inside, picture, picture[partOf(track)][id], track.series ?? []);
 	if (!track.life) {
 		paintTag(pen, counted(top, track.key === "gpu" ? "stream" : "thread"), 2, y + 10);
 		return;
@@ -115,18 +154,21 @@ function paintSum(strip, { track, isOpen }, pictures) {
 	pen.textAlign = "left";
 }
 
-/** A long command without its options and folders. @param {string} command */
+/** A long command's source file; or else its words without options and folders. @param {string} command */
 function brief(command) {
-	if (command.length <= 60) return command;
-	const words = command.split(" ").filter((word) => !word.startsWith("-"));
-	return [...new Set(words.map((word) => word.replace(/.*\//, "")))].join(" ");
+	if (command.length <= 60) return command.replace(/^\S*\//, "");
+	const words = [...new Set(command.split(" ").filter((word) => !word.startsWith("-")).map(baseName))];
+	const sources = words.filter((word) => /\.(c|cc|cpp|cxx|cu|f|f90|rs|go|py|o)$/i.test(word));
+	return sources.find((word) => !word.endsWith(".o")) ?? (sources.length ? sources : words).join(" ");
 }
 
 /** @param {Strip} strip @param {Row} row @param {Pictures} pictures */
 export function paintRow(strip, row, pictures) {
 	const { kind } = row.track;
+	if (isSaved && shownLanes(row).some((lane) => !pictures.of("lanes", lane.id)))
+		paintTag(strip.pen, "left out of this report; `warpline view` has it", 2, strip.y + row.height - 11);
 	if (kind === "thread") paintThread(strip, row, pictures);
-	else if (kind === "group" || kind === "activity") paintSum(strip, row, pictures);
+	else if (kind === "group" || kind === "family" || kind === "activity") paintSum(strip, row, pictures);
 	else shownLanes(row).forEach((lane, position) => {
 		const picture = pictures.of("lanes", lane.id), y = strip.y + laneOffset(row, position);
 		if (picture && kind === "spans")
@@ -146,12 +188,13 @@ export function labelOf({ track, level, isOpen, isPinned, height }, y) {
 		title: [track.label, track.title, folds && track.kind === "thread" && "Unfold for whole stacks"]
 			.filter(Boolean).join("\n"),
 	});
-	const pin = track.kind !== "group" && button(isPinned ? "unpin" : "pin",
+	const pin = !track.children.length && button(isPinned ? "unpin" : "pin",
 		() => go({ pinned: toggle(state.pinned, track.key) }), { className: "pin" });
 	const label = h("div", `label ${track.kind}${isPinned ? " pinned" : ""}`,
 		name, h("span", "faint", track.detail), pin);
 	const isOfThread = !isPinned && track.kind !== "thread" && track.lanes[0]?.tid;
 	Object.assign(label.style, {
+		paddingTop: `${PAD + (track.awaitsArrows ? ARROW_ROOM : 0)}px`,
 		top: `${y}px`, height: `${height}px`, paddingLeft: `${4 + 10 * (level + (isOfThread ? 1 : 0))}px`,
 	});
 	return label;

@@ -12,7 +12,7 @@ const MAX_INSTRUCTIONS = 4000;
 
 /** @param {Cost} cost */
 function timeOf(cost) {
-	return cost.self_ns + (cost.callee_ns ?? 0);
+	return cost.share ?? (cost.self_ns ?? 0) + (cost.callee_ns ?? 0);
 }
 
 /** @param {string?} file @param {number?} line */
@@ -25,15 +25,16 @@ function heatCell(cost, whole, hottest) {
 	const time = cost ? timeOf(cost) : 0;
 	const cell = h("td", "number heat", time > 0 && percent(time, whole));
 	if (!cost || !time) return cell;
-	cell.title = `${duration(cost.self_ns)} here, ${duration(cost.callee_ns ?? 0)} in calls`;
-	cell.style.background = `color-mix(in srgb, var(--heat) ${12 + 73 * Math.sqrt(time / hottest)}%, transparent)`;
+	cell.title = cost.stalls?.map(({ reason, share }) => `${percent(share)} ${reason}`).join("\n") ??
+		`${duration(cost.self_ns ?? 0)} here, ${duration(cost.callee_ns ?? 0)} in calls`;
+	cell.style.background = `color-mix(in srgb, var(--heat) ${12 + 73 * Math.sqrt(time / hottest)}%, var(--panel))`;
 	return cell;
 }
 
 /** @param {Cost[]} costs */
 function heatOf(costs) {
 	const whole = costs.reduce((sum, cost) => sum + timeOf(cost), 0);
-	const hottest = costs.reduce((most, cost) => Math.max(most, timeOf(cost)), 1);
+	const hottest = costs.reduce((most, cost) => Math.max(most, timeOf(cost)), 0);
 	return (/** @type {Cost | undefined} */ cost) => heatCell(cost, whole, hottest);
 }
 
@@ -70,8 +71,24 @@ function sourceRows({ lines, source, file: ownFile }) {
 	});
 }
 
+/** @param {import("./types.js").Instruction} instruction */
+function remarkOn({ probable_cause: probable, waits_for: awaited, share, stalls }) {
+	if (probable) return `  ← probably waits for ${probable.toString(16)}`;
+	if (!stalls?.length || (share ?? 0) < 0.02) return "";
+	const cause = typeof awaited === "number" ? `, for ${awaited.toString(16)}` : "";
+	return `  ← ${stalls[0].reason.replaceAll("_", " ")}${cause}`;
+}
+
 /** @param {Listing} listing */
-function instructionRows({ instructions, loops }) {
+function footnote({ kernel, samples, missing = [], skid }) {
+	if (!kernel) return `Shares are of each pane's time, calls included. ${skid}`;
+	const basis = samples ? "Shares are of stall samples, over the whole run." : "";
+	const gaps = missing.map(({ subject, remedy }) => `Not measured: ${subject}${remedy ? ` (${remedy})` : ""}.`);
+	return [basis, ...gaps].join(" ");
+}
+
+/** @param {Listing} listing */
+function instructionRows({ instructions, loops = [] }) {
 	const heat = heatOf(instructions);
 	const hottest = instructions.reduce((best, each, i) => (timeOf(each) > timeOf(instructions[best]) ? i : best), 0);
 	const first = Math.max(0, hottest - MAX_INSTRUCTIONS / 2);
@@ -79,12 +96,11 @@ function instructionRows({ instructions, loops }) {
 	const rows = shown.flatMap((each) => {
 		const depth = loops.filter((loop) =>
 			loop.first_address <= each.address && each.address <= loop.last_address).length;
-		const cause = each.probable_cause;
 		const row = lineRow(each.file, each.line, heat(each),
 			h("td", "number faint", each.address.toString(16)),
 			h("td", { className: "loops", title: depth ? "In a loop" : "" }, "│".repeat(Math.min(depth, 4))),
 			h("td", "text", h("b", {}, (each.mnemonic ?? "").padEnd(7)), ` ${each.operands ?? ""}`,
-				cause ? h("span", "faint", `  ← probably waits for ${cause.toString(16)}`) : ""),
+				h("span", "faint", remarkOn(each))),
 			h("td", "faint", each.line ? place({ file: each.file, line: each.line }) : ""));
 		row.classList.toggle("hottest", each === instructions[hottest]);
 		return each.follows_gap ? [gap("⋯"), row] : [row];
@@ -101,16 +117,17 @@ function pane(name, rows, ifEmpty) {
 /** @param {Listing} listing */
 function page(listing) {
 	const figures = [place(listing), baseName(listing.file ? listing.module : ""),
-		`self ${duration(listing.self_ns)}`, `total ${duration(listing.total_ns)}`,
-		listing.gpu_ns > 0 && `GPU work under it ${duration(listing.gpu_ns)}`,
+		!listing.kernel && `self ${duration(listing.self_ns)} · total ${duration(listing.total_ns)}`,
+		listing.gpu_ns > 0 && `${listing.kernel ? "GPU time" : "GPU work under it"} ${duration(listing.gpu_ns)}`,
 		listing.body && listing.body !== listing.function && `instructions of ${listing.body}, which inlines it`];
 	return [
 		h("div", "controls", h("h2", { className: "code", title: listing.function }, listing.function),
 			h("span", "faint", figures.filter(Boolean).join(" · "))),
 		h("div", "panes",
-			pane("lines", sourceRows(listing), "This code has no line information; build it with -g."),
+			pane("lines", sourceRows(listing), listing.file ? "The recording lacks its source." :
+				`This code has no line information; build it with ${listing.kernel ? "-lineinfo" : "-g"}.`),
 			pane("instructions", instructionRows(listing), "The recording has none of its instructions.")),
-		h("p", "footnote faint", `Each share is of its pane's time, calls included. ${listing.skid ?? ""}`),
+		h("p", "footnote faint", footnote(listing)),
 	];
 }
 
@@ -134,18 +151,25 @@ export class SourceView {
 		return functions.filter((row) => row.self_ns > 0 && !row.name?.startsWith("["));
 	}
 
+	/** Unless one is chosen, a hot function that has source. @param {AbortSignal} signal */
+	async chosen(signal) {
+		const hottest = state.function ? [] : (await this.hottest(signal)).slice(0, 5);
+		return state.function || (hottest.find((row) => row.file) ?? hottest[0])?.name;
+	}
+
 	async update() {
-		this.list.load([state.time, state.function], async (signal) => [h("h2", {}, "Hottest code"),
-			...(await this.hottest(signal)).map(({ name, self_ns }) => {
-				const entry = link(name ?? "", { function: name ?? "", id: "", line: "" }, "code");
-				return h("div", name === state.function ? "entry chosen" : "entry", entry, h("span", "faint", duration(self_ns)));
-			})]);
+		this.list.load([state.time, state.function, state.id], async (signal) => {
+			const hottest = await this.hottest(signal), chosen = await this.chosen(signal);
+			return [h("h2", {}, "Hottest code"), ...hottest.map(({ name, id, self_ns }) =>
+				h("div", (state.id ? `${id}` === state.id : name === chosen) ? "entry chosen" : "entry",
+					link(name ?? "", { function: name ?? "", id: `${id}`, line: "" }, "code"), h("span", "faint", duration(self_ns))))];
+		});
 		let first = "";
 		const isNew = await this.slot.load([state.time, state.function, state.id], async (signal) => {
-			const name = state.function || (await this.hottest(signal))[0]?.name;
+			const name = await this.chosen(signal);
 			if (!name) return [notice("No code was sampled.")];
 			/** @type {Listing} */
-			const listing = await analyse("listing", state.id ? { name, id: state.id } : { name }, signal);
+			const listing = await analyse("listing", state.id === "gpu" ? { name, gpu: 1 } : state.id ? { name, id: state.id } : { name }, signal);
 			const line = listing.lines.find((cost) => String(cost.line) === state.line) ??
 				(state.line ? { file: listing.file, line: Number(state.line) } : listing.lines[0]);
 			first = line ? keyOf(line.file, line.line) : "";

@@ -16,7 +16,7 @@ const DEFAULTS = {
 	folded: "", // whether libraries are
 	focus: "", // positions of functions, from the flame graph's root
 	function: "",
-	id: "",
+	id: "", // tells functions of one name apart; "gpu" for a kernel
 	line: "",
 	kernel: "",
 };

@@ -12,7 +12,7 @@ const ROWS = 12;
 
 /** @type {Record<string, string>} */
 const SPLIT_COLOURS = {
-	gpu_kernels: "gpu", copies: "copies", cuda_calls: "calls", cpu_compute: "running", system: "system",
+	gpu_kernels: "gpu", copies: "copies", cuda_calls: "calls", cpu_compute: "running", system: "system", not_sampled: "tint-b",
 };
 
 /** @param {Summary} summary */
@@ -57,11 +57,11 @@ function copiesTable(copies) {
 }
 
 /** @param {import("./types.js").Finding[]} findings */
-export function findingsList(findings) {
+export function findingsList(findings, id = "") {
 	return h("ol", "findings", ...findings.map((finding) => {
 		const { start_ns: start, end_ns: end, gain_ns: gain } = finding;
 		const code = { name: finding.function, file: finding.file, line: finding.line };
-		const source = { function: code.name ?? "", id: "", line: `${code.line ?? ""}` };
+		const source = { function: code.name ?? "", id, line: `${code.line ?? ""}` };
 		const time = typeof start === "number" && typeof end === "number" &&
 			{ ...source, view: "timeline", zoom: around(start, end), mark: `${start}..${end}` };
 		const first = time || (code.name && { ...source, view: "source" });

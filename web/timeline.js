@@ -6,7 +6,7 @@ import { clamp, drag, fill, h, hideTip, showTip } from "./dom.js";
 import { duration } from "./format.js";
 import { paintArrow, paintSelection, paintTag, paintTicks } from "./paint.js";
 import { MAX_IDS, MAX_WIDTH, Pictures } from "./pictures.js";
-import { LINE, isOpen, labelOf, laneOffset, layOut, lineAt, paintRow, shownLanes } from "./rows.js";
+import { LINE, isOpen, labelOf, laneOffset, layOut, lineAt, memberAt, paintRow, partOf, shownLanes } from "./rows.js";
 import { adjust, around, go, pair, parsePair, parseRange, state, toggle } from "./state.js";
 import { arrange, pathTo, seriesName } from "./tracks.js";
 
@@ -16,6 +16,12 @@ import { arrange, pathTo, seriesName } from "./tracks.js";
 const RULER = 22;
 const LEAST_WINDOW_NS = 100;
 const REACH_PIXELS = 3;
+
+/** @param {import("./tracks.js").Track} track @param {HTMLElement[]} lines */
+function processTip({ label, detail, life, title }, lines) {
+	return [life && h("b", {}, `${label}, ${detail}, ${duration(life.end_ns - life.start_ns)}`), ...lines,
+		title && h("div", "faint", title.slice(0, 600))];
+}
 
 export class Timeline {
 	/** @param {import("./types.js").Recording} recording */
@@ -110,11 +116,13 @@ export class Timeline {
 	request(rows, { from, to, width }) {
 		const list = (/** @type {number[]} */ ids) => [...new Set(ids)].slice(0, MAX_IDS).join(",");
 		const stacked = rows.filter((row) => row.isOpen && row.track.kind === "thread");
+		const charts = (/** @type {string} */ part) => list(rows.flatMap(({ track, isOpen }) =>
+			(isOpen || partOf(track) !== part ? [] : track.process ?? [])));
 		this.pictures.want({
 			from, to, width: Math.min(width, MAX_WIDTH), search: state.search,
 			lanes: list(rows.flatMap(shownLanes).map((lane) => lane.id)),
 			stacks: list(stacked.map((row) => row.track.lanes[0].id)),
-			activity: list(rows.flatMap(({ track, isOpen }) => (isOpen ? [] : track.process ?? []))),
+			activity: charts("activity"), families: charts("families"),
 		});
 	}
 
@@ -151,7 +159,7 @@ export class Timeline {
 			paintSelection(whole, selected);
 			const left = Math.max(scale.x(selected[0]), 0);
 			if (scale.x(selected[1]) > 0)
-				paintTag(pen, duration(selected[1] - selected[0]), left, 10, "accent", "panel");
+				paintTag(pen, `${duration(selected[1] - selected[0])} selected`, left, 10, "accent", "panel");
 		}
 		this.label(rows, scale);
 	}
@@ -302,7 +310,16 @@ export class Timeline {
 
 	/** @param {MouseEvent} pointer */
 	async choose(pointer) {
-		const { lane, time } = this.hit(pointer);
+		const { row, line, lane, time } = this.hit(pointer);
+		const member = row && memberAt(row, line, time);
+		if (row && member?.life) {
+			const closed = [row.track, member].filter((track) => !isOpen(track, new Set(state.toggled.split(","))));
+			const toggled = closed.reduce((list, track) => toggle(list, track.key), state.toggled);
+			go({ toggled, zoom: around(member.life.start_ns, member.life.end_ns) });
+			this.draw();
+			this.scroller.scrollTop = (this.layout.rows.find((each) => each.track === member)?.top ?? 0) - this.layout.pinnedHeight;
+			return;
+		}
 		const event = lane && await this.eventAt(lane.id, time);
 		// Events that touch share their bounds, so the address names a time inside.
 		const inside = event && Math.min(event.start_ns + 1, event.end_ns);
@@ -323,15 +340,15 @@ export class Timeline {
 			const event = await this.eventAt(lane.id, time);
 			return event ? describe(event, lane, row.isOpen ? line : -1) : [];
 		}
-		const id = row.track.process ?? -1, picture = this.pictures.of("activity", id);
+		const member = memberAt(row, line, time);
+		if (member) return processTip(member, []);
+		const id = row.track.process ?? -1, picture = this.pictures.of(partOf(row.track), id);
 		if (!picture || row.isOpen) return [row.track.title];
-		const activity = picture.activity[id];
+		const activity = picture[partOf(row.track)][id];
 		const x = Math.floor(((time - picture.from) / (picture.to - picture.from)) * activity.count);
 		const lines = (row.track.series ?? []).filter((series) => activity[series][x]).map((series) =>
 			h("div", {}, `${(activity[series][x] / 100).toFixed(2)} ${seriesName(this.recording, series)}`));
-		const { life } = row.track;
-		return [life && h("b", {}, `${row.track.label}, ${duration(life.end_ns - life.start_ns)}`), ...lines,
-			row.track.title && h("div", "faint", row.track.title.slice(0, 400))];
+		return processTip(row.track, lines);
 	}
 
 	/** Asks about one place at a time, however fast the pointer moves. @param {MouseEvent?} pointer */

@@ -7,7 +7,7 @@ import { counted, duration, quantity } from "./format.js";
 /**
  * @typedef {object} Track
  * @property {string} key
- * @property {"activity" | "group" | "thread" | "spans" | "counter"} kind
+ * @property {"activity" | "family" | "group" | "thread" | "spans" | "counter"} kind
  * @property {string} label
  * @property {string} detail
  * @property {string} [title] more, for a tooltip
@@ -17,10 +17,14 @@ import { counted, duration, quantity } from "./format.js";
  * @property {import("./types.js").Timed} [life]
  * @property {number} [process] whose activity it shows; 0 for all
  * @property {import("./paint.js").Series[]} [series]
+ * @property {Track[][]} [slots] of processes that share a name: rows of those that never overlap
+ * @property {boolean} [awaitsArrows] it needs room above it
  */
 
 const OPEN_PROCESSES = 4;
-const SHOWN_THREADS = 8;
+const UNGROUPED_PROCESSES = 12;
+const MAX_SLOTS = 16;
+const SHOWN_THREADS = 6;
 const OPEN_DEPTH = 12;
 export const MAX_DEPTH = 64;
 
@@ -99,6 +103,8 @@ function processTracks(process, threads, lanes) {
 		...laneTracks(byThread.get(0) ?? []),
 		...shown.flatMap((thread) => thread.tracks),
 	];
+	const firstStream = tracks.find((track) => track.lanes[0]?.kind === "stream");
+	if (firstStream) firstStream.awaitsArrows = true;
 	if (rest.length) {
 		tracks.push({
 			key: `r${process.id}`, kind: "group", lanes: [], startsOpen: false,
@@ -133,6 +139,36 @@ export function seriesName(recording, series) {
 	return `in ${[...new Set(calls.map((lane) => lane.name ?? "a runtime"))].join(" or ")}`;
 }
 
+/** None if they take too many rows. @param {Track[]} processes by start */
+function slotsOf(processes) {
+	/** @type {Track[][]} */
+	const slots = [];
+	for (const process of processes) {
+		const free = slots.find((slot) => (slot.at(-1)?.life?.end_ns ?? 0) <= (process.life?.start_ns ?? 0));
+		if (free) free.push(process);
+		else if (slots.push([process]) > MAX_SLOTS) return [];
+	}
+	return slots;
+}
+
+/**
+ * The compilers of a build, or the ranks of a job, fold into one track; the busiest come first.
+ * @param {Track[]} processes @param {Map<number, Lane[]>} lanes by process
+ * @returns {Track[]}
+ */
+function families(processes, lanes) {
+	const timeOf = (/** @type {Track[]} */ members) => members
+		.flatMap((member) => lanes.get(member.process ?? 0) ?? [])
+		.reduce((sum, lane) => sum + (lane.kind === "counter" || lane.depth ? 0 : lane.total), 0);
+	return [...groupBy(processes, (process) => process.label).values()]
+		.map((members) => ({ members, time: timeOf(members) })).sort((a, b) => b.time - a.time)
+		.map(({ members }) => members.length === 1 ? members[0] : {
+			key: `f${members[0].process}`, kind: "family", lanes: [], children: members, startsOpen: false,
+			label: members[0].label, detail: counted(members.length, "process", "processes"),
+			process: members[0].process, series: ["running", "calls"], slots: slotsOf(members),
+		});
+}
+
 /** @param {Recording} recording @returns {Track[]} */
 export function arrange(recording) {
 	const lanes = groupBy(recording.lanes, (lane) => lane.process);
@@ -149,7 +185,8 @@ export function arrange(recording) {
 		series: ["running", "calls", "gpu"], startsOpen: open.has(process),
 		children: processTracks(process, threads.get(process.id) ?? [], lanes.get(process.id) ?? []),
 	}));
-	return [...activityTracks(recording), ...laneTracks(lanes.get(0) ?? []), ...groups];
+	return [...activityTracks(recording), ...laneTracks(lanes.get(0) ?? []),
+		...(groups.length > UNGROUPED_PROCESSES ? families(groups, lanes) : groups)];
 }
 
 /** The tracks from the top down to the first that passes. @param {Track[]} tracks @param {(track: Track) => boolean} test @returns {Track[]} */

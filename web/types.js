@@ -35,6 +35,8 @@
  * @property {Process[]} processes
  * @property {Thread[]} threads
  * @property {Lane[]} lanes
+ * @property {boolean} [narrowed] whether a saved report was made for a part of the run
+ * @property {number} [processes_left_out] of a saved report's timeline
  */
 
 /**
@@ -58,6 +60,7 @@
  * @property {Record<number, Pixels>} lanes
  * @property {Record<number, Pixels[]>} stacks
  * @property {Record<number, Activity>} activity in hundredths of a thread or stream
+ * @property {Record<number, Activity>} families the same, of all processes named as this one
  * @property {[number, number, number, number][]} arrows lane and time of each end
  */
 
@@ -119,9 +122,11 @@
  */
 
 /**
- * @typedef {{file: string?, line: number?, self_ns: number, callee_ns?: number, gpu_ns?: number}} Cost
+ * @typedef {{reason: string, text: string?, share: number}} Stall
+ * @typedef {{file: string?, line: number?, self_ns?: number, callee_ns?: number, gpu_ns?: number,
+ *   share?: number?, stalls?: Stall[]}} Cost a kernel has shares where a function has times
  * @typedef {Cost & {address: number, mnemonic: string?, operands: string?, follows_gap?: boolean,
- *   probable_cause?: number?}} Instruction
+ *   probable_cause?: number?, waits_for?: number?}} Instruction
  * @typedef {object} Listing
  * @property {string} function
  * @property {string?} module
@@ -131,11 +136,13 @@
  * @property {number} total_ns
  * @property {number} gpu_ns
  * @property {string?} body
- * @property {boolean} partial
- * @property {string} skid
+ * @property {boolean} [kernel]
+ * @property {number?} [samples]
+ * @property {Note[]} [missing]
+ * @property {string} [skid]
  * @property {Cost[]} lines
  * @property {Instruction[]} instructions
- * @property {{first_address: number, last_address: number}[]} loops
+ * @property {{first_address: number, last_address: number}[]} [loops]
  * @property {[file: string, line: number, text: string][]} source the lines, and those around
  */
 
@@ -156,6 +163,7 @@
  * @property {number?} line
  * @property {string?} gpu
  * @property {number} launches
+ * @property {number} timed_launches
  * @property {number} total_ns
  * @property {number} mean_ns
  * @property {number} min_ns
@@ -166,7 +174,7 @@
  * @property {{theoretical: number?, achieved: number?, bound_by: string?}?} occupancy
  * @property {Record<string, number?>?} throughput
  * @property {Roofline?} roofline
- * @property {{reason: string, text: string?, share: number}[]} stalls
+ * @property {Stall[]} stalls
  * @property {(Place & {share: number})[]} lines
  * @property {Finding[]} findings
  * @property {Note[]} missing

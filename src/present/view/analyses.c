@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "present/kernel_json.h"
+#include "present/kernel_listing.h"
 #include "present/listing.h"
 #include "present/page_json.h"
 
@@ -11,7 +13,16 @@ enum { TABLE_ROWS = 300, CONTEXT_LINES = 12 };
 struct err *view_summary_json(const struct summary *summary, json_t **answer_out)
 {
 	const struct table_options options = { .by = BY_FUNCTION, .limit = TABLE_ROWS };
-	return page_json(summary, &options, answer_out);
+	json_auto_t *answer = NULL;
+	TRY(page_json(summary, &options, &answer));
+	/* Two programs may each have a `main`. */
+	json_t *rows = json_object_get(answer, "functions");
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		if (json_object_set_new(json_array_get(rows, i), "id",
+					json_integer(summary->functions.items[i].routine)) < 0)
+			return err_no_memory();
+	*answer_out = TAKE(answer);
+	return NULL;
 }
 
 struct err *view_summary(struct view *view, const struct http_request *request, json_t **answer_out)
@@ -38,15 +49,17 @@ static struct err *add_context(const struct listing *listing, uint32_t file, uin
 	return NULL;
 }
 
-/* The text around the function's first line and each that has a cost. */
-static struct err *add_source(const struct listing *listing, json_t *answer)
+/* The text around the function's first line and each that has a cost. `gpu_lines` may be empty. */
+static struct err *add_source(const struct listing *listing, const struct function_row *function,
+			      const struct gpu_lines *gpu_lines, json_t *answer)
 {
-	const struct function_row *function = model_function(listing->model, listing->routine);
 	AUTO(map_deinit) struct map seen = { 0 };
 	json_auto_t *lines = json_array();
 	TRY(add_context(listing, function->file, function->line, &seen, &lines));
 	VEC_FOR(line, &listing->lines)
 		TRY(add_context(listing, line->file, line->line, &seen, &lines));
+	VEC_FOR(line, gpu_lines)
+		TRY(add_context(listing, line->place.file, line->place.line, &seen, &lines));
 	return json_object_set(answer, "source", lines) < 0 ? err_no_memory() : NULL;
 }
 
@@ -55,9 +68,32 @@ struct err *view_listing_json(const struct summary *summary, uint32_t routine, j
 	AUTO(listing_deinit) struct listing listing = { 0 };
 	TRY(listing_make(summary, routine, &listing));
 	json_auto_t *answer = listing_json(&listing);
-	TRY(add_source(&listing, answer));
+	TRY(add_source(&listing, model_function(summary->model, routine), &(struct gpu_lines){ 0 },
+		       answer));
 	*answer_out = TAKE(answer);
 	return NULL;
+}
+
+struct err *view_kernel_listing_json(struct model *model, const struct gpu_profile *profile,
+				     json_t **answer_out)
+{
+	AUTO(listing_deinit) struct listing source = { 0 };
+	TRY(kernel_listing_load(model, profile, &source));
+	json_auto_t *answer = kernel_listing_json(profile, &source);
+	TRY(add_source(&source, profile->function, &profile->lines, answer));
+	*answer_out = TAKE(answer);
+	return NULL;
+}
+
+static struct err *list_kernel(struct model *model, const char *name, json_t **answer_out)
+{
+	AUTO(gpu_launches_deinit) struct gpu_launches launches = { 0 };
+	AUTO(gpu_profile_deinit) struct gpu_profile profile = { 0 };
+	const struct gpu_kernel *kernel = NULL;
+	TRY(gpu_launches_sum(model, &launches));
+	TRY(gpu_launches_find(model, &launches, name, &kernel));
+	TRY(gpu_profile_load(model, kernel, &profile));
+	return view_kernel_listing_json(model, &profile, answer_out);
 }
 
 static struct err *find_name(const struct http_request *request, const char **name_out)
@@ -73,10 +109,22 @@ struct err *view_listing(struct view *view, const struct http_request *request, 
 	TRY(find_name(request, &name));
 	TRY(view_number(request, "id", 1, model_count(view->model, TABLE_FUNCTIONS), &id));
 	TRY(view_narrow(view, request));
+	if (request->parameter(request, "gpu"))
+		return list_kernel(view->model, name, answer_out);
 	AUTO(summary_deinit) struct summary summary = { 0 };
 	TRY(summary_make(view->model, false, &summary));
 	uint32_t routine = id ? model_routine(view->model, id) : 0;
 	if (!routine)
 		TRY(listing_find(&summary, name, &routine));
+	if (model_function(view->model, routine)->flags & FUNCTION_GPU)
+		return list_kernel(view->model, name, answer_out);
 	return view_listing_json(&summary, routine, answer_out);
+}
+
+struct err *view_kernel(struct view *view, const struct http_request *request, json_t **answer_out)
+{
+	const char *name = NULL;
+	TRY(find_name(request, &name));
+	TRY(view_narrow(view, request));
+	return kernel_json(view->model, name, answer_out);
 }

@@ -7,19 +7,20 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "present/kernel_json.h"
 #include "present/view/analyses.h"
 #include "present/view/assets.h"
 
 #define TIMELINE_WIDTH "1600"
-#define FLAME_NODES "6000"
+#define FLAME_NODES "4000"
 
 /* With the two above, these keep the file to a few megabytes. */
 enum {
 	MAX_LANES = 128,
 	MAX_PROCESSES = 250,
 	MAX_FUNCTIONS = 20,
-	MAX_KERNELS = 10,
-	DETAIL_BYTES = 1500000,
+	MAX_KERNELS = 12,
+	DETAIL_BYTES = 1200000,
 };
 
 struct saver {
@@ -35,12 +36,16 @@ static void saver_deinit(struct saver *saver)
 	json_decref(saver->answers);
 }
 
-/* Consumes `answer`. */
+/* Consumes `answer`. The first of a name stays. */
 static struct err *keep(struct saver *saver, const char *route, const char *name, json_t *answer)
 {
 	json_auto_t *shown = *name ? text_json(name) : json_string("");
 	AUTO(mem_release)
 	char *key = shown ? mem_printf("%s:%s", route, json_string_value(shown)) : NULL;
+	if (json_object_get(saver->answers, key)) {
+		json_decref(answer);
+		return NULL;
+	}
 	return json_object_set_new(saver->answers, key, answer) < 0 ? err_no_memory() : NULL;
 }
 
@@ -97,6 +102,21 @@ static struct err *keep_chosen(json_t *tracks, const char *list, const char *key
 	return json_object_set_new(tracks, list, kept) < 0 ? err_no_memory() : NULL;
 }
 
+/* The first chosen process of each name, with commas. */
+static struct err *list_families(const struct model *model, const bool *is_chosen, char *text)
+{
+	AUTO(map_deinit) struct map names = { 0 };
+	*text = 0;
+	for (size_t id = 1; id < model->processes.count; id++) {
+		int64_t name = model->processes.items[id].name;
+		if (!is_chosen[id] || map_get(&names, name))
+			continue;
+		text += snprintf(text, 24, "%s%zu", names.count ? "," : "", id);
+		TRY(map_put(&names, name, 1));
+	}
+	return NULL;
+}
+
 /* The busiest processes, and of those the busiest lanes. */
 static struct err *keep_timeline(struct saver *saver)
 {
@@ -131,17 +151,26 @@ static struct err *keep_timeline(struct saver *saver)
 			lanes[id].weight_ns = -1;
 	choose(lanes, lane_count, MAX_LANES, has_lane, lane_ids);
 
+	char family_ids[24 * MAX_PROCESSES];
+	TRY(list_families(model, has_process, family_ids));
+
 	json_auto_t *tracks = NULL;
 	TRY(ask(saver, view_tracks, (const char *[]){ NULL }, &tracks));
 	TRY(keep_chosen(tracks, "processes", "id", has_process));
 	TRY(keep_chosen(tracks, "threads", "process", has_process));
 	TRY(keep_chosen(tracks, "lanes", "process", has_process));
+	json_t *limits = json_pack(
+		"{sb sI}", "narrowed", model->is_narrowed_in_time || model->pid,
+		"processes_left_out",
+		(json_int_t)(process_count > MAX_PROCESSES ? process_count - MAX_PROCESSES : 0));
+	if (json_object_update_new(tracks, limits) < 0)
+		return err_no_memory();
 	TRY(keep(saver, "tracks", "", TAKE(tracks)));
 
 	json_t *picture = NULL;
 	TRY(ask(saver, view_timeline,
 		(const char *[]){ "width", TIMELINE_WIDTH, "exact", "1", "lanes", lane_ids,
-				  "activity", process_ids, NULL },
+				  "activity", process_ids, "families", family_ids, NULL },
 		&picture));
 	return keep(saver, "timeline", "", picture);
 }
@@ -162,11 +191,31 @@ static struct err *keep_detail(struct saver *saver, const char *route, const cha
 static struct err *keep_listing(struct saver *saver, uint32_t function)
 {
 	const struct model *model = saver->view.model;
-	if (!function || model_function(model, function)->flags & FUNCTION_MARKER)
+	if (!function || model_function(model, function)->flags & (FUNCTION_MARKER | FUNCTION_GPU))
 		return NULL;
 	json_t *listing = NULL;
 	TRY(view_listing_json(saver->summary, model_routine(model, function), &listing));
-	return keep_detail(saver, "listing", model_function_name(model, function), listing);
+	/* A listing is found by its id, or through its name. */
+	char id[24];
+	snprintf(id, sizeof(id), "%u", model_routine(model, function));
+	TRY(keep_detail(saver, "listing", id, listing));
+	return keep(saver, "id", model_function_name(model, function), json_string(id));
+}
+
+static struct err *keep_kernel(struct saver *saver, const struct gpu_launches *launches,
+			       const char *name)
+{
+	struct model *model = saver->view.model;
+	const struct gpu_kernel *kernel = NULL;
+	AUTO(err_release) struct err *unknown = gpu_launches_find(model, launches, name, &kernel);
+	if (unknown)
+		return NULL;
+	AUTO(gpu_profile_deinit) struct gpu_profile profile = { 0 };
+	json_t *listing = NULL;
+	TRY(gpu_profile_load(model, kernel, &profile));
+	TRY(keep(saver, "kernel", name, kernel_json_of(&profile)));
+	TRY(view_kernel_listing_json(model, &profile, &listing));
+	return keep_detail(saver, "listing", name, listing);
 }
 
 static struct err *keep_details(struct saver *saver)
@@ -177,6 +226,11 @@ static struct err *keep_details(struct saver *saver)
 	for (size_t i = 0; i < MIN(summary->functions.count, MAX_FUNCTIONS); i++)
 		if (summary->functions.items[i].self_ns)
 			TRY(keep_listing(saver, summary->functions.items[i].routine));
+	AUTO(gpu_launches_deinit) struct gpu_launches launches = { 0 };
+	TRY(gpu_launches_sum(summary->model, &launches));
+	for (size_t i = 0; i < MIN(summary->kernels.count, MAX_KERNELS); i++)
+		TRY(keep_kernel(saver, &launches,
+				model_text(summary->model, summary->kernels.items[i].name)));
 	return NULL;
 }
 

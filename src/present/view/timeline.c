@@ -12,6 +12,7 @@ enum {
 	BUSY_STEPS = 40,
 	MAX_STACK_ROWS = 128,
 	MIN_LABEL_PIXELS = 12,
+	MAX_BRIDGE_PIXELS = 100,
 	MAX_ARROWS = 200,
 	ACTIVITY_PIXELS = 3, /* to each value */
 	/* What a quick answer may spend. */
@@ -159,6 +160,22 @@ static int spread_stack(const struct model *model, uint32_t stack, size_t stride
 	return count;
 }
 
+/* A thread that is off its CPU for a moment stays in the frames that it has before and after. */
+static void bridge_gaps(uint32_t *names, size_t width, int depth)
+{
+	for (size_t before = 0, after = 1; after < width; after++) {
+		if (!names[after])
+			continue;
+		for (uint32_t *row = names;
+		     after - before <= MAX_BRIDGE_PIXELS && row < names + depth * width &&
+		     row[before] && row[before] == row[after];
+		     row += width)
+			for (size_t x = before + 1; x < after; x++)
+				row[x] = row[before];
+		before = after;
+	}
+}
+
 static struct err *draw_stacks(struct raster *raster, size_t id, json_t **rows_out)
 {
 	const struct lane *lane = &raster->view->timeline.lanes.items[id];
@@ -175,6 +192,7 @@ static struct err *draw_stacks(struct raster *raster, size_t id, json_t **rows_o
 					 names + x);
 		depth = MAX(depth, count);
 	}
+	bridge_gaps(names, width, depth);
 	bool starts[RASTER_MAX_WIDTH] = { 0 };
 	json_t *rows = json_array();
 	for (const uint32_t *row = names; row < names + depth * width; row += width) {
@@ -235,15 +253,17 @@ static json_t *series_json(const struct shares *sums, int count, enum series ser
 	return values;
 }
 
-/* Sums the lanes of a process, or with 0 of all. */
-static struct err *draw_activity(struct raster *raster, size_t process, json_t **row_out)
+/* Sums the lanes of a process, or with 0 of all; or of all that share its name. */
+static struct err *draw_sum(struct raster *raster, size_t process, bool by_name, json_t **row_out)
 {
 	const struct model *model = raster->view->model;
+	int64_t name = model->processes.items[process].name;
 	AUTO(vec_deinit) VEC(struct member) members = { 0 };
 	VEC_FOR(lane, &raster->view->timeline.lanes) {
 		const struct track_row *track = model_track(model, lane->track);
-		if ((!process || track->process == (int64_t)process) &&
-		    series_of(model, lane) != SERIES_COUNT &&
+		bool is_member = by_name ? model->processes.items[track->process].name == name
+					 : !process || track->process == (int64_t)process;
+		if (is_member && series_of(model, lane) != SERIES_COUNT &&
 		    lane_whole(lane)->start_ns < raster->window.end_ns &&
 		    lane_whole(lane)->end_ns > raster->window.start_ns)
 			TRY(vec_push(&members,
@@ -270,6 +290,16 @@ static struct err *draw_activity(struct raster *raster, size_t process, json_t *
 			     series_json(sums, count, SERIES_CALLS), "gpu",
 			     series_json(sums, count, SERIES_GPU));
 	return NULL;
+}
+
+static struct err *draw_activity(struct raster *raster, size_t process, json_t **row_out)
+{
+	return draw_sum(raster, process, false, row_out);
+}
+
+static struct err *draw_family(struct raster *raster, size_t process, json_t **row_out)
+{
+	return draw_sum(raster, process, true, row_out);
 }
 
 static int compare_ends(const void *left, const void *right)
@@ -326,27 +356,29 @@ struct err *view_timeline(struct view *view, const struct http_request *request,
 				 .budget = { .rows = QUICK_ROWS, .decodes = QUICK_DECODES } };
 	int64_t width = 1000;
 	size_t lane_count = view->timeline.lanes.count;
-	struct ids lane_ids = { 0 }, stack_ids = { 0 }, process_ids = { 0 };
+	struct ids lane_ids = { 0 }, stack_ids = { 0 }, process_ids = { 0 }, family_ids = { 0 };
 	TRY(view_window(view, request, &raster.window));
 	TRY(view_number(request, "width", 1, RASTER_MAX_WIDTH, &width));
 	TRY(parse_ids(request, "lanes", lane_count, &lane_ids));
 	TRY(parse_ids(request, "stacks", lane_count, &stack_ids));
 	TRY(parse_ids(request, "activity", view->model->processes.count, &process_ids));
+	TRY(parse_ids(request, "families", view->model->processes.count, &family_ids));
 	if (!request->parameter(request, "lanes"))
 		for (; lane_ids.count < MIN(lane_count, DEFAULT_LANES); lane_ids.count++)
 			lane_ids.items[lane_ids.count] = lane_ids.count;
 	raster.width = (int)width;
 	TRY(raster_init(&raster));
 
-	json_auto_t *lanes = NULL, *stacks = NULL, *activity = NULL;
+	json_auto_t *lanes = NULL, *stacks = NULL, *activity = NULL, *families = NULL;
 	TRY(draw_all(&raster, &lane_ids, draw_lane, &lanes));
 	TRY(draw_all(&raster, &stack_ids, draw_stacks, &stacks));
 	raster.width = (raster.width + ACTIVITY_PIXELS - 1) / ACTIVITY_PIXELS;
 	TRY(draw_all(&raster, &process_ids, draw_activity, &activity));
+	TRY(draw_all(&raster, &family_ids, draw_family, &families));
 	*answer_out = json_pack(
-		"{sI sI sI sb sO sO sO sO so}", "from", (json_int_t)raster.window.start_ns, "to",
+		"{sI sI sI sb sO sO sO sO sO so}", "from", (json_int_t)raster.window.start_ns, "to",
 		(json_int_t)raster.window.end_ns, "width", (json_int_t)width, "exact",
 		!raster.is_estimate, "names", raster.names, "lanes", lanes, "stacks", stacks,
-		"activity", activity, "arrows", arrows_json(&raster));
+		"activity", activity, "families", families, "arrows", arrows_json(&raster));
 	return NULL;
 }

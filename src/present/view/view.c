@@ -18,6 +18,7 @@ static const struct route {
 	{ "api/event", view_event, QUICK },    { "api/links", view_links, SLOW },
 	{ "api/find", view_find, SLOW },       { "api/flame", view_flame, SLOW },
 	{ "api/summary", view_summary, SLOW }, { "api/listing", view_listing, SLOW },
+	{ "api/kernel", view_kernel, SLOW },
 };
 
 struct err *view_init(struct view *view, struct model *model)
