@@ -1,6 +1,7 @@
 /* What each phase of the Trace Event Format means. */
 #include "convert/chrome_event.h"
 
+#include <stdio.h>
 #include <xxhash.h>
 
 #include "convert/decimal.h"

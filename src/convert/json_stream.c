@@ -2,109 +2,145 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <yajl/yajl_parse.h>
 
 enum { QUOTED_BYTES = 24 };
 
-static int pass(struct json_stream *stream, enum token token, const void *text, size_t length)
+struct json_token {
+	uint32_t offset, length; /* in the batch's text */
+	uint32_t position;
+	uint16_t depth;
+	uint8_t token; /* enum token */
+};
+
+/* What one piece of the input holds. Aligned, so that two threads share no cache line. */
+struct json_batch {
+	_Alignas(128) struct bytes
+		text; /* the piece, then the texts that are not spelled out in it */
+	VEC(struct json_token) tokens;
+	size_t piece_bytes;
+	int64_t lines, done_bytes; /* up to its end */
+	struct err *err;	   /* what came after its tokens */
+};
+
+/* The second thread's. */
+struct parser {
+	struct input *input;
+	struct json_batch *batch;
+	yajl_handle yajl;
+	struct err *err;
+	unsigned depth;
+	char brackets[JSON_MAX_DEPTH];
+	bool is_muted;
+	struct cursor piece;
+	const uint8_t *fed;    /* where in the piece `yajl` started */
+	int64_t lines, column; /* before the piece */
+	uint8_t last_byte;     /* before the piece, and not a space */
+	size_t quiet_bytes;    /* since the last token */
+};
+
+static const uint8_t *position(const struct parser *parser)
 {
-	stream->has_token = true;
-	return stream->is_muted ||
-	       !(stream->err = stream->take(stream->context, token, text, length));
+	size_t consumed = yajl_get_bytes_consumed(parser->yajl);
+	return parser->fed + MIN(consumed, (size_t)(parser->piece.end - parser->fed));
 }
 
-static int open_container(struct json_stream *stream, const char *bracket)
+static inline int pass(struct parser *parser, enum token token, const void *text, size_t length)
 {
-	if (stream->is_muted)
+	if (parser->is_muted)
 		return true;
-	if (stream->depth == JSON_MAX_DEPTH) {
-		stream->err = err_new(ERR_UNSUPPORTED, "the JSON is nested more than %d deep",
+	struct json_batch *batch = parser->batch;
+	size_t offset = (uintptr_t)text - (uintptr_t)parser->piece.at, after = offset + length;
+	if (offset >= batch->piece_bytes) {
+		offset = batch->text.count;
+		after = position(parser) - parser->piece.at;
+		if ((parser->err = vec_append(&batch->text, text, length)))
+			return false;
+	}
+	struct err *err = vec_push(
+		&batch->tokens, (struct json_token){ offset, length, after, parser->depth, token });
+	if (err)
+		parser->err = err;
+	return !err;
+}
+
+static int open_container(void *context)
+{
+	struct parser *parser = context;
+	if (parser->is_muted)
+		return true;
+	if (parser->depth == JSON_MAX_DEPTH) {
+		parser->err = err_new(ERR_UNSUPPORTED, "the JSON is nested more than %d deep",
 				      JSON_MAX_DEPTH);
 		return false;
 	}
-	int goes_on = pass(stream, TOKEN_OPEN, bracket, 1);
-	stream->brackets[stream->depth++] = *bracket;
+	const uint8_t *bracket = position(parser) - 1;
+	int goes_on = pass(parser, TOKEN_OPEN, bracket, 1);
+	parser->brackets[parser->depth++] = (char)*bracket;
 	return goes_on;
 }
 
-static int close_container(struct json_stream *stream, const char *bracket)
+static int close_container(void *context)
 {
-	stream->depth--;
-	return pass(stream, TOKEN_CLOSE, bracket, 1);
+	struct parser *parser = context;
+	parser->depth--;
+	return pass(parser, TOKEN_CLOSE, position(parser) - 1, 1);
 }
 
-static int on_null(void *stream)
+static int on_null(void *parser)
 {
-	return pass(stream, TOKEN_WORD, "null", 4);
+	return pass(parser, TOKEN_WORD, "null", 4);
 }
 
-static int on_boolean(void *stream, int is_true)
+static int on_boolean(void *parser, int is_true)
 {
-	return pass(stream, TOKEN_WORD, is_true ? "true" : "false", is_true ? 4 : 5);
+	return pass(parser, TOKEN_WORD, is_true ? "true" : "false", is_true ? 4 : 5);
 }
 
-static int on_number(void *stream, const char *text, size_t length)
+static int on_number(void *parser, const char *text, size_t length)
 {
-	return pass(stream, TOKEN_NUMBER, text, length);
+	return pass(parser, TOKEN_NUMBER, text, length);
 }
 
-static int on_string(void *stream, const unsigned char *text, size_t length)
+static int on_string(void *parser, const unsigned char *text, size_t length)
 {
-	return pass(stream, TOKEN_STRING, text, length);
+	return pass(parser, TOKEN_STRING, text, length);
 }
 
-static int on_key(void *stream, const unsigned char *text, size_t length)
+static int on_key(void *parser, const unsigned char *text, size_t length)
 {
-	return pass(stream, TOKEN_KEY, text, length);
+	return pass(parser, TOKEN_KEY, text, length);
 }
 
-static int on_object(void *stream)
-{
-	return open_container(stream, "{");
-}
-
-static int on_object_end(void *stream)
-{
-	return close_container(stream, "}");
-}
-
-static int on_array(void *stream)
-{
-	return open_container(stream, "[");
-}
-
-static int on_array_end(void *stream)
-{
-	return close_container(stream, "]");
-}
-
-/* A new parser that stands after a value in the containers that are open. */
-static struct err *start_parser(struct json_stream *stream)
+/* Starts YAJL afresh, after a value in the containers that are open. */
+static struct err *start_parser(struct parser *parser)
 {
 	static const yajl_callbacks callbacks = {
 		.yajl_null = on_null,
 		.yajl_boolean = on_boolean,
 		.yajl_number = on_number,
 		.yajl_string = on_string,
-		.yajl_start_map = on_object,
+		.yajl_start_map = open_container,
 		.yajl_map_key = on_key,
-		.yajl_end_map = on_object_end,
-		.yajl_start_array = on_array,
-		.yajl_end_array = on_array_end,
+		.yajl_end_map = close_container,
+		.yajl_start_array = open_container,
+		.yajl_end_array = close_container,
 	};
-	if (stream->parser)
-		yajl_free(stream->parser);
-	if (!(stream->parser = yajl_alloc(&callbacks, NULL, stream)))
+	if (parser->yajl)
+		yajl_free(parser->yajl);
+	if (!(parser->yajl = yajl_alloc(&callbacks, NULL, parser)))
 		return err_no_memory();
 	/* Names are bytes; whoever shows one escapes what is not UTF-8. */
-	yajl_config(stream->parser, yajl_dont_validate_strings, 1);
-	stream->is_muted = true;
-	for (unsigned i = 0; stream->depth && i <= stream->depth; i++) {
-		const char *text = i == stream->depth		? "0 "
-				   : stream->brackets[i] == '[' ? "["
+	yajl_config(parser->yajl, yajl_dont_validate_strings, 1);
+	parser->is_muted = true;
+	for (unsigned i = 0; parser->depth && i <= parser->depth; i++) {
+		const char *text = i == parser->depth		? "0 "
+				   : parser->brackets[i] == '[' ? "["
 								: "{\"\":";
-		yajl_parse(stream->parser, (const uint8_t *)text, strlen(text));
+		yajl_parse(parser->yajl, (const uint8_t *)text, strlen(text));
 	}
-	stream->is_muted = false;
+	parser->is_muted = false;
 	return NULL;
 }
 
@@ -123,102 +159,145 @@ static int64_t count_lines(const uint8_t *at, const uint8_t *end)
 	return lines;
 }
 
-static const uint8_t *position(const struct json_stream *stream)
+static int64_t column_at(const struct parser *parser, const uint8_t *at)
 {
-	if (!stream->fed)
-		return stream->piece.at;
-	size_t consumed = yajl_get_bytes_consumed(stream->parser);
-	return stream->fed + MIN(consumed, (size_t)(stream->piece.end - stream->fed));
+	const uint8_t *newline = memrchr(parser->piece.at, '\n', at - parser->piece.at);
+	return newline ? at - newline - 1 : parser->column + (at - parser->piece.at);
 }
 
-int64_t json_stream_line(const struct json_stream *stream)
+static uint8_t byte_before(const struct parser *parser, const uint8_t *at)
 {
-	return 1 + stream->lines + count_lines(stream->piece.at, position(stream));
-}
-
-static int64_t column_at(const struct json_stream *stream, const uint8_t *at)
-{
-	const uint8_t *newline = memrchr(stream->piece.at, '\n', at - stream->piece.at);
-	return newline ? at - newline - 1 : stream->column + (at - stream->piece.at);
-}
-
-static uint8_t byte_before(const struct json_stream *stream, const uint8_t *at)
-{
-	while (at > stream->piece.at)
+	while (at > parser->piece.at)
 		if (!isspace(*--at))
 			return *at;
-	return stream->last_byte;
+	return parser->last_byte;
 }
 
-static bool stopped_at_spare_comma(const struct json_stream *stream, const uint8_t *after)
+static bool stopped_at_spare_comma(const struct parser *parser, const uint8_t *after)
 {
-	return stream->depth && after > stream->fed &&
-	       after[-1] == (stream->brackets[stream->depth - 1] == '[' ? ']' : '}') &&
-	       byte_before(stream, after - 1) == ',';
+	return parser->depth && after > parser->fed &&
+	       after[-1] == (parser->brackets[parser->depth - 1] == '[' ? ']' : '}') &&
+	       byte_before(parser, after - 1) == ',';
 }
 
-static struct err *syntax_error(const struct json_stream *stream)
+static struct err *syntax_error(const struct parser *parser)
 {
-	uint8_t *message = yajl_get_error(stream->parser, false, NULL, 0);
+	uint8_t *message = yajl_get_error(parser->yajl, false, NULL, 0);
 	if (!message)
 		return err_no_memory();
 	const char *cause = strstr((char *)message, ": ");
 	cause = cause ? cause + 2 : (char *)message;
-	const uint8_t *at = position(stream), *from = at, *to = at;
-	while (from > stream->piece.at && at - from < QUOTED_BYTES && from[-1] >= ' ')
+	const uint8_t *at = position(parser), *from = at, *to = at;
+	while (from > parser->piece.at && at - from < QUOTED_BYTES && from[-1] >= ' ')
 		from--;
-	while (to < stream->piece.end && to - at < QUOTED_BYTES / 2 && *to >= ' ')
+	while (to < parser->piece.end && to - at < QUOTED_BYTES / 2 && *to >= ' ')
 		to++;
 	struct err *err = err_new(ERR_MALFORMED, "not JSON near `%.*s` (%.*s)", (int)(to - from),
 				  (const char *)from, (int)strcspn(cause, ".\n"), cause);
-	yajl_free_error(stream->parser, message);
+	yajl_free_error(parser->yajl, message);
 	return err;
 }
 
-static struct err *parse_piece(struct json_stream *stream)
+static struct err *parse_piece(struct parser *parser)
 {
-	stream->fed = stream->piece.at;
-	while (yajl_parse(stream->parser, stream->fed, stream->piece.end - stream->fed) !=
+	parser->fed = parser->piece.at;
+	while (yajl_parse(parser->yajl, parser->fed, parser->piece.end - parser->fed) !=
 	       yajl_status_ok) {
-		const uint8_t *at = position(stream);
-		if (stream->err || !stopped_at_spare_comma(stream, at))
-			return err_wrap(stream->err ? TAKE(stream->err) : syntax_error(stream),
+		const uint8_t *at = position(parser);
+		if (parser->err || !stopped_at_spare_comma(parser, at))
+			return err_wrap(parser->err ? TAKE(parser->err) : syntax_error(parser),
 					"line %" PRId64 ", column %" PRId64,
-					json_stream_line(stream), MAX(column_at(stream, at), 1));
-		TRY(start_parser(stream));
-		stream->fed = at - 1;
+					1 + parser->lines + count_lines(parser->piece.at, at),
+					MAX(column_at(parser, at), 1));
+		TRY(start_parser(parser));
+		parser->fed = at - 1;
 	}
-	stream->lines += count_lines(stream->piece.at, stream->piece.end);
-	stream->column = column_at(stream, stream->piece.end);
-	stream->last_byte = byte_before(stream, stream->piece.end);
-	stream->fed = NULL;
+	parser->lines += count_lines(parser->piece.at, parser->piece.end);
+	parser->column = column_at(parser, parser->piece.end);
+	parser->last_byte = byte_before(parser, parser->piece.end);
 	return NULL;
 }
 
-static struct err *parse_all(struct json_stream *stream, struct import *import)
+static struct err *parse_next(struct parser *parser, struct json_batch *batch)
 {
-	TRY(start_parser(stream));
-	struct input *input = &import->input;
-	for (size_t quiet_bytes = 0; cursor_left(&input->piece);) {
-		stream->piece = input->piece;
-		stream->has_token = false;
-		TRY(parse_piece(stream));
-		quiet_bytes = stream->has_token ? 0 : quiet_bytes + cursor_left(&input->piece);
-		if (quiet_bytes >= JSON_MAX_TOKEN_BYTES)
-			return err_new(ERR_UNSUPPORTED,
-				       "line %" PRId64 ": a value is longer than %d MiB",
-				       json_stream_line(stream), JSON_MAX_TOKEN_BYTES >> 20);
-		import_progress(import, IMPORT_READING, input_done_bytes(input), input->size_bytes);
-		TRY(input_advance(input));
-	}
+	batch->text.count = batch->tokens.count = batch->piece_bytes = 0;
+	TRY(parser->yajl ? input_advance(parser->input) : start_parser(parser));
+	parser->piece = parser->input->piece;
+	batch->piece_bytes = cursor_left(&parser->piece);
+	TRY(vec_append(&batch->text, parser->piece.at, batch->piece_bytes));
+	TRY(parse_piece(parser));
+	batch->lines = parser->lines;
+	batch->done_bytes = input_done_bytes(parser->input);
+	parser->quiet_bytes = batch->tokens.count ? 0 : parser->quiet_bytes + batch->piece_bytes;
+	if (parser->quiet_bytes >= JSON_MAX_TOKEN_BYTES)
+		return err_new(ERR_UNSUPPORTED, "line %" PRId64 ": a value is longer than %d MiB",
+			       1 + parser->lines, JSON_MAX_TOKEN_BYTES >> 20);
 	return NULL;
+}
+
+static void *fill_batch(void *context)
+{
+	struct parser *parser = context;
+	parser->batch->err = parse_next(parser, parser->batch);
+	return NULL;
+}
+
+int64_t json_stream_line(const struct json_stream *stream)
+{
+	const uint8_t *text = stream->batch ? stream->batch->text.items : NULL;
+	return 1 + stream->lines + (text ? count_lines(text, text + stream->position) : 0);
+}
+
+static struct err *take_batch(struct json_stream *stream, const struct json_batch *batch)
+{
+	stream->batch = batch;
+	VEC_FOR(token, &batch->tokens) {
+		stream->depth = token->depth;
+		stream->position = token->position;
+		struct err *err = stream->take(stream->context, token->token,
+					       (const char *)batch->text.items + token->offset,
+					       token->length);
+		if (err)
+			return err_wrap(err, "line %" PRId64, json_stream_line(stream));
+	}
+	stream->lines = batch->lines;
+	return NULL;
+}
+
+static struct err *run(struct json_stream *stream, struct import *import, struct parser *parser,
+		       struct json_batch batches[2])
+{
+	parser->batch = batches;
+	fill_batch(parser);
+	for (struct json_batch *batch = batches; batch->piece_bytes && !batch->err;
+	     batch = parser->batch) {
+		parser->batch = batch == batches ? batches + 1 : batches;
+		pthread_t thread;
+		int number = pthread_create(&thread, NULL, fill_batch, parser);
+		if (number)
+			return err_os(number, "cannot start a thread");
+		struct err *err = take_batch(stream, batch);
+		import_progress(import, IMPORT_READING, batch->done_bytes,
+				import->input.size_bytes);
+		pthread_join(thread, NULL);
+		TRY(err);
+	}
+	stream->depth = parser->depth;
+	return TAKE(parser->batch->err);
 }
 
 struct err *json_stream_run(struct json_stream *stream, struct import *import)
 {
-	struct err *err = parse_all(stream, import);
-	if (stream->parser)
-		yajl_free(TAKE(stream->parser));
-	stream->fed = NULL;
+	struct parser parser = { .input = &import->input };
+	struct json_batch batches[2] = { 0 };
+	struct err *err = run(stream, import, &parser, batches);
+	stream->batch = NULL;
+	for (size_t i = 0; i < COUNT_OF(batches); i++) {
+		vec_deinit(&batches[i].text);
+		vec_deinit(&batches[i].tokens);
+		err_free(batches[i].err);
+	}
+	if (parser.yajl)
+		yajl_free(parser.yajl);
 	return err;
 }

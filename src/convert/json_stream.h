@@ -1,10 +1,9 @@
 /*
  * An import's input as a stream of JSON tokens. As tracers write it, a comma may stand before a
- * closing bracket, and the text may stop anywhere. Errors name the line and column.
+ * closing bracket, and the text may stop anywhere. Errors name the line and column. A second
+ * thread reads and parses one piece ahead.
  */
 #pragma once
-
-#include <yajl/yajl_parse.h>
 
 #include "convert/import.h"
 
@@ -27,14 +26,9 @@ struct json_stream {
 	/* The containers around the token; at the end, those that were never closed. */
 	unsigned depth;
 
-	yajl_handle parser;
-	struct err *err;
-	char brackets[JSON_MAX_DEPTH];
-	bool is_muted, has_token;
-	struct cursor piece;
-	const uint8_t *fed;    /* where in the piece the parser started */
-	int64_t lines, column; /* before the piece */
-	uint8_t last_byte;     /* before the piece, and not a space */
+	const struct json_batch *batch;
+	size_t position; /* in its piece, after the token */
+	int64_t lines;	 /* before its piece */
 };
 
 MUST_USE struct err *json_stream_run(struct json_stream *stream, struct import *import);

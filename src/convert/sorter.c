@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 
-enum { DEFAULT_MEMORY_BYTES = 16 << 20, MAX_READ_BYTES = 1 << 18 };
+enum { DEFAULT_MEMORY_BYTES = 16 << 20, TRANSFER_BYTES = 1 << 18 };
 
 struct record_head {
 	struct sort_key key;
@@ -36,6 +36,34 @@ static inline int compare_entries(const void *left, const void *right)
 					    : COMPARE(a->position, b->position);
 }
 
+/* Merges runs of doubling length. Traces come partly in order, and then most merges are copies. */
+static struct err *sort_entries(struct sorter *sorter)
+{
+	size_t count = sorter->entries.count;
+	AUTO(mem_release)
+	struct sorter_entry *spare = mem_resize(NULL, count / 2 + 1, sizeof(*spare));
+	if (!spare)
+		return err_no_memory();
+	struct sorter_entry *items = sorter->entries.items;
+	for (size_t width = 1; width < count; width *= 2) {
+		for (size_t middle = width; middle < count; middle += 2 * width) {
+			if (compare_entries(&items[middle - 1], &items[middle]) < 0)
+				continue;
+			/* From the back, so that only the second run, never the longer, is set
+			 * aside. */
+			size_t right = MIN(width, count - middle), left = middle,
+			       first = middle - width;
+			memcpy(spare, items + middle, right * sizeof(*spare));
+			for (size_t to = middle + right; right;)
+				items[--to] = left > first && compare_entries(&items[left - 1],
+									      &spare[right - 1]) > 0
+						      ? items[--left]
+						      : spare[--right];
+		}
+	}
+	return NULL;
+}
+
 /* /tmp is often held in memory. */
 static const char *spill_folder(void)
 {
@@ -43,9 +71,9 @@ static const char *spill_folder(void)
 	return folder && *folder ? folder : "/var/tmp";
 }
 
-static struct err *spill_failed(void)
+static struct err *spill_failed(int number)
 {
-	return err_os(errno, "cannot write a temporary file in %s (TMPDIR names another folder)",
+	return err_os(number, "cannot write a temporary file in %s (TMPDIR names another folder)",
 		      spill_folder());
 }
 
@@ -56,26 +84,31 @@ static struct err *open_spill(struct sorter *sorter)
 		return err_no_memory();
 	int fd = mkostemp(path, O_CLOEXEC);
 	if (fd < 0)
-		return spill_failed();
+		return spill_failed(errno);
 	unlink(path);
-	if ((sorter->spill = fdopen(fd, "w")))
-		return NULL;
-	close(fd);
-	return err_no_memory();
+	sorter->spill_fd = fd;
+	sorter->has_spill = true;
+	return NULL;
 }
 
 static struct err *spill(struct sorter *sorter)
 {
-	if (!sorter->spill)
+	if (!sorter->has_spill)
 		TRY(open_spill(sorter));
-	vec_sort(&sorter->entries, compare_entries);
+	TRY(sort_entries(sorter));
+	AUTO(vec_deinit) struct bytes pending = { 0 };
 	VEC_FOR(entry, &sorter->entries) {
 		const struct record_head *head = (void *)(sorter->records.items + entry->position);
-		if (fwrite_unlocked(head, head->size_bytes, 1, sorter->spill) != 1)
-			return spill_failed();
+		TRY(vec_append(&pending, head, head->size_bytes));
+		if (pending.count < TRANSFER_BYTES &&
+		    entry + 1 < sorter->entries.items + sorter->entries.count)
+			continue;
+		AUTO(err_release)
+		struct err *err = io_write(sorter->spill_fd, pending.items, pending.count);
+		if (err)
+			return spill_failed(err_errno(err));
+		pending.count = 0;
 	}
-	if (fflush(sorter->spill) != 0)
-		return spill_failed();
 	size_t runs = sorter->runs.count;
 	struct sorter_run run = { .file_offset =
 					  runs ? sorter->runs.items[runs - 1].end_offset : 0 };
@@ -114,13 +147,12 @@ static struct err *buffer_run(const struct sorter *sorter, struct sorter_run *ru
 	size_t left = run->buffer.count - run->at;
 	if (left >= size_bytes)
 		return NULL;
-	size_t share = MIN(memory_of(sorter) / sorter->runs.count, MAX_READ_BYTES);
+	size_t share = MIN(memory_of(sorter) / sorter->runs.count, TRANSFER_BYTES);
 	size_t more = MIN(MAX(share, size_bytes) - left, run->end_offset - run->file_offset);
 	TRY(vec_reserve(&run->buffer, left + more));
 	memmove(run->buffer.items, run->buffer.items + run->at, left);
-	TRY(err_wrap(
-		io_read_at(fileno(sorter->spill), run->file_offset, more, run->buffer.items + left),
-		"a temporary file"));
+	TRY(err_wrap(io_read_at(sorter->spill_fd, run->file_offset, more, run->buffer.items + left),
+		     "a temporary file"));
 	run->file_offset += more;
 	run->buffer.count = left + more;
 	run->at = 0;
@@ -138,7 +170,7 @@ static struct err *load_record(const struct sorter *sorter, struct sorter_entry 
 static struct err *start_reading(struct sorter *sorter)
 {
 	sorter->is_reading = true;
-	if (sorter->spill) {
+	if (sorter->has_spill) {
 		TRY(spill(sorter));
 		vec_deinit(&sorter->records);
 		vec_deinit(&sorter->entries);
@@ -148,8 +180,7 @@ static struct err *start_reading(struct sorter *sorter)
 		TRY(load_record(sorter, &entry));
 		TRY(vec_push(&sorter->entries, entry));
 	}
-	vec_sort(&sorter->entries, compare_entries);
-	return NULL;
+	return sort_entries(sorter);
 }
 
 /* Steps over the record at the top of the heap. */
@@ -178,7 +209,7 @@ struct err *sorter_next(struct sorter *sorter, const void **record_out)
 {
 	if (!sorter->is_reading)
 		TRY(start_reading(sorter));
-	else if (!sorter->spill)
+	else if (!sorter->has_spill)
 		sorter->next_entry++;
 	else if (sorter->entries.count)
 		TRY(advance_merge(sorter));
@@ -189,8 +220,8 @@ struct err *sorter_next(struct sorter *sorter, const void **record_out)
 	}
 	uint64_t position = sorter->entries.items[sorter->next_entry].position;
 	*record_out =
-		1 + (sorter->spill ? head_of(&sorter->runs.items[position])
-				   : (struct record_head *)(sorter->records.items + position));
+		1 + (sorter->has_spill ? head_of(&sorter->runs.items[position])
+				       : (struct record_head *)(sorter->records.items + position));
 	return NULL;
 }
 
@@ -201,6 +232,7 @@ void sorter_deinit(struct sorter *sorter)
 	vec_deinit(&sorter->runs);
 	vec_deinit(&sorter->records);
 	vec_deinit(&sorter->entries);
-	file_release(&sorter->spill);
+	if (sorter->has_spill)
+		close(sorter->spill_fd);
 	*sorter = (struct sorter){ 0 };
 }

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/vec.h"
 
 struct sort_key {
@@ -25,7 +23,8 @@ struct sorter {
 	struct bytes records;
 	VEC(struct sorter_entry) entries; /* while merging, a heap */
 	size_t next_entry;
-	FILE *spill;
+	bool has_spill;
+	int spill_fd;
 	VEC(struct sorter_run) runs;
 	bool is_reading;
 };

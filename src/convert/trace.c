@@ -1,6 +1,7 @@
 #include "convert/trace.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "convert/decimal.h"

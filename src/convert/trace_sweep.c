@@ -11,6 +11,7 @@ enum {
 	FLUSH_EVERY_BYTES = 32 << 20, /* of events; only a flush lets the writer forget texts */
 	PROGRESS_EVERY_EVENTS = 1 << 14,
 	LAUNCH_SLOTS = 1 << 19, /* calls that device work can still be tied to */
+	MEMO_SLOTS = 8192,
 	MAX_OPEN_FLOWS = 1 << 19,
 	MAX_CACHED_ARGS_BYTES = 4 << 20,
 	/* A reader holds every distinct list of arguments in memory. */
@@ -21,7 +22,7 @@ enum {
 struct level {
 	int64_t start_ns, end_ns, id;
 	uint64_t group;
-	int64_t frame_name, stack, stack_below; /* the writer's ids; the last two are a cache */
+	int64_t frame_name; /* the writer's id */
 };
 
 struct lane {
@@ -38,6 +39,11 @@ struct launch {
 	bool has_work, is_ambiguous;
 };
 
+/* The stack that a name adds to another; with a `stack` of -1, the kernel of that name. */
+struct memo {
+	int64_t stack, name, id;
+};
+
 struct sweep {
 	struct trace *trace;
 	struct writer *writer;
@@ -46,6 +52,7 @@ struct sweep {
 	struct launch *launches; /* a ring, of which only the pages in use take memory */
 	size_t next_launch;
 	struct map launch_slots, flows;
+	struct memo *memos; /* a new segment has new names, so none goes stale */
 	struct pool args;
 	VEC(int64_t) lists; /* by number in `args` */
 	size_t distinct_args_bytes;
@@ -60,6 +67,7 @@ static void sweep_deinit(struct sweep *sweep)
 	}
 	mem_free(sweep->lanes);
 	mem_free(sweep->launches);
+	mem_free(sweep->memos);
 	map_deinit(&sweep->launch_slots);
 	map_deinit(&sweep->flows);
 	pool_deinit(&sweep->args);
@@ -174,6 +182,14 @@ static int64_t frame_name(struct writer *writer, const struct event *event, int6
 	return is_step ? writer_text_bytes(writer, text, length - 1) : name;
 }
 
+static struct memo *memo_of(struct sweep *sweep, int64_t stack, int64_t name)
+{
+	struct memo *memo = &sweep->memos[hash_u64(hash_u64(stack) + name) % MEMO_SLOTS];
+	if (memo->stack != stack || memo->name != name)
+		*memo = (struct memo){ stack, name, 0 };
+	return memo;
+}
+
 static int64_t stack_at(struct sweep *sweep, uint32_t track, int64_t time_ns)
 {
 	struct writer *writer = sweep->writer;
@@ -181,15 +197,15 @@ static int64_t stack_at(struct sweep *sweep, uint32_t track, int64_t time_ns)
 	VEC_FOR(level, &sweep->lanes[track].levels) {
 		if (level->end_ns <= time_ns)
 			continue;
-		if (!writer_is_current(writer, level->stack) || level->stack_below != stack) {
+		struct memo *memo = memo_of(sweep, stack, level->frame_name);
+		if (!memo->id) {
 			struct function_row function = { .name = level->frame_name };
 			struct frame_row frame = { .function = writer_intern(
 							   writer, TABLE_FUNCTIONS, &function) };
-			level->stack_below = stack;
-			level->stack = writer_stack(writer, stack,
-						    writer_intern(writer, TABLE_FRAMES, &frame));
+			memo->id = writer_stack(writer, stack,
+						writer_intern(writer, TABLE_FRAMES, &frame));
 		}
-		stack = level->stack;
+		stack = memo->id;
 	}
 	return stack;
 }
@@ -232,13 +248,17 @@ static uint32_t tie_to_launch(struct sweep *sweep, const struct event *event, st
 	return launch->process;
 }
 
-static int64_t kernel_function(struct writer *writer, int64_t name)
+static int64_t kernel_function(struct sweep *sweep, int64_t name)
 {
+	struct memo *memo = memo_of(sweep, -1, name);
+	if (memo->id)
+		return memo->id;
+	struct writer *writer = sweep->writer;
 	struct module_row module = { .kind = MODULE_GPU, .path = writer_text(writer, "[GPU]") };
 	struct function_row function = { .name = name,
 					 .module = writer_intern(writer, TABLE_MODULES, &module),
 					 .flags = FUNCTION_GPU };
-	return writer_intern(writer, TABLE_FUNCTIONS, &function);
+	return memo->id = writer_intern(writer, TABLE_FUNCTIONS, &function);
 }
 
 static void write_flow(struct sweep *sweep, int64_t from, int64_t to)
@@ -320,7 +340,7 @@ static struct err *take_span(struct sweep *sweep, const struct event *event)
 	} else if (span_is_on_device(span.kind)) {
 		process = tie_to_launch(sweep, event, &span);
 		if (span.kind == SPAN_KERNEL)
-			span.function = kernel_function(sweep->writer, span.name);
+			span.function = kernel_function(sweep, span.name);
 	} else if (event->flags) {
 		TRY(pass_flow(sweep, event, span.id, event->flags));
 	}
@@ -398,8 +418,9 @@ struct err *trace_sweep(struct trace *trace, int64_t shift_ns)
 			       .writer = trace->import->writer,
 			       .shift_ns = shift_ns,
 			       .lanes = mem_alloc(trace->tracks.count, sizeof(struct lane)),
-			       .launches = mem_alloc(LAUNCH_SLOTS, sizeof(struct launch)) };
-	if (!sweep.lanes || !sweep.launches)
+			       .launches = mem_alloc(LAUNCH_SLOTS, sizeof(struct launch)),
+			       .memos = mem_alloc(MEMO_SLOTS, sizeof(struct memo)) };
+	if (!sweep.lanes || !sweep.launches || !sweep.memos)
 		return err_no_memory();
 	size_t unflushed_bytes = 0;
 	for (int64_t done = 0; !sink_failed(trace->import->sink); done++) {
