@@ -24,6 +24,7 @@ LIMIT_BYTES = 1 << 30
 SAME_COST = 2
 NARROWEST_NS = 10_000
 MOVES = 10
+EXACT_PICTURES = 8
 
 
 @dataclass
@@ -61,11 +62,11 @@ def take_tour(context: Context, events: int) -> Tour:
             first = chance.randrange(max(len(ids) - LANES_ON_SCREEN, 1))
             screen = dict(width=WIDTH, activity=0, lanes=",".join(ids[first:][:LANES_ON_SCREEN]))
             for start_ns, end_ns in windows(chance, tracks["wall_ns"]):
-                view = {**screen, "from": start_ns, "to": end_ns}
+                view: dict[str, object] = {**screen, "from": start_ns, "to": end_ns}
                 start_s = time.monotonic()
                 answer = server.fetch("timeline", **view)
                 tour.quick_ms.append(1000 * (time.monotonic() - start_s))
-            if not json.loads(answer)["exact"]:
+            if not json.loads(answer)["exact"] and len(tour.exact_ms) < EXACT_PICTURES:
                 start_s = time.monotonic()
                 server.fetch("timeline", **view, exact=1)
                 tour.exact_ms.append(1000 * (time.monotonic() - start_s))
@@ -103,7 +104,7 @@ def zoom(context: Context) -> Iterator[Row]:
     if large.exact_ms:
         yield Row(
             f"The exact picture after an estimate, {millions(sizes[0])}",
-            describe(large.exact_ms),
+            f"median {percentile(large.exact_ms, 50):.0f} ms, most {max(large.exact_ms):.0f}",
             "",
             raw={"ms": large.exact_ms},
         )
