@@ -179,32 +179,80 @@ struct err *block_pack(struct block_codec *codec, const struct block *block, boo
 	return compress(codec, is_rare ? THOROUGH_LEVEL : QUICK_LEVEL, packed);
 }
 
-/* With `cells` NULL, only steps over the column. */
-static void unpack_column(struct cursor *cursor, size_t rows, size_t stride, uint64_t *numbers,
-			  int64_t *cells)
+/* A stored column. A zeroed one reads as zeroes. */
+struct packed_column {
+	struct reduction reduction;
+	bool by_steps;
+	uint64_t value; /* by steps: the last that was unpacked */
+	const uint8_t *planes;
+	size_t count; /* of numbers in each plane */
+};
+
+static struct packed_column take_column(struct cursor *cursor, size_t rows)
 {
 	unsigned form = cursor_u8(cursor), width = form & COLUMN_WIDTH_MASK;
-	bool by_steps = form & COLUMN_STEPS;
 	if (width > 8 || form & ~(COLUMN_STEPS | COLUMN_WIDTH_MASK))
 		cursor_fail(cursor);
-	uint64_t value = by_steps ? take_zigzag(cursor) : 0;
-	uint64_t base = take_zigzag(cursor), scale = width ? cursor_uleb(cursor) : 0;
-	size_t count = rows - by_steps;
-	const uint8_t *planes = cursor_take(cursor, count * width);
-	if (!planes || !cells)
-		return;
+	struct packed_column column = { .reduction.width = width, .by_steps = form & COLUMN_STEPS };
+	column.value = column.by_steps ? take_zigzag(cursor) : 0;
+	column.reduction.base = take_zigzag(cursor);
+	column.reduction.scale = width ? cursor_uleb(cursor) : 0;
+	column.count = rows - column.by_steps;
+	column.planes = cursor_take(cursor, column.count * width);
+	return column;
+}
 
-	memset(numbers, 0, count * sizeof(*numbers));
-	for (unsigned plane = 0; plane < width; plane++, planes += count)
-		for (size_t i = 0; i < count; i++)
-			numbers[i] |= (uint64_t)planes[i] << plane * 8;
-	if (by_steps) {
-		cells[0] = (int64_t)value;
-		for (size_t i = 0; i < count; i++)
-			cells[(i + 1) * stride] = (int64_t)(value += base + scale * numbers[i]);
-	} else {
-		for (size_t i = 0; i < count; i++)
-			cells[i * stride] = (int64_t)(base + scale * numbers[i]);
+/* Inlined with a constant `width`, this has no loop over the planes. */
+static inline __attribute__((always_inline)) void unpack_numbers(struct packed_column *column,
+								 unsigned width, size_t first,
+								 size_t end, size_t stride,
+								 int64_t *cell)
+{
+	const uint8_t *planes = column->planes;
+	uint64_t base = column->reduction.base, scale = column->reduction.scale;
+	uint64_t value = column->value, kept = column->by_steps ? UINT64_MAX : 0;
+	size_t count = column->count;
+	for (size_t i = first; i < end; i++) {
+		uint64_t number = 0;
+#pragma GCC unroll 4
+		for (unsigned plane = 0; plane < width; plane++)
+			number |= (uint64_t)planes[plane * count + i] << plane * 8;
+		value = (value & kept) + (base + scale * number);
+		cell[(i - first) * stride] = (int64_t)value;
+	}
+	column->value = value;
+}
+
+/* `cell` is the column's in row `first`. Rows must be asked for in order. */
+static void unpack_rows(struct packed_column *column, size_t first, size_t end, size_t stride,
+			int64_t *cell)
+{
+	if (column->by_steps && !first) {
+		*cell = (int64_t)column->value;
+		if (++first == end)
+			return;
+		cell += stride;
+	}
+	first -= column->by_steps;
+	end -= column->by_steps;
+	switch (column->reduction.width) {
+	case 0:
+		unpack_numbers(column, 0, first, end, stride, cell);
+		break;
+	case 1:
+		unpack_numbers(column, 1, first, end, stride, cell);
+		break;
+	case 2:
+		unpack_numbers(column, 2, first, end, stride, cell);
+		break;
+	case 3:
+		unpack_numbers(column, 3, first, end, stride, cell);
+		break;
+	case 4:
+		unpack_numbers(column, 4, first, end, stride, cell);
+		break;
+	default:
+		unpack_numbers(column, column->reduction.width, first, end, stride, cell);
 	}
 }
 
@@ -233,14 +281,19 @@ struct err *block_unpack(struct block_codec *codec, struct cursor packed, unsign
 	if (rows == 0 || rows > CHUNK_MAX_ROWS || stored_columns > SCHEMA_MAX_COLUMNS)
 		return err_new(ERR_MALFORMED, "a block has too many or too few rows or columns");
 
-	cells->count = 0;
-	TRY(vec_resize(cells, rows * columns));
-	TRY(vec_reserve(&codec->values, rows));
+	struct packed_column packed_columns[SCHEMA_MAX_COLUMNS] = { 0 };
 	for (unsigned column = 0; column < stored_columns; column++)
-		unpack_column(&cursor, rows, columns, codec->values.items,
-			      column < columns ? cells->items + column : NULL);
+		packed_columns[column] = take_column(&cursor, rows);
 	if (cursor.failed)
 		return err_new(ERR_MALFORMED, "a block has a malformed column");
+
+	TRY(vec_reserve(cells, rows * columns));
+	cells->count = rows * columns;
+	for (size_t first = 0; first < rows; first += BLOCK_TILE_ROWS)
+		for (unsigned column = 0; column < columns; column++)
+			unpack_rows(&packed_columns[column], first,
+				    MIN(first + BLOCK_TILE_ROWS, rows), columns,
+				    cells->items + first * columns + column);
 	*tail_out = cursor;
 	return NULL;
 }

@@ -16,6 +16,9 @@ struct block_codec {
 	VEC(uint64_t) values, steps;
 };
 
+/* A pass over one column after another stays in the processor's cache for this many rows. */
+enum { BLOCK_TILE_ROWS = 128 };
+
 /* Row after row. */
 struct cells {
 	int64_t *items;

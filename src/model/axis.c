@@ -56,30 +56,50 @@ int64_t load_process_time(const struct model *model, int64_t process, int64_t ti
 	return convert(model, row->clock, time_ns);
 }
 
-static int64_t track_time(const struct model *model, const struct track_row *track, int64_t time_ns)
+/* A clock, and whether it is the axis's own but for the origin, as most are. */
+struct domain {
+	int64_t clock;
+	bool has_syncs;
+};
+
+static struct domain domain_of(const struct model *model, int64_t clock)
 {
-	return track->clock ? convert(model, track->clock, time_ns)
-			    : load_process_time(model, track->process, time_ns);
+	int64_t reference = clock, time_ns = 0;
+	return (struct domain){ clock, hop(model, &reference, &time_ns) };
+}
+
+static int64_t domain_time(const struct model *model, struct domain domain, int64_t time_ns)
+{
+	return domain.has_syncs ? convert(model, domain.clock, time_ns)
+				: time_ns - model->origin_ns;
 }
 
 void load_times(const struct model *model, enum table table, struct cells *cells)
 {
 	size_t columns = schema_of(table)->column_count;
+	struct domain own = { 0 }, host = { 0 };
+	int64_t last_track = -1;
 	for (size_t at = 0; at < cells->count; at += columns) {
 		struct event_head *head = (struct event_head *)(cells->items + at);
-		const struct track_row *track = model_track(model, head->track);
+		if (head->track != last_track) {
+			const struct track_row *track =
+				model_track(model, last_track = head->track);
+			const struct process_row *process =
+				model_row(model, TABLE_PROCESSES, track->process);
+			host = domain_of(model, process->clock);
+			own = track->clock ? domain_of(model, track->clock) : host;
+		}
 		int64_t raw_ns = head->time_ns;
-		head->time_ns = track_time(model, track, raw_ns);
+		head->time_ns = domain_time(model, own, raw_ns);
 		if (table == TABLE_SPANS) {
 			struct span_row *span = (struct span_row *)head;
 			if (span->cause_ns)
-				span->cause_ns =
-					load_process_time(model, track->process, span->cause_ns);
+				span->cause_ns = domain_time(model, host, span->cause_ns);
 		} else if (table == TABLE_ZOOM) {
 			/* A span keeps its duration, so the last one may end past the converted
 			 * end. */
 			struct zoom_row *zoom = (struct zoom_row *)head;
-			int64_t end_ns = track_time(model, track, raw_ns + zoom->duration_ns);
+			int64_t end_ns = domain_time(model, own, raw_ns + zoom->duration_ns);
 			zoom->duration_ns = MAX(zoom->duration_ns, end_ns - zoom->time_ns);
 		}
 	}

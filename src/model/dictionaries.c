@@ -46,13 +46,15 @@ static struct err *translate(struct model *model, const struct segment *segment,
 		enum table target = schema->columns[column].refers_to;
 		bool renames =
 			model->source_maps && strcmp(schema->columns[column].name, "file") == 0;
-		for (size_t at = column; target && at < count; at += schema->column_count) {
+		const uint32_t *ids = segment->ids[target].items;
+		size_t id_count = segment->ids[target].count, stride = schema->column_count;
+		for (size_t at = column; target && at < count; at += stride) {
 			if (!cells[at])
 				continue;
-			if ((uint64_t)cells[at] > segment->ids[target].count)
+			if ((uint64_t)cells[at] > id_count)
 				return err_new(ERR_MALFORMED, "%s refer to missing %s",
 					       schema->name, schema_of(target)->name);
-			cells[at] = segment->ids[target].items[cells[at] - 1];
+			cells[at] = ids[cells[at] - 1];
 			if (renames)
 				TRY(rename_file(model, &cells[at]));
 		}
@@ -63,8 +65,12 @@ static struct err *translate(struct model *model, const struct segment *segment,
 struct err *load_ids(struct model *model, const struct model_chunk *chunk, enum table table,
 		     struct cells *cells)
 {
-	return reader_damaged(chunk->chunk,
-			      translate(model, chunk->segment, table, cells->items, cells->count));
+	size_t tile = (size_t)BLOCK_TILE_ROWS * schema_of(table)->column_count;
+	for (size_t at = 0; at < cells->count; at += tile)
+		TRY(reader_damaged(chunk->chunk,
+				   translate(model, chunk->segment, table, cells->items + at,
+					     MIN(tile, cells->count - at))));
+	return NULL;
 }
 
 static struct err *join(struct model *model, struct segment *segment, enum table table,
