@@ -9,14 +9,12 @@ export default [
 			eqeqeq: "error",
 			"no-var": "error",
 			"prefer-const": "error",
-			semi: "error",
-			quotes: ["error", "double", { avoidEscape: true }],
-			"no-trailing-spaces": "error",
-			"max-len": ["error", { code: 120, tabWidth: 2 }],
 			// Names in a recording must stay text.
-			"no-restricted-properties": ["error",
-				...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property }))],
+			"no-restricted-properties": [
+				"error",
+				...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property })),
+			],
 		},
 	},
-	{ files: ["tests/**"], languageOptions: { globals: globals.node } },
+	{ files: ["tests/**", "bench/**"], languageOptions: { globals: globals.node } },
 ];

@@ -56,3 +56,12 @@ need_packages() {
 	"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
 		die "cannot install ${missing[*]}"
 }
+
+# The tools of package.json, which check the viewer's page.
+need_node_modules() {
+	local stamp=$ROOT/node_modules/.installed-lock.json
+	! cmp -s "$ROOT/package-lock.json" "$stamp" || return 0
+	say "installing the tools of package.json"
+	(cd "$ROOT" && npm ci --ignore-scripts --no-audit --no-fund >&2) || die "npm ci failed"
+	cp "$ROOT/package-lock.json" "$stamp"
+}

@@ -1,6 +1,6 @@
 // Asks the server; or, in a saved report, looks among the answers that it holds.
 import { fill, h, notice } from "./dom.js";
-import { parseRange, state } from "./state.js";
+import { onChange, parseRange, state } from "./state.js";
 
 /** @typedef {Record<string, string | number>} Query */
 
@@ -18,16 +18,17 @@ export async function ask(route, query = {}, signal = undefined) {
 		throw new Error("A saved report holds only the hottest code; `warpline view` has it all.");
 	}
 	const pairs = Object.entries(query).map(([key, value]) => [key, String(value)]);
-	const response = await fetch(`api/${route}?${new URLSearchParams(pairs)}`, { signal })
-		.catch((error) => {
+	const response = await fetch(`api/${route}?${new URLSearchParams(pairs)}`, { signal }).catch(
+		(error) => {
 			throw signal?.aborted ? error : new Error("`warpline view` no longer answers.");
-		});
+		},
+	);
 	if (!response.ok) throw new Error(await response.text());
 	return response.json();
 }
 
 /** @returns {Query} */
-export function selection() {
+function selection() {
 	const range = parseRange(state.time);
 	return range ? { from: range[0], to: range[1] } : {};
 }
@@ -40,12 +41,36 @@ const kept = new Map();
 /** As ask(), for a scan of the selected time. @type {typeof ask} */
 export async function analyse(route, query = {}, signal = undefined) {
 	const key = JSON.stringify([route, query, state.time]);
-	const answer = kept.get(key) ?? await ask(route, { ...query, ...selection() }, signal);
+	const answer = kept.get(key) ?? (await ask(route, { ...query, ...selection() }, signal));
 	kept.delete(key);
 	kept.set(key, answer);
 	if (kept.size > KEPT_ANSWERS) kept.delete([...kept.keys()][0]);
 	return answer;
 }
+
+/** @type {{time: string, stop: AbortController, answer: Promise<import("./types.js").Summary>}?} */
+let summarising = null;
+
+/**
+ * Several views need the summary, so its scan goes on until the selection changes.
+ * @returns {Promise<import("./types.js").Summary>}
+ */
+export function summarise() {
+	if (summarising?.time === state.time) return summarising.answer;
+	const stop = new AbortController();
+	const answer = analyse("summary", {}, stop.signal);
+	summarising = { time: state.time, stop, answer };
+	answer.catch(() => {
+		if (summarising?.stop === stop) summarising = null;
+	});
+	return answer;
+}
+
+onChange(() => {
+	if (!summarising || summarising.time === state.time) return;
+	summarising.stop.abort();
+	summarising = null;
+});
 
 /** An element whose content takes time to load. A newer load cancels the last. */
 export class Slot {

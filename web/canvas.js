@@ -7,8 +7,8 @@ const colours = new Map();
 
 /** @param {string} name a variable of style.css */
 export function colour(name) {
-	const value = colours.get(name) ??
-		getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+	const value =
+		colours.get(name) ?? getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 	colours.set(name, value);
 	return value;
 }
@@ -39,7 +39,11 @@ export function write(pen, text, x, y, room) {
 	if (room < 26) return;
 	let shown = text.slice(0, room / 3);
 	let width = pen.measureText(shown).width;
-	for (let length = shown.length; width > room && length > 1; width = pen.measureText(shown).width) {
+	for (
+		let length = shown.length;
+		width > room && length > 1;
+		width = pen.measureText(shown).width
+	) {
 		length = Math.min(length - 1, Math.floor((length * room) / width));
 		shown = `${text.slice(0, length)}…`;
 	}
@@ -52,8 +56,17 @@ export function write(pen, text, x, y, room) {
  */
 export function writeName(pen, name, x, y, room) {
 	if (room < 26) return;
-	const fits = !name.includes("::") || (name.length < room / 3 && pen.measureText(name).width <= room);
-	write(pen, fits ? name : name.replace(/(\b[a-z_]\w*|\(anonymous namespace\))::(?!call$|apply$|impl$|operator)/g, ""), x, y, room);
+	const fits =
+		!name.includes("::") || (name.length < room / 3 && pen.measureText(name).width <= room);
+	write(
+		pen,
+		fits
+			? name
+			: name.replace(/(\b[a-z_]\w*|\(anonymous namespace\))::(?!call$|apply$|impl$|operator)/g, ""),
+		x,
+		y,
+		room,
+	);
 }
 
 /** Gives a function that has `draw` called once, before the next frame. @param {() => void} draw */
@@ -91,7 +104,8 @@ export class Scale {
 	ticks(apart = 110) {
 		const least = Math.max(apart * this.nsPerPixel, 1);
 		const power = 10 ** Math.floor(Math.log10(least));
-		const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= least) ?? least;
+		const step =
+			[1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= least) ?? least;
 		const times = [];
 		for (let i = Math.ceil(this.from / step); i * step <= this.to; i++) times.push(i * step);
 		return { step, times };

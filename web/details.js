@@ -1,5 +1,5 @@
 // The panel under the timeline: the chosen event, or else what the selected time holds.
-import { Slot, analyse, ask } from "./api.js";
+import { Slot, ask, summarise } from "./api.js";
 import { button, facts, fill, h, table } from "./dom.js";
 import { count, duration, instant, place, quantity, scaled } from "./format.js";
 import { codeLink, link } from "./links.js";
@@ -24,12 +24,16 @@ function titleOf(event, lane) {
 export function describe(event, lane, depth) {
 	if (event.kind !== "sample") {
 		const size = event.bytes ? `, ${scaled(event.bytes, "B")}` : "";
-		return [h("b", {}, titleOf(event, lane).slice(0, 300)),
-			`${event.kind}, ${duration(event.end_ns - event.start_ns)}${size}`];
+		return [
+			h("b", {}, titleOf(event, lane).slice(0, 300)),
+			`${event.kind}, ${duration(event.end_ns - event.start_ns)}${size}`,
+		];
 	}
-	const frames = depth < 0 ? event.stack.slice(0, 6) : event.stack.toReversed().slice(depth, depth + 1);
+	const frames =
+		depth < 0 ? event.stack.slice(0, 6) : event.stack.toReversed().slice(depth, depth + 1);
 	return frames.map((frame, i) =>
-		h(i ? "div" : "b", {}, `${frame.name?.slice(0, 200)} `, h("span", "faint", place(frame))));
+		h(i ? "div" : "b", {}, `${frame.name?.slice(0, 200)} `, h("span", "faint", place(frame))),
+	);
 }
 
 /** @param {Happening} event @returns {[string, Child][]} */
@@ -41,20 +45,30 @@ function attributesOf(event) {
 		all.set(name, keys.map((key) => all.get(key)).join(" × "));
 		for (const key of keys) all.delete(key);
 	}
-	return [...all].map(([key, value]) =>
-		[key.replaceAll("_", " "), typeof value === "number" ? count(value) : value]);
+	return [...all].map(([key, value]) => [
+		key.replaceAll("_", " "),
+		typeof value === "number" ? count(value) : value,
+	]);
 }
 
 /** @param {Link} other @param {Happening} event */
 function linkRow(other, event) {
 	const words = {
-		launch: ["launched by", "launched"], sync: ["waited for", "awaited by"],
-		stream_wait: ["waited for", "held up"], event: ["marks the end of", "marked by"],
+		launch: ["launched by", "launched"],
+		sync: ["waited for", "awaited by"],
+		stream_wait: ["waited for", "held up"],
+		event: ["marks the end of", "marked by"],
+		flow: ["follows", "leads to"],
 	}[other.link] ?? ["after", "before"];
-	const zoom = around(Math.min(other.start_ns, event.start_ns), Math.max(other.end_ns, event.end_ns));
+	const zoom = around(
+		Math.min(other.start_ns, event.start_ns),
+		Math.max(other.end_ns, event.end_ns),
+	);
 	const inside = Math.min(other.start_ns + 1, other.end_ns);
-	return [words[other.before ? 0 : 1] + (other.inferred ? " (inferred)" : ""),
-		link(other.name ?? other.kind, { event: pair(other.lane, inside), zoom }, "code")];
+	return [
+		words[other.before ? 0 : 1] + (other.inferred ? " (inferred)" : ""),
+		link(other.name ?? other.kind, { event: pair(other.lane, inside), zoom }, "code"),
+	];
 }
 
 export class Details {
@@ -76,16 +90,19 @@ export class Details {
 			this.event = null;
 			this.links = [];
 			if (chosen) return this.showEvent({ lane: chosen[0], time: chosen[1] }, signal);
-			return this.slot.element.hidden ? [] : this.showSelection(signal);
+			return this.slot.element.hidden ? [] : this.showSelection();
 		});
 	}
 
-	/** @param {AbortSignal} signal */
-	async showSelection(signal) {
-		/** @type {import("./types.js").Summary} */
-		const summary = await analyse("summary", {}, signal);
+	async showSelection() {
+		const summary = await summarise();
 		return [
-			h("section", {}, h("h2", {}, `The selected ${duration(summary.wall_ns)}`), splitChart(summary)),
+			h(
+				"section",
+				{},
+				h("h2", {}, `The selected ${duration(summary.wall_ns)}`),
+				splitChart(summary),
+			),
 			summary.functions.length > 0 && h("section", {}, functionsTable(summary, true)),
 			summary.kernels.length > 0 && h("section", {}, kernelsTable(summary.kernels, true)),
 		];
@@ -101,28 +118,45 @@ export class Details {
 		const linked = h("div", "links");
 		if (event.name !== undefined) this.showLinks(linked, event, query, signal);
 
-		const length = event.end_ns - event.start_ns, title = titleOf(event, this.recording.lanes[event.lane]);
-		const frames = event.stack.map((frame) =>
-			[codeLink(frame), h("span", "faint", place(frame) + (frame.inlined ? " (inlined)" : ""))]);
+		const length = event.end_ns - event.start_ns,
+			title = titleOf(event, this.recording.lanes[event.lane]);
+		const frames = event.stack.map((frame) => [
+			codeLink(frame),
+			h("span", "faint", place(frame) + (frame.inlined ? " (inlined)" : "")),
+		]);
 		return [
-			h("section", {}, h("h2", { title }, title),
-				h("div", "actions",
+			h(
+				"section",
+				{},
+				h("h2", { title }, title),
+				h(
+					"div",
+					"actions",
 					button("Zoom to it", () => go({ zoom: around(event.start_ns, event.end_ns, 0.5) })),
-					length > 0 && button("Select its time",
-						() => go({ time: pair(event.start_ns, event.end_ns), event: "" })),
+					length > 0 &&
+						button("Select its time", () =>
+							go({ time: pair(event.start_ns, event.end_ns), event: "" }),
+						),
 					event.kind === "kernel" &&
 						button("Kernel page", () => go({ view: "kernels", kernel: event.name ?? "" })),
-					button("Close", () => go({ event: "" }))),
+					button("Close", () => go({ event: "" })),
+				),
 				facts([
 					["kind", event.kind],
 					[event.kind === "sample" ? "CPU time" : "duration", duration(length)],
 					["start", instant(event.start_ns)],
 					["after its launch", event.launch_ns ? duration(event.start_ns - event.launch_ns) : ""],
 					["size", event.bytes ? scaled(event.bytes, "B") : ""],
-					["rate", event.bytes && event.kind === "copy" && length ?
-						scaled((event.bytes / length) * 1e9, "B/s") : ""],
+					[
+						"rate",
+						event.bytes && event.kind === "copy" && length
+							? scaled((event.bytes / length) * 1e9, "B/s")
+							: "",
+					],
 					...attributesOf(event),
-				]), linked),
+				]),
+				linked,
+			),
 			frames.length > 0 &&
 				h("section", "stack", table([event.launch_ns ? "<Launched from" : "<Stack", "<"], frames)),
 		];
@@ -135,8 +169,14 @@ export class Details {
 		if (!found?.links.length || signal.aborted) return;
 		this.links = found.links;
 		const more = found.count - found.links.length;
-		fill(element, table(["Linked", "<"], found.links.map((other) => linkRow(other, event))),
-			more > 0 && h("p", "faint", `and ${count(more)} more`));
+		fill(
+			element,
+			table(
+				["Linked", "<"],
+				found.links.map((other) => linkRow(other, event)),
+			),
+			more > 0 && h("p", "faint", `and ${count(more)} more`),
+		);
 		this.onNews();
 	}
 }

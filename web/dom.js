@@ -67,7 +67,8 @@ export function table(titles, rows) {
 /** Leaves out the pairs that have no value. @param {[string, Child][]} pairs */
 export function facts(pairs) {
 	const items = pairs.flatMap(([name, value]) =>
-		value ? [h("dt", {}, name), h("dd", {}, value)] : []);
+		value ? [h("dt", {}, name), h("dd", {}, value)] : [],
+	);
 	return h("dl", {}, ...items);
 }
 
@@ -107,14 +108,22 @@ export function drag(start, onMove, onEnd) {
 	const listening = new AbortController();
 	const options = { signal: listening.signal };
 	let moved = false;
-	addEventListener("pointermove", (event) => {
-		moved ||= Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) > 3;
-		if (moved) onMove(event);
-	}, options);
+	addEventListener(
+		"pointermove",
+		(event) => {
+			moved ||= Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) > 3;
+			if (moved) onMove(event);
+		},
+		options,
+	);
 	for (const type of ["pointerup", "pointercancel"]) {
-		addEventListener(type, () => {
-			listening.abort();
-			onEnd(moved);
-		}, options);
+		addEventListener(
+			type,
+			() => {
+				listening.abort();
+				onEnd(moved);
+			},
+			options,
+		);
 	}
 }

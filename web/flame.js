@@ -30,7 +30,8 @@ function colourOf(code) {
 /** @param {Branch} branch */
 function focusOn(branch) {
 	const positions = [];
-	for (let at = branch; at.parent; at = at.parent) positions.unshift(at.parent.children.indexOf(at));
+	for (let at = branch; at.parent; at = at.parent)
+		positions.unshift(at.parent.children.indexOf(at));
 	// Most steps go to the heaviest child, and are written as one run.
 	return positions.join(".").replace(/\b0(\.0\b){3,}/g, (run) => `0x${(run.length + 1) / 2}`);
 }
@@ -54,7 +55,12 @@ function boxesOf(focus, width) {
 	for (let i = boxes.length - 1; i < boxes.length; i++) {
 		let { x } = boxes[i];
 		for (const branch of boxes[i].branch.children) {
-			const box = { branch, depth: boxes[i].depth + 1, x, width: (branch.total / focus.total) * width };
+			const box = {
+				branch,
+				depth: boxes[i].depth + 1,
+				x,
+				width: (branch.total / focus.total) * width,
+			};
 			if (box.width < LEAST_WIDTH) break;
 			boxes.push(box);
 			x += box.width;
@@ -96,7 +102,7 @@ export class FlameView {
 		});
 		this.showControls();
 		this.redraw();
-		if (!await loading) return;
+		if (!(await loading)) return;
 		this.laidOut = "";
 		this.showControls();
 		this.redraw();
@@ -108,18 +114,26 @@ export class FlameView {
 	}
 
 	showControls() {
-		const { tree } = this, focus = tree && focused(state.inverted ? tree.inverted : tree.root);
+		const { tree } = this,
+			focus = tree && focused(state.inverted ? tree.inverted : tree.root);
 		const found = tree && state.search ? tree.timeUnder(matches) : 0;
-		fill(this.controls, ...treeControls(),
+		fill(
+			this.controls,
+			...treeControls(),
 			switchFor("inverted", "Inverted", "Start from the innermost functions"),
 			tree && h("span", "faint", treeRemarks(tree)),
-			tree && state.search && h("span", "found", `matches: ${duration(found)}, ${percent(found, tree.root.total)}`),
-			focus?.parent && h("span", "focus", codeLink(focus.code), ` ${duration(focus.total)}`));
+			tree &&
+				state.search &&
+				h("span", "found", `matches: ${duration(found)}, ${percent(found, tree.root.total)}`),
+			focus?.parent && h("span", "focus", codeLink(focus.code), ` ${duration(focus.total)}`),
+		);
 	}
 
 	/** @param {Box} box */
 	yOf(box) {
-		const top = state.inverted ? box.depth * LINE : this.spacer.offsetHeight - (box.depth + 1) * LINE;
+		const top = state.inverted
+			? box.depth * LINE
+			: this.spacer.offsetHeight - (box.depth + 1) * LINE;
 		return top - this.scroller.scrollTop;
 	}
 
@@ -131,18 +145,26 @@ export class FlameView {
 		const depth = this.boxes.reduce((most, box) => Math.max(most, box.depth), 0);
 		this.spacer.style.height = `${Math.max((depth + 2) * LINE, height)}px`;
 		// A deep stack's trunk says little, so start where the graph first forks.
-		const fork = this.boxes.find((box) => box.width < width * 0.9) ?? this.boxes[this.boxes.length - 1];
+		const fork =
+			this.boxes.find((box) => box.width < width * 0.9) ?? this.boxes[this.boxes.length - 1];
 		const first = this.boxes.find((box) => box.branch === focus && focus.parent) ?? fork;
 		this.scroller.scrollTop += this.yOf(first) - (state.inverted ? 4 * LINE : height - 5 * LINE);
 	}
 
 	draw() {
 		if (!this.tree || !this.canvas.isConnected) return;
-		const inputs = JSON.stringify([state.focus, state.inverted, this.canvas.clientWidth, this.canvas.clientHeight]);
+		const inputs = JSON.stringify([
+			state.focus,
+			state.inverted,
+			this.canvas.clientWidth,
+			this.canvas.clientHeight,
+		]);
 		if (this.laidOut !== inputs) this.layOut(this.tree);
 		this.laidOut = inputs;
-		const pen = prepare(this.canvas), height = this.canvas.clientHeight;
-		const base = this.yOf(this.boxes[0]), step = state.inverted ? LINE : -LINE;
+		const pen = prepare(this.canvas),
+			height = this.canvas.clientHeight;
+		const base = this.yOf(this.boxes[0]),
+			step = state.inverted ? LINE : -LINE;
 		for (const { branch, depth, x, width } of this.boxes) {
 			const y = base + depth * step;
 			if (y < -LINE || y > height) continue;
@@ -156,9 +178,12 @@ export class FlameView {
 	/** @param {MouseEvent} event */
 	boxAt(event) {
 		const frame = this.canvas.getBoundingClientRect();
-		const x = event.clientX - frame.left, y = event.clientY - frame.top;
-		return this.boxes.find((box) => x >= box.x && x < box.x + box.width &&
-			y >= this.yOf(box) && y < this.yOf(box) + LINE);
+		const x = event.clientX - frame.left,
+			y = event.clientY - frame.top;
+		return this.boxes.find(
+			(box) =>
+				x >= box.x && x < box.x + box.width && y >= this.yOf(box) && y < this.yOf(box) + LINE,
+		);
 	}
 
 	/** @param {MouseEvent} event */
@@ -166,9 +191,17 @@ export class FlameView {
 		const branch = this.boxAt(event)?.branch;
 		if (!branch || !this.tree) return hideTip();
 		const own = branch.self ? `; self ${duration(branch.self)}` : "";
-		return showTip(event, h("b", {}, branch.code.name?.slice(0, 400)),
+		return showTip(
+			event,
+			h("b", {}, branch.code.name?.slice(0, 400)),
 			`${duration(branch.total)}, ${percent(branch.total, this.tree.root.total)}${own}`,
-			h("div", "faint", [place(branch.code), "click to zoom", pageOf(branch.code) && "Ctrl-click to open"]
-				.filter(Boolean).join(" · ")));
+			h(
+				"div",
+				"faint",
+				[place(branch.code), "click to zoom", pageOf(branch.code) && "Ctrl-click to open"]
+					.filter(Boolean)
+					.join(" · "),
+			),
+		);
 	}
 }

@@ -7,7 +7,11 @@ function threeDigits(value) {
 }
 
 /** @type {[number, string][]} */
-const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]];
+const TIME_UNITS = [
+	[1e9, "s"],
+	[1e6, "ms"],
+	[1e3, "µs"],
+];
 
 /** @param {number} ns */
 export function duration(ns) {

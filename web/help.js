@@ -17,9 +17,20 @@ const KEYS = [
 ];
 
 export function helpDialog() {
-	const dialog = h("dialog", {}, h("h2", {}, "Keys and mouse"),
-		table(["", ""], KEYS.map(([keys, action]) => [h("b", {}, keys), action])),
-		h("p", "faint", "The address holds the view: Back undoes a step, and a link shows what you see."));
+	const dialog = h(
+		"dialog",
+		{},
+		h("h2", {}, "Keys and mouse"),
+		table(
+			["", ""],
+			KEYS.map(([keys, action]) => [h("b", {}, keys), action]),
+		),
+		h(
+			"p",
+			"faint",
+			"The address holds the view: Back undoes a step, and a link shows what you see.",
+		),
+	);
 	dialog.append(button("Close", () => dialog.close()));
 	return dialog;
 }

@@ -24,7 +24,12 @@ export function pageOf(code) {
 	if (!code.name || code.role === "marker" || code.role === "device") return null;
 	if (code.role === "kernel") return { view: "kernels", kernel: code.name };
 	if (code.name.startsWith("[")) return null;
-	return { view: "source", function: code.name, id: `${code.id ?? ""}`, line: `${code.line ?? ""}` };
+	return {
+		view: "source",
+		function: code.name,
+		id: `${code.id ?? ""}`,
+		line: `${code.line ?? ""}`,
+	};
 }
 
 /** @param {Code} code */

@@ -13,9 +13,15 @@ const TICKS_HEIGHT = 18;
 export function overview(recording) {
 	const tracks = activityTracks(recording);
 	const canvas = h("canvas", { title: isSaved ? "Drag to zoom" : "Drag to select a time" });
-	const legend = tracks.flatMap((track) => track.series ?? [])
+	const legend = tracks
+		.flatMap((track) => track.series ?? [])
 		.map((series) => h("span", {}, swatch(series), seriesName(recording, series)));
-	const element = h("div", "overview", h("div", "legend", h("b", {}, "Whole run"), ...legend), canvas);
+	const element = h(
+		"div",
+		"overview",
+		h("div", "legend", h("b", {}, "Whole run"), ...legend),
+		canvas,
+	);
 	const scale = () => new Scale([0, Math.max(recording.wall_ns, 1)], canvas.clientWidth);
 	/** @type {import("./types.js").Range?} */
 	let dragged = null;
@@ -25,7 +31,8 @@ export function overview(recording) {
 		const { pen, height } = whole;
 		pictures.want({ lanes: "", activity: 0, width: Math.min(whole.scale.width, MAX_WIDTH) });
 		paintTicks(whole);
-		const picture = pictures.of("activity", 0), each = (height - TICKS_HEIGHT) / tracks.length;
+		const picture = pictures.of("activity", 0),
+			each = (height - TICKS_HEIGHT) / tracks.length;
 		tracks.forEach(({ series = [] }, i) => {
 			const strip = { ...whole, y: TICKS_HEIGHT + i * each + 1, height: each - 2 };
 			if (picture) paintActivity(strip, picture, picture.activity[0], series, 0.9);
@@ -47,24 +54,38 @@ export function overview(recording) {
 	const pictures = new Pictures(update);
 
 	canvas.onpointerdown = (start) => {
-		const timeAt = (/** @type {PointerEvent} */ event) => Math.round(clamp(
-			scale().time(event.clientX - canvas.getBoundingClientRect().left), 0, recording.wall_ns));
-		drag(start, (event) => {
-			const times = [timeAt(start), timeAt(event)];
-			dragged = [Math.min(...times), Math.max(...times)];
-			update();
-		}, () => {
-			const zoom = state.view === "timeline" && parseRange(state.zoom);
-			if (dragged && dragged[0] < dragged[1]) {
-				go({ zoom: around(...dragged), event: "", focus: "",
-					...(isSaved ? { view: "timeline" } : { time: pair(...dragged) }) });
-			} else if (zoom) {
-				const half = (zoom[1] - zoom[0]) / 2;
-				go({ zoom: pair(timeAt(start) - half, timeAt(start) + half) });
-			}
-			dragged = null;
-			update();
-		});
+		const timeAt = (/** @type {PointerEvent} */ event) =>
+			Math.round(
+				clamp(
+					scale().time(event.clientX - canvas.getBoundingClientRect().left),
+					0,
+					recording.wall_ns,
+				),
+			);
+		drag(
+			start,
+			(event) => {
+				const times = [timeAt(start), timeAt(event)];
+				dragged = [Math.min(...times), Math.max(...times)];
+				update();
+			},
+			() => {
+				const zoom = state.view === "timeline" && parseRange(state.zoom);
+				if (dragged && dragged[0] < dragged[1]) {
+					go({
+						zoom: around(...dragged),
+						event: "",
+						focus: "",
+						...(isSaved ? { view: "timeline" } : { time: pair(...dragged) }),
+					});
+				} else if (zoom) {
+					const half = (zoom[1] - zoom[0]) / 2;
+					go({ zoom: pair(timeAt(start) - half, timeAt(start) + half) });
+				}
+				dragged = null;
+				update();
+			},
+		);
 	};
 	new ResizeObserver(update).observe(canvas);
 	return { element, update };

@@ -76,8 +76,10 @@ export function paintLife({ pen, scale, y, height }, life) {
 /** @param {Strip} strip @param {Picture} picture @param {Pixels} row @param {import("./types.js").Lane} lane */
 export function paintCounter({ pen, scale, y, height }, picture, { steps = [] }, lane) {
 	const at = columns(scale, picture);
-	const bottom = Math.min(lane.total, 0), top = Math.max(lane.peak, bottom + 1);
-	const level = (/** @type {number} */ value) => y + ((top - value) / (top - bottom)) * (height - 1);
+	const bottom = Math.min(lane.total, 0),
+		top = Math.max(lane.peak, bottom + 1);
+	const level = (/** @type {number} */ value) =>
+		y + ((top - value) / (top - bottom)) * (height - 1);
 	pen.fillStyle = colour("counter");
 	steps.forEach(([x, least, most], i) => {
 		if (least === undefined) return;
@@ -98,9 +100,13 @@ export function paintCounter({ pen, scale, y, height }, picture, { steps = [] },
 export function paintActivity({ pen, scale, y, height }, picture, activity, series, quantile = 1) {
 	const at = columns(scale, picture, activity.count);
 	const sums = Array.from({ length: activity.count }, (_, x) =>
-		series.reduce((sum, name) => sum + (activity[name][x] ?? 0), 0));
+		series.reduce((sum, name) => sum + (activity[name][x] ?? 0), 0),
+	);
 	const sorted = sums.filter(Boolean).sort((a, b) => a - b);
-	const top = Math.max(1, Math.ceil((sorted[Math.floor((sorted.length - 1) * quantile)] ?? 0) / 100 - 0.1));
+	const top = Math.max(
+		1,
+		Math.ceil((sorted[Math.floor((sorted.length - 1) * quantile)] ?? 0) / 100 - 0.1),
+	);
 	const level = (/** @type {number} */ sum) => y + height * (1 - Math.min(sum / 100 / top, 1));
 	for (const name of series.toReversed()) {
 		const values = activity[name];
@@ -151,7 +157,8 @@ export function paintSelection({ pen, scale, y, height }, range, ink = "accent")
 
 /** @param {CanvasRenderingContext2D} pen @param {number[]} from @param {number[]} to */
 export function paintArrow(pen, [x0, y0], [x1, y1]) {
-	const down = y1 >= y0 ? 1 : -1, bend = (y1 - y0) / 2;
+	const down = y1 >= y0 ? 1 : -1,
+		bend = (y1 - y0) / 2;
 	pen.beginPath();
 	pen.moveTo(x0, y0);
 	pen.bezierCurveTo(x0, y0 + bend, x1, y1 - bend, x1, y1 - 4 * down);

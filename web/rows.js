@@ -3,7 +3,14 @@ import { isSaved } from "./api.js";
 import { colour, write } from "./canvas.js";
 import { button, h } from "./dom.js";
 import { baseName, counted } from "./format.js";
-import { paintActivity, paintCounter, paintLife, paintRunning, paintSpans, paintTag } from "./paint.js";
+import {
+	paintActivity,
+	paintCounter,
+	paintLife,
+	paintRunning,
+	paintSpans,
+	paintTag,
+} from "./paint.js";
 import { go, state, toggle } from "./state.js";
 import { pathTo } from "./tracks.js";
 
@@ -39,17 +46,26 @@ export function partOf(track) {
 
 /** The process that a folded family shows at a place. @param {Row} row @param {number} line @param {number} time */
 export function memberAt(row, line, time) {
-	return row.isOpen ? undefined : row.track.slots?.[line]?.find(({ life }) => life && life.start_ns <= time && time <= life.end_ns);
+	return row.isOpen
+		? undefined
+		: row.track.slots?.[line]?.find(
+				({ life }) => life && life.start_ns <= time && time <= life.end_ns,
+			);
 }
 
 /** @param {Track} track @param {boolean} open @param {Pictures} pictures */
 function heightOf(track, open, pictures) {
-	if (track.kind === "family") return open ? LINE + 2 * PAD : headroom(track) + (track.slots?.length ?? 0) * LINE + 2 * PAD;
-	if (track.kind === "spans") return headroom(track) + (open ? track.lanes.length : 1) * LINE + 2 * PAD;
+	if (track.kind === "family")
+		return open ? LINE + 2 * PAD : headroom(track) + (track.slots?.length ?? 0) * LINE + 2 * PAD;
+	if (track.kind === "spans")
+		return headroom(track) + (open ? track.lanes.length : 1) * LINE + 2 * PAD;
 	if (track.kind !== "thread") return { activity: 44, counter: 40, group: 24 }[track.kind];
 	if (!track.lanes.length) return LINE + 2 * PAD;
 	const { id } = track.lanes[0];
-	const depth = Math.max(stackDepths.get(id) ?? 1, pictures.of("stacks", id)?.stacks[id].length ?? 1);
+	const depth = Math.max(
+		stackDepths.get(id) ?? 1,
+		pictures.of("stacks", id)?.stacks[id].length ?? 1,
+	);
 	stackDepths.set(id, depth);
 	return RUNNING + (open ? depth : 1) * LINE + 2 * PAD;
 }
@@ -62,7 +78,8 @@ export function layOut(tracks, pictures) {
 	let top = 0;
 	/** @param {Track} track @param {number} level */
 	const add = (track, level, isPinned = false) => {
-		const open = isOpen(track, toggled), height = heightOf(track, open, pictures);
+		const open = isOpen(track, toggled),
+			height = heightOf(track, open, pictures);
 		rows.push({ track, level, isOpen: open, isPinned, top, height });
 		top += height;
 		if (open && !isPinned) for (const child of track.children) add(child, level + 1);
@@ -93,9 +110,11 @@ export function lineAt(row, offset) {
 
 /** @param {Strip} strip @param {Row} row @param {Pictures} pictures */
 function paintThread(strip, row, pictures) {
-	const { track } = row, running = { ...strip, y: strip.y + PAD, height: RUNNING - 1 };
+	const { track } = row,
+		running = { ...strip, y: strip.y + PAD, height: RUNNING - 1 };
 	if (track.life) paintLife(running, track.life);
-	const id = track.lanes[0]?.id, picture = pictures.of("lanes", id);
+	const id = track.lanes[0]?.id,
+		picture = pictures.of("lanes", id);
 	if (!picture) return;
 	paintRunning(running, picture, picture.lanes[id]);
 	const stacks = row.isOpen && pictures.of("stacks", id);
@@ -122,7 +141,8 @@ function paintSlots({ pen, scale, y }, slots) {
 
 /** @param {Strip} strip @param {Row} row @param {Pictures} pictures */
 function paintSum(strip, { track, isOpen }, pictures) {
-	const { pen, scale, y, height } = strip, inside = { ...strip, y: y + PAD, height: height - 2 * PAD };
+	const { pen, scale, y, height } = strip,
+		inside = { ...strip, y: y + PAD, height: height - 2 * PAD };
 	if (isOpen) {
 		pen.fillStyle = colour("band");
 		pen.fillRect(0, y, scale.width, height);
@@ -134,7 +154,8 @@ function paintSum(strip, { track, isOpen }, pictures) {
 	if (track.slots) inside.height = CHART - PAD;
 	paintSlots({ ...strip, y: y + PAD + CHART }, track.slots ?? []);
 	// A saved report lists a family under its first process.
-	const ids = isSaved && track.slots ? track.children.map((child) => child.process) : [track.process];
+	const ids =
+		isSaved && track.slots ? track.children.map((child) => child.process) : [track.process];
 	const id = ids.find((each) => pictures.of(partOf(track), each ?? -1)) ?? -1;
 	const picture = pictures.of(partOf(track), id);
 	if (!picture) return;
@@ -144,38 +165,66 @@ function paintSum(strip, { track, isOpen }, pictures) {
 		return;
 	}
 	// The command goes on the side that has more room.
-	const left = scale.x(track.life.start_ns), right = scale.x(track.life.end_ns);
+	const left = scale.x(track.life.start_ns),
+		right = scale.x(track.life.end_ns);
 	if (right < 0 || left > scale.width) return;
 	const isBefore = left > scale.width - right;
 	pen.fillStyle = colour("faint");
 	pen.textAlign = isBefore ? "right" : "left";
-	write(pen, brief(track.title ?? ""), isBefore ? left - 6 : right + 6, y + height / 2,
-		Math.min((isBefore ? left : scale.width - right) - 12, 420));
+	write(
+		pen,
+		brief(track.title ?? ""),
+		isBefore ? left - 6 : right + 6,
+		y + height / 2,
+		Math.min((isBefore ? left : scale.width - right) - 12, 420),
+	);
 	pen.textAlign = "left";
 }
 
 /** A long command's source file; or else its words without options and folders. @param {string} command */
 function brief(command) {
 	if (command.length <= 60) return command.replace(/^\S*\//, "");
-	const words = [...new Set(command.split(" ").filter((word) => !word.startsWith("-")).map(baseName))];
+	const words = [
+		...new Set(
+			command
+				.split(" ")
+				.filter((word) => !word.startsWith("-"))
+				.map(baseName),
+		),
+	];
 	const sources = words.filter((word) => /\.(c|cc|cpp|cxx|cu|f|f90|rs|go|py|o)$/i.test(word));
-	return sources.find((word) => !word.endsWith(".o")) ?? (sources.length ? sources : words).join(" ");
+	return (
+		sources.find((word) => !word.endsWith(".o")) ?? (sources.length ? sources : words).join(" ")
+	);
 }
 
 /** @param {Strip} strip @param {Row} row @param {Pictures} pictures */
 export function paintRow(strip, row, pictures) {
 	const { kind } = row.track;
 	if (isSaved && shownLanes(row).some((lane) => !pictures.of("lanes", lane.id)))
-		paintTag(strip.pen, "left out of this report; `warpline view` has it", 2, strip.y + row.height - 11);
+		paintTag(
+			strip.pen,
+			"left out of this report; `warpline view` has it",
+			2,
+			strip.y + row.height - 11,
+		);
 	if (kind === "thread") paintThread(strip, row, pictures);
-	else if (kind === "group" || kind === "family" || kind === "activity") paintSum(strip, row, pictures);
-	else shownLanes(row).forEach((lane, position) => {
-		const picture = pictures.of("lanes", lane.id), y = strip.y + laneOffset(row, position);
-		if (picture && kind === "spans")
-			paintSpans({ ...strip, y, height: LINE - 1 }, picture, picture.lanes[lane.id]);
-		else if (picture)
-			paintCounter({ ...strip, y, height: row.height - 2 * PAD }, picture, picture.lanes[lane.id], lane);
-	});
+	else if (kind === "group" || kind === "family" || kind === "activity")
+		paintSum(strip, row, pictures);
+	else
+		shownLanes(row).forEach((lane, position) => {
+			const picture = pictures.of("lanes", lane.id),
+				y = strip.y + laneOffset(row, position);
+			if (picture && kind === "spans")
+				paintSpans({ ...strip, y, height: LINE - 1 }, picture, picture.lanes[lane.id]);
+			else if (picture)
+				paintCounter(
+					{ ...strip, y, height: row.height - 2 * PAD },
+					picture,
+					picture.lanes[lane.id],
+					lane,
+				);
+		});
 	strip.pen.fillStyle = colour("grid");
 	strip.pen.fillRect(0, strip.y + row.height - 1, strip.scale.width, 1);
 }
@@ -184,18 +233,31 @@ export function paintRow(strip, row, pictures) {
 export function labelOf({ track, level, isOpen, isPinned, height }, y) {
 	const folds = track.startsOpen !== undefined && !(isSaved && track.kind === "thread");
 	const name = button(track.label, () => go({ toggled: toggle(state.toggled, track.key) }), {
-		className: "name", disabled: !folds, ariaExpanded: folds ? String(isOpen) : null,
+		className: "name",
+		disabled: !folds,
+		ariaExpanded: folds ? String(isOpen) : null,
 		title: [track.label, track.title, folds && track.kind === "thread" && "Unfold for whole stacks"]
-			.filter(Boolean).join("\n"),
+			.filter(Boolean)
+			.join("\n"),
 	});
-	const pin = !track.children.length && button(isPinned ? "unpin" : "pin",
-		() => go({ pinned: toggle(state.pinned, track.key) }), { className: "pin" });
-	const label = h("div", `label ${track.kind}${isPinned ? " pinned" : ""}`,
-		name, h("span", "faint", track.detail), pin);
+	const pin =
+		!track.children.length &&
+		button(isPinned ? "unpin" : "pin", () => go({ pinned: toggle(state.pinned, track.key) }), {
+			className: "pin",
+		});
+	const label = h(
+		"div",
+		`label ${track.kind}${isPinned ? " pinned" : ""}`,
+		name,
+		h("span", "faint", track.detail),
+		pin,
+	);
 	const isOfThread = !isPinned && track.kind !== "thread" && track.lanes[0]?.tid;
 	Object.assign(label.style, {
 		paddingTop: `${PAD + (track.awaitsArrows ? ARROW_ROOM : 0)}px`,
-		top: `${y}px`, height: `${height}px`, paddingLeft: `${4 + 10 * (level + (isOfThread ? 1 : 0))}px`,
+		top: `${y}px`,
+		height: `${height}px`,
+		paddingLeft: `${4 + 10 * (level + (isOfThread ? 1 : 0))}px`,
 	});
 	return label;
 }

@@ -13,7 +13,12 @@ export class Search {
 		/** @type {import("./types.js").Hit?} */
 		this.hit = null;
 		this.found = new Slot("found-count");
-		this.input = h("input", { type: "search", placeholder: "Search  /", ariaLabel: "Search", spellcheck: false });
+		this.input = h("input", {
+			type: "search",
+			placeholder: "Search  /",
+			ariaLabel: "Search",
+			spellcheck: false,
+		});
 		this.element = h("div", "search", this.found.element, this.input);
 		this.input.oninput = () => {
 			const search = this.input.value;
@@ -44,12 +49,16 @@ export class Search {
 
 	/** @param {import("./types.js").Found} found */
 	describe({ spans, spans_ns, samples, samples_ns }) {
-		const parts = [spans && `${counted(spans, "span")}, ${duration(spans_ns)}`,
-			samples && `${counted(samples, "sample")}, ${duration(samples_ns)}`].filter(Boolean);
+		const parts = [
+			spans && `${counted(spans, "span")}, ${duration(spans_ns)}`,
+			samples && `${counted(samples, "sample")}, ${duration(samples_ns)}`,
+		].filter(Boolean);
 		if (!parts.length) return ["no match"];
-		return [h("span", {}, (this.hit ? `${count(this.hit.position)} of ` : "") + parts.join("; ")),
+		return [
+			h("span", {}, (this.hit ? `${count(this.hit.position)} of ` : "") + parts.join("; ")),
 			button("‹", () => this.step("previous"), { ariaLabel: "Previous match" }),
-			button("›", () => this.step("next"), { ariaLabel: "Next match" })];
+			button("›", () => this.step("next"), { ariaLabel: "Next match" }),
+		];
 	}
 
 	/** @param {"next" | "previous"} way */
@@ -70,6 +79,9 @@ export class Search {
 	show({ lane, start_ns: start, end_ns: end }) {
 		const [from, to] = parseRange(state.zoom) ?? [0, this.recording.wall_ns];
 		const isPlain = start >= from && end <= to && end - start > (to - from) / 200;
-		go({ event: pair(lane, Math.min(start + 1, end)), zoom: isPlain ? state.zoom : around(start, end, 5) });
+		go({
+			event: pair(lane, Math.min(start + 1, end)),
+			zoom: isPlain ? state.zoom : around(start, end, 5),
+		});
 	}
 }

@@ -1,5 +1,5 @@
 // One function's source beside its instructions, each line with its heat.
-import { Slot, analyse } from "./api.js";
+import { Slot, analyse, summarise } from "./api.js";
 import { h, notice } from "./dom.js";
 import { baseName, duration, percent, place } from "./format.js";
 import { link } from "./links.js";
@@ -25,7 +25,8 @@ function heatCell(cost, whole, hottest) {
 	const time = cost ? timeOf(cost) : 0;
 	const cell = h("td", "number heat", time > 0 && percent(time, whole));
 	if (!cost || !time) return cell;
-	cell.title = cost.stalls?.map(({ reason, share }) => `${percent(share)} ${reason}`).join("\n") ??
+	cell.title =
+		cost.stalls?.map(({ reason, share }) => `${percent(share)} ${reason}`).join("\n") ??
 		`${duration(cost.self_ns ?? 0)} here, ${duration(cost.callee_ns ?? 0)} in calls`;
 	cell.style.background = `color-mix(in srgb, var(--heat) ${12 + 73 * Math.sqrt(time / hottest)}%, var(--panel))`;
 	return cell;
@@ -56,18 +57,35 @@ function sourceRows({ lines, source, file: ownFile }) {
 	const costs = new Map(lines.map((cost) => [keyOf(cost.file, cost.line), cost]));
 	const known = new Set(source.map(([file, line]) => keyOf(file, line)));
 	const textless = lines.filter(({ file, line }) => line && !known.has(keyOf(file, line)));
-	const all = [...source.map(([file, line, text]) => ({ file, line, text })),
-		...textless.map(({ file, line }) => ({ file: file ?? "", line: line ?? 0, text: null }))]
-		.sort((a, b) => Number(b.file === ownFile) - Number(a.file === ownFile) ||
-			a.file.localeCompare(b.file) || a.line - b.line);
-	const heat = heatOf(lines), hasGpu = lines.some((cost) => cost.gpu_ns);
+	const all = [
+		...source.map(([file, line, text]) => ({ file, line, text })),
+		...textless.map(({ file, line }) => ({ file: file ?? "", line: line ?? 0, text: null })),
+	].sort(
+		(a, b) =>
+			Number(b.file === ownFile) - Number(a.file === ownFile) ||
+			a.file.localeCompare(b.file) ||
+			a.line - b.line,
+	);
+	const heat = heatOf(lines),
+		hasGpu = lines.some((cost) => cost.gpu_ns);
 	return all.flatMap(({ file, line, text }, i) => {
-		const cost = costs.get(keyOf(file, line)), last = all[i - 1];
-		const row = lineRow(file, line, heat(cost),
+		const cost = costs.get(keyOf(file, line)),
+			last = all[i - 1];
+		const row = lineRow(
+			file,
+			line,
+			heat(cost),
 			hasGpu && h("td", "number gpu", cost?.gpu_ns ? `GPU ${duration(cost.gpu_ns)}` : ""),
 			h("td", "number faint", String(line)),
-			text === null ? h("td", "text faint", "(the recording lacks this text)") : h("td", "text", text));
-		return last?.file !== file ? [gap(file), row] : last.line + 1 < line && text !== null ? [gap("⋯"), row] : [row];
+			text === null
+				? h("td", "text faint", "(the recording lacks this text)")
+				: h("td", "text", text),
+		);
+		return last?.file !== file
+			? [gap(file), row]
+			: last.line + 1 < line && text !== null
+				? [gap("⋯"), row]
+				: [row];
 	});
 }
 
@@ -83,50 +101,92 @@ function remarkOn({ probable_cause: probable, waits_for: awaited, share, stalls 
 function footnote({ kernel, samples, missing = [], skid }) {
 	if (!kernel) return `Shares are of each pane's time, calls included. ${skid}`;
 	const basis = samples ? "Shares are of stall samples, over the whole run." : "";
-	const gaps = missing.map(({ subject, remedy }) => `Not measured: ${subject}${remedy ? ` (${remedy})` : ""}.`);
+	const gaps = missing.map(
+		({ subject, remedy }) => `Not measured: ${subject}${remedy ? ` (${remedy})` : ""}.`,
+	);
 	return [basis, ...gaps].join(" ");
 }
 
 /** @param {Listing} listing */
 function instructionRows({ instructions, loops = [] }) {
 	const heat = heatOf(instructions);
-	const hottest = instructions.reduce((best, each, i) => (timeOf(each) > timeOf(instructions[best]) ? i : best), 0);
+	const hottest = instructions.reduce(
+		(best, each, i) => (timeOf(each) > timeOf(instructions[best]) ? i : best),
+		0,
+	);
 	const first = Math.max(0, hottest - MAX_INSTRUCTIONS / 2);
 	const shown = instructions.slice(first, first + MAX_INSTRUCTIONS);
 	const rows = shown.flatMap((each) => {
-		const depth = loops.filter((loop) =>
-			loop.first_address <= each.address && each.address <= loop.last_address).length;
-		const row = lineRow(each.file, each.line, heat(each),
+		const depth = loops.filter(
+			(loop) => loop.first_address <= each.address && each.address <= loop.last_address,
+		).length;
+		const row = lineRow(
+			each.file,
+			each.line,
+			heat(each),
 			h("td", "number faint", each.address.toString(16)),
-			h("td", { className: "loops", title: depth ? "In a loop" : "" }, "│".repeat(Math.min(depth, 4))),
-			h("td", "text", h("b", {}, (each.mnemonic ?? "").padEnd(7)), ` ${each.operands ?? ""}`,
-				h("span", "faint", remarkOn(each))),
-			h("td", "faint", each.line ? place({ file: each.file, line: each.line }) : ""));
+			h(
+				"td",
+				{ className: "loops", title: depth ? "In a loop" : "" },
+				"│".repeat(Math.min(depth, 4)),
+			),
+			h(
+				"td",
+				"text",
+				h("b", {}, (each.mnemonic ?? "").padEnd(7)),
+				` ${each.operands ?? ""}`,
+				h("span", "faint", remarkOn(each)),
+			),
+			h("td", "faint", each.line ? place({ file: each.file, line: each.line }) : ""),
+		);
 		row.classList.toggle("hottest", each === instructions[hottest]);
 		return each.follows_gap ? [gap("⋯"), row] : [row];
 	});
-	if (shown.length < instructions.length) rows.push(gap("Only the part around the hottest instruction is shown."));
+	if (shown.length < instructions.length)
+		rows.push(gap("Only the part around the hottest instruction is shown."));
 	return rows;
 }
 
 /** @param {string} name @param {HTMLElement[]} rows @param {string} ifEmpty */
 function pane(name, rows, ifEmpty) {
-	return h("div", `pane ${name}`, rows.length ? h("table", {}, h("tbody", {}, ...rows)) : notice(ifEmpty));
+	return h(
+		"div",
+		`pane ${name}`,
+		rows.length ? h("table", {}, h("tbody", {}, ...rows)) : notice(ifEmpty),
+	);
 }
 
 /** @param {Listing} listing */
 function page(listing) {
-	const figures = [place(listing), baseName(listing.file ? listing.module : ""),
+	const figures = [
+		place(listing),
+		baseName(listing.file ? listing.module : ""),
 		!listing.kernel && `self ${duration(listing.self_ns)} · total ${duration(listing.total_ns)}`,
-		listing.gpu_ns > 0 && `${listing.kernel ? "GPU time" : "GPU work under it"} ${duration(listing.gpu_ns)}`,
-		listing.body && listing.body !== listing.function && `instructions of ${listing.body}, which inlines it`];
+		listing.gpu_ns > 0 &&
+			`${listing.kernel ? "GPU time" : "GPU work under it"} ${duration(listing.gpu_ns)}`,
+		listing.body &&
+			listing.body !== listing.function &&
+			`instructions of ${listing.body}, which inlines it`,
+	];
 	return [
-		h("div", "controls", h("h2", { className: "code", title: listing.function }, listing.function),
-			h("span", "faint", figures.filter(Boolean).join(" · "))),
-		h("div", "panes",
-			pane("lines", sourceRows(listing), listing.file ? "The recording lacks its source." :
-				`This code has no line information; build it with ${listing.kernel ? "-lineinfo" : "-g"}.`),
-			pane("instructions", instructionRows(listing), "The recording has none of its instructions.")),
+		h(
+			"div",
+			"controls",
+			h("h2", { className: "code", title: listing.function }, listing.function),
+			h("span", "faint", figures.filter(Boolean).join(" · ")),
+		),
+		h(
+			"div",
+			"panes",
+			pane(
+				"lines",
+				sourceRows(listing),
+				listing.file
+					? "The recording lacks its source."
+					: `This code has no line information; build it with ${listing.kernel ? "-lineinfo" : "-g"}.`,
+			),
+			pane("instructions", instructionRows(listing), "The recording has none of its instructions."),
+		),
 		h("p", "footnote faint", footnote(listing)),
 	];
 }
@@ -144,33 +204,45 @@ export class SourceView {
 		};
 	}
 
-	/** @param {AbortSignal} signal */
-	async hottest(signal) {
-		/** @type {import("./types.js").Summary} */
-		const { functions } = await analyse("summary", {}, signal);
+	async hottest() {
+		const { functions } = await summarise();
 		return functions.filter((row) => row.self_ns > 0 && !row.name?.startsWith("["));
 	}
 
-	/** Unless one is chosen, a hot function that has source. @param {AbortSignal} signal */
-	async chosen(signal) {
-		const hottest = state.function ? [] : (await this.hottest(signal)).slice(0, 5);
+	/** Unless one is chosen, a hot function that has source. */
+	async chosen() {
+		const hottest = state.function ? [] : (await this.hottest()).slice(0, 5);
 		return state.function || (hottest.find((row) => row.file) ?? hottest[0])?.name;
 	}
 
 	async update() {
-		this.list.load([state.time, state.function, state.id], async (signal) => {
-			const hottest = await this.hottest(signal), chosen = await this.chosen(signal);
-			return [h("h2", {}, "Hottest code"), ...hottest.map(({ name, id, self_ns }) =>
-				h("div", (state.id ? `${id}` === state.id : name === chosen) ? "entry chosen" : "entry",
-					link(name ?? "", { function: name ?? "", id: `${id}`, line: "" }, "code"), h("span", "faint", duration(self_ns))))];
+		this.list.load([state.time, state.function, state.id], async () => {
+			const hottest = await this.hottest(),
+				chosen = await this.chosen();
+			return [
+				h("h2", {}, "Hottest code"),
+				...hottest.map(({ name, id, self_ns }) =>
+					h(
+						"div",
+						(state.id ? `${id}` === state.id : name === chosen) ? "entry chosen" : "entry",
+						link(name ?? "", { function: name ?? "", id: `${id}`, line: "" }, "code"),
+						h("span", "faint", duration(self_ns)),
+					),
+				),
+			];
 		});
 		let first = "";
 		const isNew = await this.slot.load([state.time, state.function, state.id], async (signal) => {
-			const name = await this.chosen(signal);
+			const name = await this.chosen();
 			if (!name) return [notice("No code was sampled.")];
 			/** @type {Listing} */
-			const listing = await analyse("listing", state.id === "gpu" ? { name, gpu: 1 } : state.id ? { name, id: state.id } : { name }, signal);
-			const line = listing.lines.find((cost) => String(cost.line) === state.line) ??
+			const listing = await analyse(
+				"listing",
+				state.id === "gpu" ? { name, gpu: 1 } : state.id ? { name, id: state.id } : { name },
+				signal,
+			);
+			const line =
+				listing.lines.find((cost) => String(cost.line) === state.line) ??
 				(state.line ? { file: listing.file, line: Number(state.line) } : listing.lines[0]);
 			first = line ? keyOf(line.file, line.line) : "";
 			return page(listing);
@@ -189,9 +261,11 @@ export class SourceView {
 		for (const each of this.slot.element.querySelectorAll(".pane")) {
 			const rows = [...each.querySelectorAll("tr")];
 			const chosen = rows.filter((row) =>
-				row.classList.toggle("chosen", row.dataset.place === key && row.dataset.line !== "null"));
+				row.classList.toggle("chosen", row.dataset.place === key && row.dataset.line !== "null"),
+			);
 			const hottest = rows.find((row) => row.classList.contains("hottest"));
-			const target = hottest && (chosen.includes(hottest) || (!chosen.length && !still)) ? hottest : chosen[0];
+			const target =
+				hottest && (chosen.includes(hottest) || (!chosen.length && !still)) ? hottest : chosen[0];
 			if (target && each !== still) each.scrollTop = target.offsetTop - each.clientHeight / 3;
 		}
 	}

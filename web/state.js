@@ -3,7 +3,7 @@
 /** @typedef {import("./types.js").Range} Range */
 
 const DEFAULTS = {
-	view: "summary",
+	view: "", // until the recording is known
 	zoom: "", // a range: the timeline's window
 	time: "", // a range: the selection, which filters every view
 	mark: "", // a range: where a finding is
@@ -47,8 +47,9 @@ export function announce() {
 
 /** The fragment for this state with a change. @param {Change} change */
 export function address(change = {}) {
-	const pairs = Object.entries({ ...state, ...change })
-		.filter(([key, value]) => value !== DEFAULTS[/** @type {keyof State} */ (key)]);
+	const pairs = Object.entries({ ...state, ...change }).filter(
+		([key, value]) => value !== DEFAULTS[/** @type {keyof State} */ (key)],
+	);
 	return `#${new URLSearchParams(pairs)}`.replaceAll("%2C", ",");
 }
 

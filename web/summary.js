@@ -1,5 +1,5 @@
 // The report's page, with charts.
-import { Slot, analyse } from "./api.js";
+import { Slot, summarise } from "./api.js";
 import { bar, card, h, swatch, table } from "./dom.js";
 import { count, counted, duration, percent, place, scaled } from "./format.js";
 import { codeLink, link, placeLink } from "./links.js";
@@ -12,7 +12,12 @@ const ROWS = 12;
 
 /** @type {Record<string, string>} */
 const SPLIT_COLOURS = {
-	gpu_kernels: "gpu", copies: "copies", cuda_calls: "calls", cpu_compute: "running", system: "system", not_sampled: "tint-b",
+	gpu_kernels: "gpu",
+	copies: "copies",
+	cuda_calls: "calls",
+	cpu_compute: "running",
+	system: "system",
+	not_sampled: "tint-b",
 };
 
 /** @param {Summary} summary */
@@ -21,64 +26,148 @@ export function splitChart({ split, wall_ns }) {
 	const colourOf = (/** @type {string} */ kind) => SPLIT_COLOURS[kind] ?? "waiting";
 	const pieces = parts.map((part) => {
 		const piece = h("span", { title: part.title });
-		Object.assign(piece.style, { flex: `${part.time_ns / wall_ns}`, background: `var(--${colourOf(part.kind)})` });
+		Object.assign(piece.style, {
+			flex: `${part.time_ns / wall_ns}`,
+			background: `var(--${colourOf(part.kind)})`,
+		});
 		return piece;
 	});
-	return h("div", "split", h("div", "stacked", ...pieces), table(["<", ">", ">"], parts.map((part) =>
-		[h("span", {}, swatch(colourOf(part.kind)), part.title), percent(part.time_ns, wall_ns),
-			duration(part.time_ns)])));
+	return h(
+		"div",
+		"split",
+		h("div", "stacked", ...pieces),
+		table(
+			["<", ">", ">"],
+			parts.map((part) => [
+				h("span", {}, swatch(colourOf(part.kind)), part.title),
+				percent(part.time_ns, wall_ns),
+				duration(part.time_ns),
+			]),
+		),
+	);
 }
 
 /** @param {Summary} summary */
 export function functionsTable({ functions, cpu }, isNarrow = false) {
-	const rows = functions.filter((row) => row.self_ns > 0).slice(0, ROWS).map((row) =>
-		[codeLink({ ...row, line: null }), duration(row.self_ns), percent(row.self_ns, cpu.cpu_ns),
-			bar(row.self_ns / cpu.cpu_ns), percent(row.total_ns, cpu.cpu_ns), h("span", "faint", place(row))]);
-	const titles = ["<Function", ">CPU time", ">Self", "", ">Total", "<Where"].slice(0, isNarrow ? 3 : 6);
-	return table(titles, rows.map((row) => row.slice(0, titles.length)));
+	const rows = functions
+		.filter((row) => row.self_ns > 0)
+		.slice(0, ROWS)
+		.map((row) => [
+			codeLink({ ...row, line: null }),
+			duration(row.self_ns),
+			percent(row.self_ns, cpu.cpu_ns),
+			bar(row.self_ns / cpu.cpu_ns),
+			percent(row.total_ns, cpu.cpu_ns),
+			h("span", "faint", place(row)),
+		]);
+	const titles = ["<Function", ">CPU time", ">Self", "", ">Total", "<Where"].slice(
+		0,
+		isNarrow ? 3 : 6,
+	);
+	return table(
+		titles,
+		rows.map((row) => row.slice(0, titles.length)),
+	);
 }
 
 /** @param {Work[]} kernels */
 export function kernelsTable(kernels, isNarrow = false) {
-	const rows = kernels.slice(0, ROWS).map((row) =>
-		[codeLink({ name: row.name, role: "kernel" }), duration(row.total_ns), count(row.count),
-			bar(row.total_ns / kernels[0].total_ns, "gpu"), duration(row.total_ns / row.count),
-			placeLink(row.launched_from)]);
-	const titles = ["<Kernel", ">GPU time", ">Launches", "", ">Mean", "<Launched from"].slice(0, isNarrow ? 3 : 6);
-	return table(titles, rows.map((row) => row.slice(0, titles.length)));
+	const rows = kernels
+		.slice(0, ROWS)
+		.map((row) => [
+			codeLink({ name: row.name, role: "kernel" }),
+			duration(row.total_ns),
+			count(row.count),
+			bar(row.total_ns / kernels[0].total_ns, "gpu"),
+			duration(row.total_ns / row.count),
+			placeLink(row.launched_from),
+		]);
+	const titles = ["<Kernel", ">GPU time", ">Launches", "", ">Mean", "<Launched from"].slice(
+		0,
+		isNarrow ? 3 : 6,
+	);
+	return table(
+		titles,
+		rows.map((row) => row.slice(0, titles.length)),
+	);
 }
 
 /** @param {Work[]} copies */
 function copiesTable(copies) {
-	return table(["<Copy", ">GPU time", ">Count", ">Size", ">Rate", "<Queued from"],
-		copies.slice(0, ROWS).map(({ name, total_ns, count: times, bytes = 0, launched_from }) =>
-			[name, duration(total_ns), count(times), scaled(bytes, "B"),
-				total_ns ? scaled((bytes / total_ns) * 1e9, "B/s") : "", placeLink(launched_from)]));
+	return table(
+		["<Copy", ">GPU time", ">Count", ">Size", ">Rate", "<Queued from"],
+		copies
+			.slice(0, ROWS)
+			.map(({ name, total_ns, count: times, bytes = 0, launched_from }) => [
+				name,
+				duration(total_ns),
+				count(times),
+				scaled(bytes, "B"),
+				total_ns ? scaled((bytes / total_ns) * 1e9, "B/s") : "",
+				placeLink(launched_from),
+			]),
+	);
 }
 
 /** @param {import("./types.js").Finding[]} findings */
 export function findingsList(findings, id = "") {
-	return h("ol", "findings", ...findings.map((finding) => {
-		const { start_ns: start, end_ns: end, gain_ns: gain } = finding;
-		const code = { name: finding.function, file: finding.file, line: finding.line };
-		const source = { function: code.name ?? "", id, line: `${code.line ?? ""}` };
-		const time = typeof start === "number" && typeof end === "number" &&
-			{ ...source, view: "timeline", zoom: around(start, end), mark: `${start}..${end}` };
-		const first = time || (code.name && { ...source, view: "source" });
-		return h("li", {},
-			h("div", "gain", gain ? h("b", {}, `−${duration(gain)}`) : "",
-				gain ? h("span", "faint", finding.gain_is_bound ? "at most" : "estimated") : ""),
-			h("div", {}, h("h3", {}, first ? link(finding.title, first) : finding.title),
-				h("p", {}, finding.advice),
-				h("div", "actions", time && link("On the timeline", time),
-					code.name && link(`In the source: ${place(code) || code.name}`, { ...source, view: "source" }))));
-	}));
+	return h(
+		"ol",
+		"findings",
+		...findings.map((finding) => {
+			const { start_ns: start, end_ns: end, gain_ns: gain } = finding;
+			const code = { name: finding.function, file: finding.file, line: finding.line };
+			const source = { function: code.name ?? "", id, line: `${code.line ?? ""}` };
+			const time = typeof start === "number" &&
+				typeof end === "number" && {
+					...source,
+					view: "timeline",
+					zoom: around(start, end),
+					mark: `${start}..${end}`,
+				};
+			const first = time || (code.name && { ...source, view: "source" });
+			return h(
+				"li",
+				{},
+				h(
+					"div",
+					"gain",
+					gain ? h("b", {}, `−${duration(gain)}`) : "",
+					gain ? h("span", "faint", finding.gain_is_bound ? "at most" : "estimated") : "",
+				),
+				h(
+					"div",
+					{},
+					h("h3", {}, first ? link(finding.title, first) : finding.title),
+					h("p", {}, finding.advice),
+					h(
+						"div",
+						"actions",
+						time && link("On the timeline", time),
+						code.name &&
+							link(`In the source: ${place(code) || code.name}`, { ...source, view: "source" }),
+					),
+				),
+			);
+		}),
+	);
 }
 
 /** @param {import("./types.js").Note[]} notes */
 export function notesList(notes) {
-	return h("ul", "notes", ...notes.map(({ subject, reason, remedy }) =>
-		h("li", {}, h("b", {}, subject), " ", h("span", "faint", [reason, remedy].filter(Boolean).join("; ")))));
+	return h(
+		"ul",
+		"notes",
+		...notes.map(({ subject, reason, remedy }) =>
+			h(
+				"li",
+				{},
+				h("b", {}, subject),
+				" ",
+				h("span", "faint", [reason, remedy].filter(Boolean).join("; ")),
+			),
+		),
+	);
 }
 
 /** @param {string} value @param {string} name */
@@ -92,23 +181,45 @@ function page(summary) {
 	const missing = summary.notes.filter((note) => note.kind !== "method");
 	const methods = summary.notes.filter((note) => note.kind === "method");
 	return [
-		h("div", "figures",
+		h(
+			"div",
+			"figures",
 			figure(duration(summary.wall_ns), state.time ? "selected" : "wall time"),
 			cpu.cpu_ns > 0 && figure(duration(cpu.cpu_ns), `CPU time, ${counted(cpu.samples, "sample")}`),
-			figure(counted(summary.process_count, "process", "processes"), counted(summary.thread_count, "thread")),
+			figure(
+				counted(summary.process_count, "process", "processes"),
+				counted(summary.thread_count, "thread"),
+			),
 			summary.gpus.length > 0 &&
 				figure(counted(summary.gpus.length, "GPU"), [...new Set(summary.gpus)].join(", ")),
 			summary.signal ? figure(`Signal ${summary.signal}`, "ended the command") : null,
-			summary.exit_code ? figure(`Status ${summary.exit_code}`, "the command failed") : null),
-		h("div", "columns",
+			summary.exit_code ? figure(`Status ${summary.exit_code}`, "the command failed") : null,
+		),
+		h(
+			"div",
+			"columns",
 			card("Where the time went", splitChart(summary)),
-			card("What to fix first", findings.length ? findingsList(findings) :
-				h("p", "faint", "No known fault stands out. Start with the hottest code."))),
+			card(
+				"What to fix first",
+				findings.length
+					? findingsList(findings)
+					: h("p", "faint", "No known fault stands out. Start with the hottest code."),
+			),
+		),
 		cpu.cpu_ns > 0 && card("Hottest code", functionsTable(summary)),
 		kernels.length > 0 && card("GPU kernels", kernelsTable(kernels)),
 		copies.length > 0 && card("Copies", copiesTable(copies)),
-		losses.length > 0 && card("Lost", notesList(losses.map((loss) =>
-			({ subject: `${count(loss.count)} ${loss.what}`, reason: loss.reason, remedy: null })))),
+		losses.length > 0 &&
+			card(
+				"Lost",
+				notesList(
+					losses.map((loss) => ({
+						subject: `${count(loss.count)} ${loss.what}`,
+						reason: loss.reason,
+						remedy: null,
+					})),
+				),
+			),
 		missing.length > 0 && card("Not measured", notesList(missing)),
 		methods.length > 0 && card("How it was measured", notesList(methods)),
 	];
@@ -119,7 +230,7 @@ export class SummaryView {
 	element = this.slot.element;
 
 	update() {
-		this.slot.load([state.time], async (signal) => page(await analyse("summary", {}, signal)));
+		this.slot.load([state.time], async () => page(await summarise()));
 	}
 
 	leave() {

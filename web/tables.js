@@ -34,7 +34,7 @@ export class TableView {
 		fill(this.controls, ...treeControls());
 		await this.slot.load([treeInputs(), state.search], async (signal) => {
 			this.tree = null;
-			this.start(this.tree = await loadTree(signal));
+			this.start((this.tree = await loadTree(signal)));
 			return [this.body];
 		});
 		fill(this.controls, ...treeControls(), this.tree && h("span", "faint", treeRemarks(this.tree)));
@@ -71,28 +71,54 @@ export class TableView {
 
 	/** @param {Branch} branch */
 	childrenOf(branch) {
-		const { wanted } = this, { children } = branch;
+		const { wanted } = this,
+			{ children } = branch;
 		if (wanted) {
 			const leading = children.filter((child) => wanted.has(child));
 			return leading.length || !branch.parent ? leading : children;
 		}
-		return state.search && !branch.parent ? children.filter((child) => matches(child.code)) : children;
+		return state.search && !branch.parent
+			? children.filter((child) => matches(child.code))
+			: children;
 	}
 
 	/** @param {Tree} tree @param {Branch} branch @param {number} indent */
 	cells(tree, branch, indent) {
-		const whole = tree.root.total, isOpen = this.open.has(branch);
-		const fold = button("", () => {
-			if (!this.open.delete(branch)) this.unfold(branch);
-			this.show(tree);
-		}, { className: "name", ariaLabel: "Unfold", disabled: !branch.children.length,
-			ariaExpanded: branch.children.length ? String(isOpen) : null });
-		const name = h("span", matches(branch.code) ? "branch found" : "branch", fold, codeLink({ ...branch.code, line: null }));
+		const whole = tree.root.total,
+			isOpen = this.open.has(branch);
+		const fold = button(
+			"",
+			() => {
+				if (!this.open.delete(branch)) this.unfold(branch);
+				this.show(tree);
+			},
+			{
+				className: "name",
+				ariaLabel: "Unfold",
+				disabled: !branch.children.length,
+				ariaExpanded: branch.children.length ? String(isOpen) : null,
+			},
+		);
+		const name = h(
+			"span",
+			matches(branch.code) ? "branch found" : "branch",
+			fold,
+			codeLink({ ...branch.code, line: null }),
+		);
 		name.style.paddingLeft = `${Math.min(indent, MAX_INDENT) * 8}px`;
-		const second = !this.isInverted ? branch.self : indent ? 0 : this.totals.get(branch.code) ?? 0;
-		return [duration(branch.total), percent(branch.total, whole),
+		const second = !this.isInverted
+			? branch.self
+			: indent
+				? 0
+				: (this.totals.get(branch.code) ?? 0);
+		return [
+			duration(branch.total),
+			percent(branch.total, whole),
 			bar(branch.total / whole, state.metric === "gpu" ? "gpu" : "running"),
-			second ? duration(second) : "", name, h("span", "faint where", place(branch.code))];
+			second ? duration(second) : "",
+			name,
+			h("span", "faint where", place(branch.code)),
+		];
 	}
 
 	/** @param {Tree} tree */
@@ -101,20 +127,32 @@ export class TableView {
 		const rows = [];
 		/** @param {Branch} branch @param {number} indent */
 		const add = (branch, indent) => {
-			const children = this.childrenOf(branch), shown = this.open.get(branch) ?? 0;
+			const children = this.childrenOf(branch),
+				shown = this.open.get(branch) ?? 0;
 			for (const child of children.slice(0, shown)) {
 				rows.push(this.cells(tree, child, indent));
 				if (this.open.has(child)) add(child, indent + 1);
 			}
 			if (children.length <= shown) return;
-			rows.push(["", "", "", "", button(`${count(children.length - shown)} more`, () => {
-				this.open.set(branch, shown + 5 * PAGE);
-				this.show(tree);
-			}), ""]);
+			rows.push([
+				"",
+				"",
+				"",
+				"",
+				button(`${count(children.length - shown)} more`, () => {
+					this.open.set(branch, shown + 5 * PAGE);
+					this.show(tree);
+				}),
+				"",
+			]);
 		};
 		add(this.isInverted ? tree.inverted : tree.root, 0);
-		const titles = this.isInverted ? [">Self", ">", "", ">Total", "<Function, and under it its callers", ""] :
-			[">Total", ">", "", ">Self", "<Function, and under it its callees", ""];
-		fill(this.body, rows.length ? table(titles, rows) : h("p", "faint", "No function matches the search."));
+		const titles = this.isInverted
+			? [">Self", ">", "", ">Total", "<Function, and under it its callers", ""]
+			: [">Total", ">", "", ">Self", "<Function, and under it its callees", ""];
+		fill(
+			this.body,
+			rows.length ? table(titles, rows) : h("p", "faint", "No function matches the search."),
+		);
 	}
 }

@@ -6,7 +6,18 @@ import { clamp, drag, fill, h, hideTip, showTip } from "./dom.js";
 import { duration } from "./format.js";
 import { paintArrow, paintSelection, paintTag, paintTicks } from "./paint.js";
 import { MAX_IDS, MAX_WIDTH, Pictures } from "./pictures.js";
-import { LINE, isOpen, labelOf, laneOffset, layOut, lineAt, memberAt, paintRow, partOf, shownLanes } from "./rows.js";
+import {
+	LINE,
+	isOpen,
+	labelOf,
+	laneOffset,
+	layOut,
+	lineAt,
+	memberAt,
+	paintRow,
+	partOf,
+	shownLanes,
+} from "./rows.js";
 import { adjust, around, go, pair, parsePair, parseRange, state, toggle } from "./state.js";
 import { arrange, pathTo, seriesName } from "./tracks.js";
 
@@ -19,8 +30,11 @@ const REACH_PIXELS = 3;
 
 /** @param {import("./tracks.js").Track} track @param {HTMLElement[]} lines */
 function processTip({ label, detail, life, title }, lines) {
-	return [life && h("b", {}, `${label}, ${detail}, ${duration(life.end_ns - life.start_ns)}`), ...lines,
-		title && h("div", "faint", title.slice(0, 600))];
+	return [
+		life && h("b", {}, `${label}, ${detail}, ${duration(life.end_ns - life.start_ns)}`),
+		...lines,
+		title && h("div", "faint", title.slice(0, 600)),
+	];
 }
 
 export class Timeline {
@@ -77,8 +91,11 @@ export class Timeline {
 		this.revealed = state.event;
 		const id = parsePair(state.event)?.[0];
 		const path = pathTo(this.tracks, (track) => track.lanes.some((lane) => lane.id === id));
-		const closed = path.filter((track) => !isOpen(track, new Set(state.toggled.split(","))) &&
-			(track.children.length || track.lanes[0].id !== id));
+		const closed = path.filter(
+			(track) =>
+				!isOpen(track, new Set(state.toggled.split(","))) &&
+				(track.children.length || track.lanes[0].id !== id),
+		);
 		if (closed.length)
 			adjust({ toggled: closed.reduce((list, track) => toggle(list, track.key), state.toggled) });
 		requestAnimationFrame(() => {
@@ -108,7 +125,9 @@ export class Timeline {
 		const { rows, pinnedHeight } = this.layout;
 		const from = this.scroller.scrollTop + pinnedHeight;
 		const to = this.scroller.scrollTop + this.plot.clientHeight - RULER;
-		const scrolled = rows.filter((row) => !row.isPinned && row.top + row.height > from && row.top < to);
+		const scrolled = rows.filter(
+			(row) => !row.isPinned && row.top + row.height > from && row.top < to,
+		);
 		return [...scrolled, ...rows.filter((row) => row.isPinned)];
 	}
 
@@ -116,13 +135,21 @@ export class Timeline {
 	request(rows, { from, to, width }) {
 		const list = (/** @type {number[]} */ ids) => [...new Set(ids)].slice(0, MAX_IDS).join(",");
 		const stacked = rows.filter((row) => row.isOpen && row.track.kind === "thread");
-		const charts = (/** @type {string} */ part) => list(rows.flatMap(({ track, isOpen }) =>
-			(isOpen || partOf(track) !== part ? [] : track.process ?? [])));
+		const charts = (/** @type {string} */ part) =>
+			list(
+				rows.flatMap(({ track, isOpen }) =>
+					isOpen || partOf(track) !== part ? [] : (track.process ?? []),
+				),
+			);
 		this.pictures.want({
-			from, to, width: Math.min(width, MAX_WIDTH), search: state.search,
+			from,
+			to,
+			width: Math.min(width, MAX_WIDTH),
+			search: state.search,
 			lanes: list(rows.flatMap(shownLanes).map((lane) => lane.id)),
 			stacks: list(stacked.map((row) => row.track.lanes[0].id)),
-			activity: charts("activity"), families: charts("families"),
+			activity: charts("activity"),
+			families: charts("families"),
 		});
 	}
 
@@ -130,7 +157,9 @@ export class Timeline {
 		if (!this.element.isConnected) return;
 		this.layout = layOut(this.tracks, this.pictures);
 		this.spacer.style.height = `${RULER + this.layout.height + LINE}px`;
-		const rows = this.visibleRows(), { scale } = this, pen = prepare(this.canvas);
+		const rows = this.visibleRows(),
+			{ scale } = this,
+			pen = prepare(this.canvas);
 		const whole = { pen, scale, y: 0, height: this.canvas.clientHeight };
 		const clear = (/** @type {number} */ y, /** @type {number} */ height) => {
 			pen.fillStyle = colour("panel");
@@ -152,14 +181,28 @@ export class Timeline {
 		if (mark) {
 			paintSelection(whole, mark, "copies");
 			if (scale.x(mark[1]) > 0)
-				paintTag(pen, `finding: ${duration(mark[1] - mark[0])}`, Math.max(scale.x(mark[0]), 0), 10, "copies", "panel");
+				paintTag(
+					pen,
+					`finding: ${duration(mark[1] - mark[0])}`,
+					Math.max(scale.x(mark[0]), 0),
+					10,
+					"copies",
+					"panel",
+				);
 		}
 		const selected = this.dragged ?? parseRange(state.time);
 		if (selected) {
 			paintSelection(whole, selected);
 			const left = Math.max(scale.x(selected[0]), 0);
 			if (scale.x(selected[1]) > 0)
-				paintTag(pen, `${duration(selected[1] - selected[0])} selected`, left, 10, "accent", "panel");
+				paintTag(
+					pen,
+					`${duration(selected[1] - selected[0])} selected`,
+					left,
+					10,
+					"accent",
+					"panel",
+				);
 		}
 		this.label(rows, scale);
 	}
@@ -167,10 +210,16 @@ export class Timeline {
 	/** @param {Row[]} rows @param {Scale} scale */
 	label(rows, scale) {
 		const { pictures } = this;
-		const labelled = JSON.stringify([state.pinned, state.toggled, rows.map((row) => this.rowY(row) + row.height)]);
-		if (this.labelled !== labelled) fill(this.labels, ...rows.map((row) => labelOf(row, this.rowY(row))));
+		const labelled = JSON.stringify([
+			state.pinned,
+			state.toggled,
+			rows.map((row) => this.rowY(row) + row.height),
+		]);
+		if (this.labelled !== labelled)
+			fill(this.labels, ...rows.map((row) => labelOf(row, this.rowY(row))));
 		this.labelled = labelled;
-		this.status.textContent = pictures.problem ||
+		this.status.textContent =
+			pictures.problem ||
 			`${duration(scale.to - scale.from)} in view${pictures.last?.exact === false ? ", refining…" : ""}`;
 		this.plot.ariaBusy = String(!pictures.isSettled);
 	}
@@ -179,10 +228,15 @@ export class Timeline {
 	drawArrows(pen, scale) {
 		/** @param {number} fromLane @param {number} fromTime @param {number} toLane @param {number} toTime */
 		const arrow = (fromLane, fromTime, toLane, toTime) => {
-			const y0 = this.laneY(fromLane), y1 = this.laneY(toLane);
+			const y0 = this.laneY(fromLane),
+				y1 = this.laneY(toLane);
 			const x = (/** @type {number} */ time) => clamp(scale.x(time), -1e4, 1e4);
 			if (y0 === null || y1 === null) return;
-			paintArrow(pen, [x(fromTime), y0 + (y1 > y0 ? LINE - 1 : 0)], [x(toTime), y1 + (y1 > y0 ? 0 : LINE - 1)]);
+			paintArrow(
+				pen,
+				[x(fromTime), y0 + (y1 > y0 ? LINE - 1 : 0)],
+				[x(toTime), y1 + (y1 > y0 ? 0 : LINE - 1)],
+			);
 		};
 		const { event, links } = this.details;
 		pen.strokeStyle = pen.fillStyle = colour("text");
@@ -195,8 +249,12 @@ export class Timeline {
 		for (const link of links) {
 			const [first, second] = link.before ? [link, event] : [event, link];
 			pen.setLineDash(link.inferred ? [4, 3] : []);
-			arrow(first.lane, link.link === "launch" ? first.start_ns : first.end_ns,
-				second.lane, link.link === "sync" ? second.end_ns : second.start_ns);
+			arrow(
+				first.lane,
+				link.link === "launch" ? first.start_ns : first.end_ns,
+				second.lane,
+				link.link === "sync" ? second.end_ns : second.start_ns,
+			);
 		}
 		pen.setLineDash([]);
 		const left = Math.max(scale.x(event.start_ns), -5);
@@ -214,7 +272,8 @@ export class Timeline {
 
 	/** @param {number} factor below 1 to come closer @param {number} x the pixel that stays */
 	zoom(factor, x) {
-		const { scale } = this, length = Math.max((scale.to - scale.from) * factor, LEAST_WINDOW_NS);
+		const { scale } = this,
+			length = Math.max((scale.to - scale.from) * factor, LEAST_WINDOW_NS);
 		this.show(scale.time(x) - (x / scale.width) * length, length);
 	}
 
@@ -226,8 +285,11 @@ export class Timeline {
 
 	/** Zooms to the chosen event, or else to the selection. */
 	fit() {
-		const { event } = this.details, selected = parseRange(state.time);
-		go({ zoom: event ? around(event.start_ns, event.end_ns, 0.5) : selected ? around(...selected) : "" });
+		const { event } = this.details,
+			selected = parseRange(state.time);
+		go({
+			zoom: event ? around(event.start_ns, event.end_ns, 0.5) : selected ? around(...selected) : "",
+		});
 	}
 
 	/** @param {MouseEvent} event */
@@ -240,8 +302,10 @@ export class Timeline {
 	wheel(event) {
 		event.preventDefault();
 		hideTip();
-		const unit = event.deltaMode ? 30 : 1, { x } = this.pointOf(event);
-		const across = event.deltaX * unit, down = event.deltaY * unit;
+		const unit = event.deltaMode ? 30 : 1,
+			{ x } = this.pointOf(event);
+		const across = event.deltaX * unit,
+			down = event.deltaY * unit;
 		if (x < 0 || event.altKey) this.scroller.scrollTop += down;
 		else if (event.shiftKey || Math.abs(across) > Math.abs(down)) this.pan(across || down);
 		else this.zoom(Math.exp(down / (event.ctrlKey ? 100 : 400)), x);
@@ -249,7 +313,8 @@ export class Timeline {
 
 	/** Gives whether the key was used. @param {string} key */
 	key(key) {
-		const { width } = this.scale, x = this.pointer ? this.pointOf(this.pointer).x : width / 2;
+		const { width } = this.scale,
+			x = this.pointer ? this.pointOf(this.pointer).x : width / 2;
 		const { event } = this.details;
 		const action = {
 			w: () => this.zoom(0.75, x),
@@ -270,35 +335,49 @@ export class Timeline {
 
 	/** @param {PointerEvent} start */
 	press(start) {
-		const { scale } = this, { x, y } = this.pointOf(start), { scrollTop } = this.scroller;
+		const { scale } = this,
+			{ x, y } = this.pointOf(start),
+			{ scrollTop } = this.scroller;
 		if (start.button || x >= scale.width) return;
 		const selects = !isSaved && (start.shiftKey || y < RULER);
 		hideTip();
-		drag(start, (event) => {
-			const now = this.pointOf(event);
-			if (selects) {
-				const times = [x, now.x].map((at) => Math.round(clamp(scale.time(at), 0, this.recording.wall_ns)));
-				this.dragged = [Math.min(...times), Math.max(...times)];
-				this.redraw();
-			} else {
-				this.scroller.scrollTop = scrollTop + y - now.y;
-				this.show(scale.time(x - now.x), scale.to - scale.from);
-			}
-		}, (moved) => {
-			const range = this.dragged;
-			this.dragged = null;
-			if (range) go({ time: range[0] < range[1] ? pair(...range) : "", event: "", focus: "" });
-			else if (!moved && y < RULER) go({ time: "" });
-			else if (!moved && !isSaved) this.choose(start);
-		});
+		drag(
+			start,
+			(event) => {
+				const now = this.pointOf(event);
+				if (selects) {
+					const times = [x, now.x].map((at) =>
+						Math.round(clamp(scale.time(at), 0, this.recording.wall_ns)),
+					);
+					this.dragged = [Math.min(...times), Math.max(...times)];
+					this.redraw();
+				} else {
+					this.scroller.scrollTop = scrollTop + y - now.y;
+					this.show(scale.time(x - now.x), scale.to - scale.from);
+				}
+			},
+			(moved) => {
+				const range = this.dragged;
+				this.dragged = null;
+				if (range) go({ time: range[0] < range[1] ? pair(...range) : "", event: "", focus: "" });
+				else if (!moved && y < RULER) go({ time: "" });
+				else if (!moved && !isSaved) this.choose(start);
+			},
+		);
 	}
 
 	/** @param {MouseEvent} pointer */
 	hit(pointer) {
-		const { x, y } = this.pointOf(pointer), time = Math.round(this.scale.time(x));
-		const row = y < RULER ? undefined : this.visibleRows()
-			.findLast((each) => y >= this.rowY(each) && y < this.rowY(each) + each.height);
-		const lanes = row ? shownLanes(row) : [], line = row ? lineAt(row, y - this.rowY(row)) : 0;
+		const { x, y } = this.pointOf(pointer),
+			time = Math.round(this.scale.time(x));
+		const row =
+			y < RULER
+				? undefined
+				: this.visibleRows().findLast(
+						(each) => y >= this.rowY(each) && y < this.rowY(each) + each.height,
+					);
+		const lanes = row ? shownLanes(row) : [],
+			line = row ? lineAt(row, y - this.rowY(row)) : 0;
 		return { row, line, time, lane: lanes.at(clamp(line, 0, lanes.length - 1)) };
 	}
 
@@ -313,14 +392,18 @@ export class Timeline {
 		const { row, line, lane, time } = this.hit(pointer);
 		const member = row && memberAt(row, line, time);
 		if (row && member?.life) {
-			const closed = [row.track, member].filter((track) => !isOpen(track, new Set(state.toggled.split(","))));
+			const closed = [row.track, member].filter(
+				(track) => !isOpen(track, new Set(state.toggled.split(","))),
+			);
 			const toggled = closed.reduce((list, track) => toggle(list, track.key), state.toggled);
 			go({ toggled, zoom: around(member.life.start_ns, member.life.end_ns) });
 			this.draw();
-			this.scroller.scrollTop = (this.layout.rows.find((each) => each.track === member)?.top ?? 0) - this.layout.pinnedHeight;
+			this.scroller.scrollTop =
+				(this.layout.rows.find((each) => each.track === member)?.top ?? 0) -
+				this.layout.pinnedHeight;
 			return;
 		}
-		const event = lane && await this.eventAt(lane.id, time);
+		const event = lane && (await this.eventAt(lane.id, time));
 		// Events that touch share their bounds, so the address names a time inside.
 		const inside = event && Math.min(event.start_ns + 1, event.end_ns);
 		go({ event: event ? pair(event.lane, inside ?? 0) : "" });
@@ -331,9 +414,11 @@ export class Timeline {
 		const { row, line, lane, time } = this.hit(pointer);
 		if (!row) return [];
 		if (lane && isSaved) {
-			const picture = this.pictures.of("lanes", lane.id), pixels = picture?.lanes[lane.id];
-			const slice = (pixels?.function ?? pixels)?.slices
-				?.find(([start, length]) => time >= start && time < start + length);
+			const picture = this.pictures.of("lanes", lane.id),
+				pixels = picture?.lanes[lane.id];
+			const slice = (pixels?.function ?? pixels)?.slices?.find(
+				([start, length]) => time >= start && time < start + length,
+			);
 			return slice ? [h("b", {}, picture?.names[slice[2]]), duration(slice[1])] : [];
 		}
 		if (lane) {
@@ -342,12 +427,20 @@ export class Timeline {
 		}
 		const member = memberAt(row, line, time);
 		if (member) return processTip(member, []);
-		const id = row.track.process ?? -1, picture = this.pictures.of(partOf(row.track), id);
+		const id = row.track.process ?? -1,
+			picture = this.pictures.of(partOf(row.track), id);
 		if (!picture || row.isOpen) return [row.track.title];
 		const activity = picture[partOf(row.track)][id];
 		const x = Math.floor(((time - picture.from) / (picture.to - picture.from)) * activity.count);
-		const lines = (row.track.series ?? []).filter((series) => activity[series][x]).map((series) =>
-			h("div", {}, `${(activity[series][x] / 100).toFixed(2)} ${seriesName(this.recording, series)}`));
+		const lines = (row.track.series ?? [])
+			.filter((series) => activity[series][x])
+			.map((series) =>
+				h(
+					"div",
+					{},
+					`${(activity[series][x] / 100).toFixed(2)} ${seriesName(this.recording, series)}`,
+				),
+			);
 		return processTip(row.track, lines);
 	}
 

@@ -42,20 +42,26 @@ function groupBy(items, keyOf) {
 
 /** @param {Lane[]} lanes of one track @returns {Track} */
 function laneTrack(lanes) {
-	const [lane] = lanes, key = `t${lane.track}`;
+	const [lane] = lanes,
+		key = `t${lane.track}`;
 	if (lane.kind === "counter") {
 		const detail = `up to ${quantity(lane.peak, lane.unit)}`;
 		return { key, kind: "counter", label: lane.name ?? "Counter", detail, lanes, children: [] };
 	}
 	const gpu = lane.device === null ? "" : `GPU ${lane.device} `;
-	const label = {
-		calls: `${lane.name ?? "Runtime"} calls`,
-		ranges: lane.name ? `Ranges: ${lane.name}` : "Ranges",
-		stream: `${gpu}${lane.name ?? `stream ${lane.stream}`}`,
-	}[lane.kind] ?? gpu + (lane.name ?? "Spans");
+	const label =
+		{
+			calls: `${lane.name ?? "Runtime"} calls`,
+			ranges: lane.name ? `Ranges: ${lane.name}` : "Ranges",
+			stream: `${gpu}${lane.name ?? `stream ${lane.stream}`}`,
+		}[lane.kind] ?? gpu + (lane.name ?? "Spans");
 	const events = lanes.reduce((sum, each) => sum + each.events, 0);
 	return {
-		key, kind: "spans", label, detail: duration(lane.total), children: [],
+		key,
+		kind: "spans",
+		label,
+		detail: duration(lane.total),
+		children: [],
 		title: counted(events, "event"),
 		lanes: lanes.slice(0, MAX_DEPTH),
 		startsOpen: lanes.length > 1 ? lanes.length <= OPEN_DEPTH : undefined,
@@ -65,8 +71,13 @@ function laneTrack(lanes) {
 /** @param {Lane[]} lanes */
 function laneTracks(lanes) {
 	const order = ["ranges", "spans", "calls", "stream", "counter"];
-	const sorted = lanes.toSorted((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind) ||
-		(a.device ?? -1) - (b.device ?? -1) || a.stream - b.stream || a.id - b.id);
+	const sorted = lanes.toSorted(
+		(a, b) =>
+			order.indexOf(a.kind) - order.indexOf(b.kind) ||
+			(a.device ?? -1) - (b.device ?? -1) ||
+			a.stream - b.stream ||
+			a.id - b.id,
+	);
 	return [...groupBy(sorted, (lane) => lane.track).values()].map(laneTrack);
 }
 
@@ -76,8 +87,13 @@ function threadTracks(thread, lanes, processName) {
 	const cpu = samples.reduce((sum, lane) => sum + lane.total, 0);
 	/** @type {Track} */
 	const head = {
-		key: `h${thread.process}.${thread.tid}`, kind: "thread", lanes: samples, children: [],
-		label: thread.name ?? processName ?? "Thread", detail: `tid ${thread.tid}`, life: thread,
+		key: `h${thread.process}.${thread.tid}`,
+		kind: "thread",
+		lanes: samples,
+		children: [],
+		label: thread.name ?? processName ?? "Thread",
+		detail: `tid ${thread.tid}`,
+		life: thread,
 		title: samples.length ? `${duration(cpu)} of CPU time` : "No samples",
 		startsOpen: samples.length ? false : undefined,
 	};
@@ -93,10 +109,12 @@ function threadTracks(thread, lanes, processName) {
  */
 function processTracks(process, threads, lanes) {
 	const byThread = groupBy(lanes, (lane) => lane.tid);
-	const all = threads.map((thread) => threadTracks(thread, byThread.get(thread.tid) ?? [], process.name));
+	const all = threads.map((thread) =>
+		threadTracks(thread, byThread.get(thread.tid) ?? [], process.name),
+	);
 	const plain = all.filter((thread) => !thread.hasSpans).sort((a, b) => b.cpu - a.cpu);
-	const shown = plain.length <= 2 ? plain :
-		plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
+	const shown =
+		plain.length <= 2 ? plain : plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
 	const rest = plain.slice(shown.length);
 	const tracks = [
 		...all.filter((thread) => thread.hasSpans).flatMap((thread) => thread.tracks),
@@ -107,7 +125,10 @@ function processTracks(process, threads, lanes) {
 	if (firstStream) firstStream.awaitsArrows = true;
 	if (rest.length) {
 		tracks.push({
-			key: `r${process.id}`, kind: "group", lanes: [], startsOpen: false,
+			key: `r${process.id}`,
+			kind: "group",
+			lanes: [],
+			startsOpen: false,
 			label: counted(rest.length, "more thread"),
 			detail: duration(rest.reduce((sum, thread) => sum + thread.cpu, 0)),
 			children: rest.flatMap((thread) => thread.tracks),
@@ -144,7 +165,9 @@ function slotsOf(processes) {
 	/** @type {Track[][]} */
 	const slots = [];
 	for (const process of processes) {
-		const free = slots.find((slot) => (slot.at(-1)?.life?.end_ns ?? 0) <= (process.life?.start_ns ?? 0));
+		const free = slots.find(
+			(slot) => (slot.at(-1)?.life?.end_ns ?? 0) <= (process.life?.start_ns ?? 0),
+		);
 		if (free) free.push(process);
 		else if (slots.push([process]) > MAX_SLOTS) return [];
 	}
@@ -157,36 +180,63 @@ function slotsOf(processes) {
  * @returns {Track[]}
  */
 function families(processes, lanes) {
-	const timeOf = (/** @type {Track[]} */ members) => members
-		.flatMap((member) => lanes.get(member.process ?? 0) ?? [])
-		.reduce((sum, lane) => sum + (lane.kind === "counter" || lane.depth ? 0 : lane.total), 0);
+	const timeOf = (/** @type {Track[]} */ members) =>
+		members
+			.flatMap((member) => lanes.get(member.process ?? 0) ?? [])
+			.reduce((sum, lane) => sum + (lane.kind === "counter" || lane.depth ? 0 : lane.total), 0);
 	return [...groupBy(processes, (process) => process.label).values()]
-		.map((members) => ({ members, time: timeOf(members) })).sort((a, b) => b.time - a.time)
-		.map(({ members }) => members.length === 1 ? members[0] : {
-			key: `f${members[0].process}`, kind: "family", lanes: [], children: members, startsOpen: false,
-			label: members[0].label, detail: counted(members.length, "process", "processes"),
-			process: members[0].process, series: ["running", "calls"], slots: slotsOf(members),
-		});
+		.map((members) => ({ members, time: timeOf(members) }))
+		.sort((a, b) => b.time - a.time)
+		.map(({ members }) =>
+			members.length === 1
+				? members[0]
+				: {
+						key: `f${members[0].process}`,
+						kind: "family",
+						lanes: [],
+						children: members,
+						startsOpen: false,
+						label: members[0].label,
+						detail: counted(members.length, "process", "processes"),
+						process: members[0].process,
+						series: ["running", "calls"],
+						slots: slotsOf(members),
+					},
+		);
 }
 
 /** @param {Recording} recording @returns {Track[]} */
 export function arrange(recording) {
 	const lanes = groupBy(recording.lanes, (lane) => lane.process);
 	const threads = groupBy(recording.threads, (thread) => thread.process);
-	const processes = recording.processes.filter((process) => lanes.has(process.id))
+	const processes = recording.processes
+		.filter((process) => lanes.has(process.id))
 		.sort((a, b) => a.start_ns - b.start_ns || a.pid - b.pid);
-	const tracing = processes.filter(({ id }) => lanes.get(id)?.some((lane) => lane.kind !== "samples"));
-	const open = new Set([processes, tracing].find((some) => some.length <= OPEN_PROCESSES) ??
-		tracing.slice(0, 1));
+	const tracing = processes.filter(({ id }) =>
+		lanes.get(id)?.some((lane) => lane.kind !== "samples"),
+	);
+	const open = new Set(
+		[processes, tracing].find((some) => some.length <= OPEN_PROCESSES) ?? tracing.slice(0, 1),
+	);
 	/** @type {Track[]} */
 	const groups = processes.map((process) => ({
-		key: `p${process.id}`, kind: "group", lanes: [], life: process, process: process.id,
-		label: process.name ?? "Process", detail: `pid ${process.pid}`, title: process.command ?? "",
-		series: ["running", "calls", "gpu"], startsOpen: open.has(process),
+		key: `p${process.id}`,
+		kind: "group",
+		lanes: [],
+		life: process,
+		process: process.id,
+		label: process.name ?? "Process",
+		detail: `pid ${process.pid}`,
+		title: process.command ?? "",
+		series: ["running", "calls", "gpu"],
+		startsOpen: open.has(process),
 		children: processTracks(process, threads.get(process.id) ?? [], lanes.get(process.id) ?? []),
 	}));
-	return [...activityTracks(recording), ...laneTracks(lanes.get(0) ?? []),
-		...(groups.length > UNGROUPED_PROCESSES ? families(groups, lanes) : groups)];
+	return [
+		...activityTracks(recording),
+		...laneTracks(lanes.get(0) ?? []),
+		...(groups.length > UNGROUPED_PROCESSES ? families(groups, lanes) : groups),
+	];
 }
 
 /** The tracks from the top down to the first that passes. @param {Track[]} tracks @param {(track: Track) => boolean} test @returns {Track[]} */

@@ -53,8 +53,11 @@ export class Tree {
 		/** @type {Map<Branch, Map<Code, Branch>>} */
 		const byCode = new Map();
 		calls.parent.forEach((position, i) => {
-			const parent = homes[position] ?? this.root, code = calls.functions[calls.function[i]];
-			let home = foldsLibraries ? isInternal(parent.code, code) && parent || byCode.get(parent)?.get(code) : null;
+			const parent = homes[position] ?? this.root,
+				code = calls.functions[calls.function[i]];
+			let home = foldsLibraries
+				? (isInternal(parent.code, code) && parent) || byCode.get(parent)?.get(code)
+				: null;
 			if (!home) {
 				home = new Branch(code, parent);
 				parent.known.push(home);
@@ -71,7 +74,9 @@ export class Tree {
 		}
 		this.inverted = new Branch(this.root.code, null);
 		this.inverted.total = this.root.total;
-		this.inverted.pending = this.branches.filter((each) => each.self > 0).map((each) => [each, each.self]);
+		this.inverted.pending = this.branches
+			.filter((each) => each.self > 0)
+			.map((each) => [each, each.self]);
 	}
 
 	/** The time in and under the functions that pass; recursion counts once. @param {(code: Code) => boolean} test */
@@ -112,7 +117,9 @@ export class Tree {
 
 /** @param {Code} code */
 export function matches(code) {
-	return state.search !== "" && (code.name ?? "").toLowerCase().includes(state.search.toLowerCase());
+	return (
+		state.search !== "" && (code.name ?? "").toLowerCase().includes(state.search.toLowerCase())
+	);
 }
 
 /** @type {Record<string, string>} */
@@ -125,28 +132,39 @@ export function treeInputs() {
 
 /** @param {AbortSignal} signal */
 export async function loadTree(signal) {
-	const tree = new Tree(await analyse("flame", { metric: state.metric }, signal), state.folded !== "");
+	const tree = new Tree(
+		await analyse("flame", { metric: state.metric }, signal),
+		state.folded !== "",
+	);
 	if (tree.root.total > 0) return tree;
-	throw new Error(`${state.time ? "The selection" : "This recording"} has no ${METRICS[state.metric]}.`);
+	throw new Error(
+		`${state.time ? "The selection" : "This recording"} has no ${METRICS[state.metric]}.`,
+	);
 }
 
 /** @param {"inverted" | "folded"} key @param {string} text @param {string} title */
 export function switchFor(key, text, title) {
-	return button(text, () => go({ [key]: state[key] ? "" : "1", focus: "" }),
-		{ ariaPressed: String(state[key] !== ""), title });
+	return button(text, () => go({ [key]: state[key] ? "" : "1", focus: "" }), {
+		ariaPressed: String(state[key] !== ""),
+		title,
+	});
 }
 
 export function treeControls() {
 	const metrics = Object.entries(METRICS).map(([metric, text]) =>
-		button(text, () => go({ metric, focus: "" }), { ariaPressed: String(state.metric === metric) }));
-	return [h("div", "choices", ...metrics),
-		switchFor("folded", "Fold libraries", "Hide the calls inside each module that has no source")];
+		button(text, () => go({ metric, focus: "" }), { ariaPressed: String(state.metric === metric) }),
+	);
+	return [
+		h("div", "choices", ...metrics),
+		switchFor("folded", "Fold libraries", "Hide the calls inside each module that has no source"),
+	];
 }
 
 /** @param {Tree} tree */
 export function treeRemarks(tree) {
 	const remarks = [`${duration(tree.root.total)} in all`];
 	if (state.metric === "wall") remarks.push("summed over threads; waits have no stack");
-	if (tree.omitted) remarks.push(`${duration(tree.omitted)} in rare paths lacks callers, shown as […]`);
+	if (tree.omitted)
+		remarks.push(`${duration(tree.omitted)} in rare paths lacks callers, shown as […]`);
 	return remarks.join("; ");
 }

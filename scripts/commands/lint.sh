@@ -61,13 +61,15 @@ main() {
 	((${#files[@]})) || mapfile -d '' files < <(all_sources)
 	((${#files[@]})) || die "git lists no sources here; name the files to check"
 
-	local formatted=() c=() layered=() shell=() scripts=() typed=false
+	local formatted=() c=() layered=() shell=() scripts=() web=() js=() typed=false
 	for file in "${files[@]}"; do
 		case $file in
 		*.c) formatted+=("$file") c+=("$file") ;;
 		*.h | *.cpp | *.cu | *.cuh) formatted+=("$file") ;;
 		*.sh | dev | .ci/run) shell+=("$file") ;;
 		*.py) scripts+=("$file") ;;
+		*.js | *.mjs) web+=("$file") js+=("$file") ;;
+		*.css) web+=("$file") ;;
 		esac
 		case $file in
 		src/*.[ch]) layered+=("$file") ;;
@@ -83,6 +85,15 @@ main() {
 		! $fix || "$PYTHON" -m black --quiet "${scripts[@]}"
 		check black "$PYTHON" -m black --quiet --check --diff "${scripts[@]}"
 		check flake8 "$PYTHON" -m flake8 "${scripts[@]}"
+	fi
+	if ((${#web[@]})); then
+		need_node_modules
+		! $fix || node_modules/.bin/prettier --log-level warn --write "${web[@]}"
+		check prettier node_modules/.bin/prettier --log-level warn --check "${web[@]}"
+	fi
+	if ((${#js[@]})); then
+		check eslint node_modules/.bin/eslint "${js[@]}"
+		check tsc node_modules/.bin/tsc
 	fi
 	! $typed || check mypy "$PYTHON" -m mypy --cache-dir "$BUILD/mypy"
 	((${#shell[@]} == 0)) || check shellcheck shellcheck "${shell[@]}"

@@ -45,6 +45,7 @@ run_matching() {
 
 main() {
 	need_packages build test
+	need_node_modules
 	build
 	find_perf
 	[[ $SANITIZE == OFF ]] || collect_sanitizer_reports

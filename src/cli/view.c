@@ -17,6 +17,7 @@
 
 enum { OPTION_NO_OPEN = OPTION_OWN, OPTION_PORT };
 
+/* If it gives NULL, dlerror() says why. */
 static struct err *load_server(__typeof__(http_serve) **serve_out)
 {
 	AUTO(mem_release) char *folder = NULL;
@@ -26,7 +27,7 @@ static struct err *load_server(__typeof__(http_serve) **serve_out)
 		return err_no_memory();
 	void *library = dlopen(path, RTLD_NOW);
 	*serve_out = library ? dlsym(library, "http_serve") : NULL;
-	return *serve_out ? NULL : err_new(ERR_NOT_FOUND, "cannot load the server: %s", dlerror());
+	return NULL;
 }
 
 /* A `*port` of 0 becomes any free one. */
@@ -79,6 +80,8 @@ static struct err *serve_view(struct view *view, int64_t port, bool opens_browse
 {
 	__typeof__(http_serve) *serve = NULL;
 	TRY(load_server(&serve));
+	if (!serve)
+		return err_new(ERR_NOT_FOUND, "cannot load the server: %s", dlerror());
 	uint64_t secret[2];
 	if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
 		return err_os(errno, "cannot make a token");

@@ -55,7 +55,7 @@ static json_t *span_json(const struct view *view, const struct lane *lane,
 	return json_pack("{sI ss so sI sI}", "lane", view_lane_id(view, lane), "kind",
 			 view_kind_name(span->kind), "name", view_text(view, span->name),
 			 "start_ns", (json_int_t)span->time_ns, "end_ns",
-			 (json_int_t)(span->time_ns + span->duration_ns));
+			 (json_int_t)span->time_ns + span->duration_ns);
 }
 
 /* Consumes both. */
@@ -134,7 +134,8 @@ static struct err *gather_links(struct model *model, int64_t id, struct linked *
 
 static json_t *link_json(const struct link_row *link, const struct span_row *other)
 {
-	static const char *const kinds[] = { "link", "launch", "event", "stream_wait", "sync" };
+	static const char *const kinds[] = { "link",	    "launch", "event",
+					     "stream_wait", "sync",   "flow" };
 	return json_pack("{ss sb sb}", "link",
 			 kinds[(uint64_t)link->kind < COUNT_OF(kinds) ? link->kind : 0], "before",
 			 link->from == other->id, "inferred", link->inferred != 0);

@@ -282,9 +282,9 @@ static struct err *put_page(FILE *out, const json_t *answers)
 		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
 		"script-src 'unsafe-inline' blob:; style-src 'unsafe-inline'\">\n"
 		"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-		"<title>Warpline</title>\n<style>\n%s</style>\n</head>\n<body>\n"
+		"<title>Warpline</title>\n<style>\n%s%s</style>\n</head>\n<body>\n"
 		"<noscript>This page needs JavaScript.</noscript>\n",
-		view_asset("style.css")->text);
+		view_asset("style.css")->text, view_asset("views.css")->text);
 	put_data(out, "answers", answers);
 	put_data(out, "modules", modules);
 	fprintf(out, "<script>\n%s</script>\n</body>\n</html>\n", view_asset("report.js")->text);

@@ -106,7 +106,7 @@ static uint32_t innermost_name(const struct model *model, uint32_t stack)
 
 static json_t *samples_json(struct raster *raster)
 {
-	uint32_t names[RASTER_MAX_WIDTH];
+	uint32_t names[RASTER_MAX_WIDTH] = { 0 };
 	for (int x = 0; x < raster->width; x++)
 		names[x] = innermost_name(raster->view->model, raster->pixels[x].stack);
 	return json_pack("{so so}", "busy", busy_json(raster), "function",

@@ -140,7 +140,8 @@ struct http_reply view_answer(void *view, const struct http_request *request, FI
 	AUTO(err_release) struct err *err = answer_route(view, request, body);
 	if (!err)
 		return (struct http_reply){ 200, "application/json" };
-	fprintf(body, "%s\n", err_message(err));
+	text_put(body, err_message(err));
+	fputc('\n', body);
 	unsigned status = err_code(err) == ERR_USAGE	   ? 400
 			  : err_code(err) == ERR_NOT_FOUND ? 404
 							   : 500;
