@@ -86,8 +86,8 @@ static struct err *enter(struct walk *walk, uint32_t stack)
 		struct key key = key_of(walk, &places.items[i], caller);
 		uint32_t number = 0;
 		TRY(pool_intern(&walk->keys, &key, sizeof(key), &number));
+		TRY(vec_resize(&walk->entries, pool_count(&walk->keys)));
 		if (number > walk->tally->count) {
-			TRY(vec_push(&walk->entries, 0));
 			TRY(vec_push(walk->tally,
 				     (struct tally_row){ key.routine, key.caller, key.file,
 							 key.line, .is_inlined = true }));

@@ -22,7 +22,7 @@
 #define vec_push(vec, ...)                                                                         \
 	({                                                                                         \
 		struct err *push_err_ = NULL;                                                      \
-		if ((vec)->count == (vec)->capacity)                                               \
+		if (!(vec)->items || (vec)->count == (vec)->capacity)                              \
 			push_err_ = vec_reserve((vec), (vec)->count + 1);                          \
 		if (!push_err_) {                                                                  \
 			(vec)->items[(vec)->count] = (__VA_ARGS__);                                \

@@ -26,7 +26,8 @@ static int check_program(const char *path)
 struct err *launch_find_program(const char *name, char **path_out)
 {
 	bool searches = !strchr(name, '/');
-	const char *folders = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+	const char *folders = getenv("PATH");
+	folders = folders ? folders : "/bin:/usr/bin";
 	int failure = ENOENT;
 	for (const char *at = folders; *name; at++) {
 		int length = (int)strcspn(at, ":");

@@ -57,12 +57,6 @@ int64_t run_span_ids(struct run *run, int64_t count)
 	return run->last_span_id - count + 1;
 }
 
-bool run_check(struct run *run, struct err *err)
-{
-	sink_fail(run->sink, err);
-	return !err;
-}
-
 struct process *process_hold(struct process *process)
 {
 	if (process)

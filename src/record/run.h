@@ -74,7 +74,11 @@ int64_t run_clock(struct run *run);
 int64_t run_span_ids(struct run *run, int64_t count);
 
 /* Ends the recording if `err` is an error, which it consumes. Returns whether all is well. */
-bool run_check(struct run *run, struct err *err);
+static inline bool run_check(struct run *run, struct err *err)
+{
+	sink_fail(run->sink, err);
+	return !err;
+}
 
 /* The image that `pid` ran at `time_ns`; NULL if the process is unknown. */
 struct process *run_find_process(struct run *run, int pid, int64_t time_ns);

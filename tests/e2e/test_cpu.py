@@ -176,7 +176,10 @@ def test_stacks_pass_through_a_signal_handler(work, scenes, sampler):
 
 def test_stacks_pass_through_the_vdso(work, scenes, sampler):
     recording = work.record(scenes, "reads_clock", sampler=sampler)
-    in_vdso = "SELECT count(*) FROM samples JOIN frames USING (stack_id) WHERE depth = 0 AND module = '[vdso]'"
+    in_vdso = (
+        "SELECT count(*) FROM samples JOIN frames USING (stack_id) "
+        "WHERE depth = 0 AND module = '[vdso]'"
+    )
     assert recording.value(in_vdso) > 20
     assert recording.share("_start", "main", "reads_clock") > 0.85
 
