@@ -120,8 +120,10 @@ struct process *run_find_process(struct run *run, int pid, int64_t time_ns)
 static struct process *begin(struct run *run, const struct process *model, const char *name)
 {
 	struct process *process = mem_alloc(1, sizeof(*process));
-	if (!run_check(run, process ? NULL : err_no_memory()))
+	if (!process) {
+		run_check(run, err_no_memory());
 		return NULL;
+	}
 	*process = *model;
 	process->holders = 1;
 	process->previous = map_get_pointer(&run->processes, model->pid);

@@ -112,11 +112,11 @@ static void advance(struct perf_decoder *decoder, unsigned number, struct thread
 
 static void close_thread(struct perf_decoder *decoder, struct thread *thread, int64_t time_ns)
 {
+	VEC_FOR(clock, &thread->ledger.clocks)
+		write_overdue(decoder, thread, clock->cpu, time_ns);
 	for (size_t i = 0; i < decoder->cpu_count; i++)
 		if (decoder->cpus[i].running == thread)
 			decoder->cpus[i].running = NULL;
-	VEC_FOR(clock, &thread->ledger.clocks)
-		write_overdue(decoder, thread, clock->cpu, time_ns);
 	write_marker(decoder, thread, time_ns, MARKER_NOT_SAMPLED,
 		     thread->blind_ns + ledger_claim(&thread->ledger, INT64_MAX));
 	ledger_deinit(&thread->ledger);
@@ -138,8 +138,9 @@ static struct thread *begin_thread(struct perf_decoder *decoder, struct process 
 				   const char *name)
 {
 	struct thread *thread = process ? mem_alloc(1, sizeof(*thread)) : NULL;
-	if (!run_check(decoder->run, thread ? map_put_pointer(&decoder->threads, tid, thread)
-					    : err_no_memory())) {
+	struct err *err =
+		thread ? map_put_pointer(&decoder->threads, tid, thread) : err_no_memory();
+	if (!run_check(decoder->run, err) || !thread) {
 		mem_free(thread);
 		return NULL;
 	}
