@@ -107,7 +107,7 @@ static struct err *enter(struct walk *walk, uint32_t stack)
 
 static void leave(struct walk *walk, uint32_t stack)
 {
-	for (size_t i = places_of(walk, stack).count; i > 0; i--)
+	for (size_t i = places_of(walk, stack).count; i > 0 && walk->path.count; i--)
 		walk->entries.items[walk->path.items[--walk->path.count]]--;
 }
 
