@@ -57,7 +57,7 @@ const query = (sql) =>
 
 const file = openSync(trace, "r");
 const piece = Buffer.alloc(PIECE_BYTES);
-for (let length; (length = readSync(file, piece)); )
+for (let length; (length = readSync(file, piece));)
 	ask(Method.APPEND, bytesField(Field.DATA, [piece.subarray(0, length)]));
 ask(Method.FINALIZE);
 query("select start_ts, end_ts from trace_bounds");

@@ -26,16 +26,23 @@ const procBytes = (pid, file, key) =>
 	1024 * (new RegExp(`^${key}:\\s*(\\d+) kB`, "m").exec(procText(pid, file))?.[1] ?? 0);
 
 function familyBytes(pid) {
-	const children = attempt(() => readdirSync(`/proc/${pid}/task`), [])
-		.flatMap((tid) => procText(pid, `task/${tid}/children`).split(" ").filter(Boolean));
-	return children.reduce((sum, child) => sum + familyBytes(child), procBytes(pid, "smaps_rollup", "Pss"));
+	const children = attempt(() => readdirSync(`/proc/${pid}/task`), []).flatMap((tid) =>
+		procText(pid, `task/${tid}/children`).split(" ").filter(Boolean),
+	);
+	return children.reduce(
+		(sum, child) => sum + familyBytes(child),
+		procBytes(pid, "smaps_rollup", "Pss"),
+	);
 }
 
 const nextPaint = (page) =>
 	page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
 
 async function move(page, action) {
-	const [answer] = await Promise.all([page.waitForResponse(/api\/timeline\?(?!.*exact).*lanes=\d/), action()]);
+	const [answer] = await Promise.all([
+		page.waitForResponse(/api\/timeline\?(?!.*exact).*lanes=\d/),
+		action(),
+	]);
 	if (!answer.ok()) throw new Error(await answer.text());
 	await answer.finished();
 	await nextPaint(page);
@@ -45,7 +52,9 @@ async function open(page, view) {
 	const start = performance.now();
 	await page.click(`nav a:text-is("${view}")`);
 	await nextPaint(page);
-	await page.waitForFunction(() => !document.querySelector("main [aria-busy=true]"), null, { polling: 50 });
+	await page.waitForFunction(() => !document.querySelector("main [aria-busy=true]"), null, {
+		polling: 50,
+	});
 	return (performance.now() - start) / 1000;
 }
 
@@ -54,7 +63,11 @@ async function takeTour(browser, page, server, readings) {
 	const { processInfo } = await session.send("SystemInfo.getProcessInfo");
 	const renderers = processInfo.filter(({ type }) => type === "renderer");
 	const tabBytes = (...keys) =>
-		Math.max(...renderers.map(({ id }) => keys.reduce((sum, key) => sum + procBytes(id, "status", key), 0)));
+		Math.max(
+			...renderers.map(({ id }) =>
+				keys.reduce((sum, key) => sum + procBytes(id, "status", key), 0),
+			),
+		);
 	readings.server_bytes = readings.tab_bytes = 0;
 	const watcher = setInterval(() => {
 		readings.server_bytes = Math.max(readings.server_bytes, familyBytes(server.pid));
@@ -77,7 +90,9 @@ page.setDefaultTimeout(600_000);
 await page.setContent("The browser has drawn text before.");
 await nextPaint(page);
 const start = performance.now();
-const server = spawn(warpline, ["view", "--no-open", recording], { stdio: ["ignore", "pipe", "ignore"] });
+const server = spawn(warpline, ["view", "--no-open", recording], {
+	stdio: ["ignore", "pipe", "ignore"],
+});
 try {
 	const [url] = await Promise.race([once(server.stdout, "data"), once(server, "close")]);
 	await move(page, () => page.goto(`${String(url).trim()}#view=timeline`));

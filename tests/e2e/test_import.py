@@ -237,6 +237,7 @@ def test_a_torch_trace_has_kernels_under_their_operators(work):
         "select c.kind, l.kind k from calls c left join links l on from_id = id order by start_ns",
     ) == [("launch", "launch"), ("launch", "launch"), ("transfer", "launch"), ("sync", None)]
     assert rows(recording, "select value, unit, device from counters") == [(512, "bytes", 1)]
+    assert json.loads(recording.read("kernel", add, "--json"))["launch"]["shared_bytes"] == 64
     assert [k["name"] for k in recording.report("--range", "aten::add")["kernels"]] == [add]
 
     report = recording.report()
@@ -475,3 +476,38 @@ def test_traces_that_torch_wrote(work):
         pytest.skip("tests/fixtures/gpu has no torch.profiler trace")
     for path in paths:
         check_against_json(work, path)
+
+
+def test_damaged_traces_import_or_are_refused(work):
+    chance = random.Random(1)
+    values = [
+        None,
+        "",
+        "[",
+        -1,
+        0,
+        2**62 // 1000,
+        -(2**63),
+        1e300,
+        0.5,
+        [],
+        [[1]],
+        {"local": {}},
+    ]
+    for _ in range(40):
+        trace = torch_trace()
+        for _ in range(30):
+            changed = chance.choice(trace["traceEvents"])
+            key = chance.choice([*changed, "id", "id2", "bind_id", "s"])
+            if key == "args" and isinstance(changed[key], dict) and changed[key]:
+                changed[key][chance.choice([*changed[key]])] = chance.choice(values)
+            else:
+                changed[key] = chance.choice("BEbeinstfCM" if key == "ph" else values)
+        text = json.dumps(trace)
+        cut = chance.randrange(2 * len(text))
+        recording = run_import(work, text[:cut] + chance.choice(["", ",", "]"]), status=None)
+        assert recording.result.returncode in (0, 1), recording.result.stderr
+        if recording.result.returncode == 0:
+            assert recording.report()["complete"]
+        else:
+            assert recording.result.stderr.startswith("warpline: cannot import in: ")

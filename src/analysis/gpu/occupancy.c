@@ -53,7 +53,8 @@ struct gpu_shape gpu_shape_of(const struct model *model, int64_t attributes)
 	struct gpu_shape shape = {
 		.registers = size_of(model, attributes, ATTRIBUTE_REGISTERS),
 		.shared_bytes = size_of(model, attributes, ATTRIBUTE_STATIC_SHARED) +
-				size_of(model, attributes, ATTRIBUTE_DYNAMIC_SHARED),
+				size_of(model, attributes, ATTRIBUTE_DYNAMIC_SHARED) +
+				size_of(model, attributes, ATTRIBUTE_SHARED),
 		.local_bytes = size_of(model, attributes, ATTRIBUTE_LOCAL),
 	};
 	for (size_t axis = 0; axis < 3; axis++) {

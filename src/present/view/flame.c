@@ -207,7 +207,7 @@ struct err *view_flame(struct view *view, const struct http_request *request, js
 	AUTO(tree_deinit) struct tree pruned = { 0 };
 	TRY(vec_resize(&tree.node_of_stack, model_count(view->model, TABLE_STACKS) + 1));
 	TRY(is_gpu ? weigh_device_work(&tree, view->model) : weigh_samples(&tree, view->model));
-	if (is_wall)
+	if (is_wall && !model_lacks_cpu_time(view->model))
 		TRY(weigh_waiting(&tree, view->model));
 	TRY(prune(&tree, most, &pruned, &omitted_ns));
 	return tree_json(view, &pruned, omitted_ns, answer_out);
