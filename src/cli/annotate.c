@@ -24,12 +24,16 @@ static struct err *annotate_kernel(const struct reading *reading, uint32_t routi
 	AUTO(gpu_launches_deinit) struct gpu_launches launches = { 0 };
 	AUTO(gpu_profile_deinit) struct gpu_profile profile = { 0 };
 	AUTO(listing_deinit) struct listing source = { 0 };
-	const struct gpu_kernel *kernel = NULL;
 	const struct function_row *function = model_function(model, routine);
+	/* A device function with code of its own is a kernel without launches. */
+	const struct gpu_kernel *kernel =
+		&(struct gpu_kernel){ .name = function->name, .function = routine };
 	bool is_symbol = strcmp(model_text(model, function->symbol), typed) == 0;
 	TRY(gpu_launches_sum(model, &launches));
-	TRY(gpu_launches_find(model, &launches,
-			      is_symbol ? typed : model_text(model, function->name), &kernel));
+	VEC_FOR(launched, &launches.kernels)
+		if (!kernel->group_count &&
+		    (is_symbol ? launched->function == routine : launched->name == function->name))
+			kernel = launched;
 	TRY(gpu_profile_load(model, kernel, &profile));
 	if (!profile.code.instructions.count)
 		return err_new(

@@ -8,7 +8,7 @@
 #include "present/sheet.h"
 #include "present/tables.h"
 
-enum { HOT_LINES = 8, WHOLE = 48, HOT_INSTRUCTIONS = 10, CONTEXT = 1, SASS_WIDTH = 46 };
+enum { HOT_LINES = 8, WHOLE = 72, HOT_INSTRUCTIONS = 10, CONTEXT = 1, SASS_WIDTH = 46 };
 
 struct err *kernel_listing_load(struct model *model, const struct gpu_profile *profile,
 				struct listing *source)
@@ -107,6 +107,15 @@ static void show_around(const struct gpu_code *code, const struct gpu_instructio
 		is_shown[i] = true;
 }
 
+/* Counts alone are equal all through a block, so accesses stand out by their traffic. */
+static int64_t interest_of(const struct gpu_code *code, const struct gpu_cost *cost)
+{
+	if (code->total.samples)
+		return cost->samples;
+	return cost->counts[COUNT_WARPS] + cost->counts[COUNT_SECTORS] +
+	       cost->counts[COUNT_LOCAL_SECTORS] + cost->counts[COUNT_WAVEFRONTS];
+}
+
 /* Those that findings name, and the hottest with what they wait for. */
 static void choose_instructions(const struct gpu_profile *profile, bool *is_shown)
 {
@@ -116,17 +125,16 @@ static void choose_instructions(const struct gpu_profile *profile, bool *is_show
 	const struct gpu_instruction *hottest[HOT_INSTRUCTIONS + 1];
 	size_t count = 0;
 	VEC_FOR(instruction, &code->instructions) {
-		int64_t weight = gpu_cost_weight(code, &instruction->cost);
+		int64_t interest = interest_of(code, &instruction->cost);
 		size_t at = count;
-		for (; at && gpu_cost_weight(code, &hottest[at - 1]->cost) < weight; at--)
+		for (; at && interest_of(code, &hottest[at - 1]->cost) < interest; at--)
 			hottest[at] = hottest[at - 1];
 		hottest[at] = instruction;
 		count = MIN(count + 1, HOT_INSTRUCTIONS);
 	}
 	for (size_t i = 0; i < count; i++) {
 		show_around(code, hottest[i], is_shown);
-		show_around(code, hottest[i]->long_cause, is_shown);
-		show_around(code, hottest[i]->short_cause, is_shown);
+		show_around(code, hottest[i]->causes[main_stall(&hottest[i]->cost)], is_shown);
 	}
 }
 
@@ -176,12 +184,15 @@ static void print_stall(struct view *view, const struct gpu_instruction *instruc
 {
 	FILE *out = view->out;
 	enum stall stall = main_stall(&instruction->cost);
-	const struct gpu_instruction *cause = gpu_cause_of(instruction, stall);
+	const struct gpu_instruction *cause = instruction->causes[stall];
 	if (!cause) {
 		fputs(stall_words(stall), out);
 		return;
 	}
-	fprintf(out, "waiting for %s: ", cause_words(&cause->op));
+	if (stall == STALL_LONG_SCOREBOARD || stall == STALL_SHORT_SCOREBOARD)
+		fprintf(out, "waiting for %s: ", cause_words(&cause->op));
+	else
+		fprintf(out, "%s: ", stall_words(stall));
 	text_put(out, sass_opcode(cause->mnemonic));
 	fprintf(out, " at %04" PRIx64, cause->address);
 	if (cause->place.line) {

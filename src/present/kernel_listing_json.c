@@ -41,11 +41,11 @@ static json_t *cost_json(const struct gpu_profile *profile, const struct gpu_cos
 static json_t *instruction_json(const struct gpu_profile *profile, const struct listing *source,
 				const struct gpu_instruction *instruction)
 {
-	const int64_t *stalls = instruction->cost.stalls;
-	const struct gpu_instruction *cause = gpu_cause_of(
-		instruction, stalls[STALL_LONG_SCOREBOARD] >= stalls[STALL_SHORT_SCOREBOARD]
-				     ? STALL_LONG_SCOREBOARD
-				     : STALL_SHORT_SCOREBOARD);
+	enum stall order[STALL_COUNT];
+	stalls_rank(instruction->cost.stalls, order);
+	const struct gpu_instruction *cause = NULL;
+	for (size_t i = 0; !cause && i < STALL_COUNT; i++)
+		cause = instruction->causes[order[i]];
 	json_t *chain = json_array();
 	for (size_t depth = 0; depth < instruction->places.count; depth++)
 		json_push(&chain, place_json(source, &instruction->places.items[depth]));

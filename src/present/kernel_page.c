@@ -31,6 +31,10 @@ void kernel_print_title(FILE *out, const struct gpu_profile *profile)
 	text_put(out, profile->device.name);
 
 	int64_t timed = profile->timed_launches;
+	if (!timed) {
+		fputs("\nA device function, with the work of all its callers\n", out);
+		return;
+	}
 	fprintf(out, "\n%s %s, %s", text_count(timed).text,
 		text_plural(timed, "launch", "launches"), text_duration(profile->total_ns).text);
 	if (timed > 1)
@@ -45,7 +49,7 @@ void kernel_print_title(FILE *out, const struct gpu_profile *profile)
 	fputc('\n', out);
 }
 
-static void print_limit(FILE *out, const struct gpu_limit *limit)
+static void print_limit(FILE *out, const struct gpu_limit *limit, bool has_samples)
 {
 	static const char *const names[] = { [LIMIT_MEMORY] = "memory",
 					     [LIMIT_COMPUTE] = "compute",
@@ -53,7 +57,9 @@ static void print_limit(FILE *out, const struct gpu_limit *limit)
 					     [LIMIT_LAUNCH] = "launch size" };
 	print_heading(out, "Limit: ");
 	if (!limit->kind)
-		fputs("unknown without stall samples or counters\n", out);
+		fputs(has_samples ? "unknown without counters\n"
+				  : "unknown without stall samples or counters\n",
+		      out);
 	else
 		fprintf(out, "%s%s%s%s (%s)\n", limit->basis == BASIS_SAMPLES ? "probably " : "",
 			text_ink(out, INK_HOT), names[limit->kind], text_ink(out, INK_PLAIN),
@@ -297,7 +303,7 @@ static void print_next(FILE *out, const struct gpu_profile *profile, bool names_
 struct err *kernel_page_print(FILE *out, const struct gpu_profile *profile, bool names_file)
 {
 	kernel_print_title(out, profile);
-	print_limit(out, &profile->limit);
+	print_limit(out, &profile->limit, gpu_has_samples(profile));
 	print_findings(out, profile);
 	print_launch(out, profile);
 	print_stalls(out, &profile->code.total);

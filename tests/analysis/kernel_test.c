@@ -199,10 +199,10 @@ static void waits_lead_back_to_their_loads(void **state)
 	AUTO(subject_deinit) struct subject subject = { .model = open_listing(prefetching_loop) };
 	assert_ok(subject_load(&subject));
 	const struct gpu_instruction *code = subject.profile.code.instructions.items;
-	assert_ptr_equal(code[2].long_cause, &code[0]);
-	assert_ptr_equal(code[3].long_cause, &code[4]);
-	assert_ptr_equal(code[5].long_cause, &code[1]);
-	assert_null(code[6].long_cause);
+	assert_ptr_equal(code[2].causes[STALL_LONG_SCOREBOARD], &code[0]);
+	assert_ptr_equal(code[3].causes[STALL_LONG_SCOREBOARD], &code[4]);
+	assert_ptr_equal(code[5].causes[STALL_LONG_SCOREBOARD], &code[1]);
+	assert_null(code[6].causes[STALL_LONG_SCOREBOARD]);
 	static const int64_t blamed[] = { 100, 300, 0, 0, 200, 0, 400 };
 	for (size_t i = 0; i < COUNT_OF(blamed); i++)
 		assert_int_equal(code[i].blamed, blamed[i]);

@@ -69,7 +69,8 @@ static bool can_cause(const struct gpu_op *op, enum stall stall)
 	       (op->kind == GPU_KIND_GENERIC || is_far == (stall == STALL_LONG_SCOREBOARD));
 }
 
-static struct gpu_instruction *find_cause(struct search *search, size_t stalled, enum stall stall)
+static struct gpu_instruction *find_producer(struct search *search, size_t stalled,
+					     enum stall stall)
 {
 	const struct gpu_op *user = &search->code->instructions.items[stalled].op;
 	uint32_t all = 0;
@@ -103,16 +104,29 @@ static struct gpu_instruction *find_cause(struct search *search, size_t stalled,
 	return NULL;
 }
 
-static const struct gpu_instruction *pass_on(struct search *search, size_t at, enum stall stall)
+static struct gpu_instruction *find_above(struct search *search, size_t stalled, enum stall stall)
+{
+	for (size_t at = stalled; at-- > 0 && stalled - at < MAX_STEPS;) {
+		struct gpu_instruction *earlier = &search->code->instructions.items[at];
+		const struct gpu_op *op = &earlier->op;
+		bool writes = op->access == GPU_ACCESS_STORE || op->access == GPU_ACCESS_ATOMIC;
+		if (stall == STALL_BARRIER ? op->is_barrier : writes)
+			return earlier;
+	}
+	return NULL;
+}
+
+static void pass_on(struct search *search, size_t at, enum stall stall,
+		    struct gpu_instruction *(*find)(struct search *, size_t, enum stall))
 {
 	struct gpu_instruction *stalled = &search->code->instructions.items[at];
 	int64_t samples = stalled->cost.stalls[stall];
-	struct gpu_instruction *cause = samples ? find_cause(search, at, stall) : NULL;
+	struct gpu_instruction *cause = samples ? find(search, at, stall) : NULL;
 	if (cause) {
 		cause->blamed += samples;
 		stalled->blamed -= samples;
+		stalled->causes[stall] = cause;
 	}
-	return cause;
 }
 
 struct err *blame_waits(struct gpu_code *code)
@@ -130,8 +144,11 @@ struct err *blame_waits(struct gpu_code *code)
 		target->first_source = i + 1;
 	}
 	for (size_t i = 0; i < code->instructions.count; i++) {
-		instructions[i].long_cause = pass_on(&search, i, STALL_LONG_SCOREBOARD);
-		instructions[i].short_cause = pass_on(&search, i, STALL_SHORT_SCOREBOARD);
+		pass_on(&search, i, STALL_LONG_SCOREBOARD, find_producer);
+		pass_on(&search, i, STALL_SHORT_SCOREBOARD, find_producer);
+		pass_on(&search, i, STALL_DRAIN, find_above);
+		if (!instructions[i].op.is_barrier)
+			pass_on(&search, i, STALL_BARRIER, find_above);
 	}
 	return NULL;
 }

@@ -192,15 +192,23 @@ void gpu_code_deinit(struct gpu_code *code)
 	vec_deinit(&code->instructions);
 }
 
+static bool is_named(const char *full, const char *name)
+{
+	for (const char *at = full; *name && (at = strstr(at, name)); at++)
+		if ((at == full || at[-1] == ':') && (!at[strlen(name)] || at[strlen(name)] == '<'))
+			return true;
+	return false;
+}
+
 uint32_t gpu_code_holding(const struct model *model, const char *name)
 {
-	int64_t text = model_find_text(model, name);
-	for (uint32_t id = 1; text && id <= model_count(model, TABLE_FRAMES); id++) {
+	for (uint32_t id = 1; id <= model_count(model, TABLE_FRAMES); id++) {
 		struct places places = model_places(model, id);
 		if (!(model_function(model, places.items[0].function)->flags & FUNCTION_GPU))
 			continue;
-		for (size_t depth = 1; depth < places.count; depth++)
-			if (model_function(model, places.items[depth].function)->name == text)
+		for (size_t depth = 0; depth < places.count; depth++)
+			if (is_named(model_function_name(model, places.items[depth].function),
+				     name))
 				return places.items[0].function;
 	}
 	return 0;

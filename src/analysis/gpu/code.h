@@ -31,7 +31,8 @@ struct gpu_cost {
 struct gpu_spread {
 	unsigned transactions, ideal; /* sectors, or in shared memory wavefronts */
 	unsigned threads, addresses;  /* the different ones that they use */
-	bool is_scaled; /* it holds unless an argument that multiplies the index is small */
+	bool may_be_fewer; /* a test that could not be worked out may keep threads from it */
+	bool is_scaled;	   /* it holds unless an argument that multiplies the index is small */
 };
 
 struct gpu_instruction {
@@ -46,8 +47,8 @@ struct gpu_instruction {
 	struct place place;   /* the innermost of them outside the toolkit's headers */
 
 	struct gpu_cost cost;
-	/* The instructions that its STALL_LONG_SCOREBOARD and STALL_SHORT_SCOREBOARD waited for. */
-	const struct gpu_instruction *long_cause, *short_cause;
+	/* By reason: the instruction that its samples waited for, if that is known. */
+	const struct gpu_instruction *causes[STALL_COUNT];
 	/* Its samples, less those waits, plus the waits of others for it. */
 	int64_t blamed;
 
@@ -65,19 +66,10 @@ struct gpu_code {
 MUST_USE struct err *gpu_code_load(struct model *model, int64_t function, struct gpu_code *code);
 void gpu_code_deinit(struct gpu_code *code);
 
-/* A kernel in which a device function of this name is inlined; 0 if there is none. */
+/* The code that is, or inlines, a device function of this name, whatever its scope; else 0. */
 uint32_t gpu_code_holding(const struct model *model, const char *name);
 
 const char *gpu_count_name(enum gpu_count count);
-
-/* What an instruction's samples of one reason waited for, or NULL. */
-static inline const struct gpu_instruction *gpu_cause_of(const struct gpu_instruction *instruction,
-							 enum stall stall)
-{
-	if (stall == STALL_LONG_SCOREBOARD)
-		return instruction->long_cause;
-	return stall == STALL_SHORT_SCOREBOARD ? instruction->short_cause : NULL;
-}
 
 void gpu_cost_add(struct gpu_cost *sum, const struct gpu_cost *cost);
 

@@ -35,14 +35,28 @@ struct err *gaps_list(struct gpu_profile *profile)
 	else if (!gpu_has_samples(profile))
 		TRY(add(profile, GPU_SUBJECT_STALLS, "they were not asked for", ASK_FOR_SAMPLES));
 
-	if (!profile->metrics.all.count && was_counted)
+	bool lacks_counters =
+		!profile->metrics.all.count && (profile->launches || !gpu_has_counts(profile));
+	if (lacks_counters && was_counted)
 		TRY(add(profile, GPU_SUBJECT_COUNTERS, "none of these launches was replayed",
 			"choose the kernel with --kernel, or more launches with --launches"));
-	else if (!profile->metrics.all.count)
+	else if (lacks_counters)
 		TRY(add(profile, GPU_SUBJECT_COUNTERS, "they were not asked for",
 			ASK_FOR_COUNTERS));
 	else if (!gpu_has_counts(profile))
 		TRY(add(profile, GPU_SUBJECT_COUNTS, "none were recorded for this kernel", ""));
+
+	if (profile->metrics.all.count && isnan(profile->roofline.flops))
+		TRY(add(profile, "its place on the roofline", "the counters do not hold its FLOPs",
+			""));
+
+	bool calls_out = false;
+	VEC_FOR(instruction, &code->instructions)
+		calls_out |= instruction->op.calls_out;
+	if (calls_out)
+		TRY(add(profile, "the device functions that it calls",
+			"with -G or -rdc, their samples and exact counts are kept apart",
+			"`warpline annotate` shows each by its name"));
 
 	if (!code->has_text && (was_sampled || was_counted))
 		TRY(add(profile, GPU_SUBJECT_SASS, "this kernel's code was not recorded", ""));

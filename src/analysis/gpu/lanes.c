@@ -75,6 +75,7 @@ struct err *lanes_predict(struct gpu_code *code, const struct gpu_shape *shape)
 
 	int64_t size = MIN(block[0] * block[1], WARP_THREADS) * block[2];
 	uint32_t active = size < WARP_THREADS ? (1u << size) - 1 : UINT32_MAX;
+	const struct gpu_instruction *unsure_until = code->instructions.items;
 	VEC_FOR(instruction, &code->instructions) {
 		const struct gpu_op *op = &instruction->op;
 		active |= waiting[instruction - code->instructions.items];
@@ -88,9 +89,17 @@ struct err *lanes_predict(struct gpu_code *code, const struct gpu_shape *shape)
 		if (is_data && op->bits && op->access != GPU_ACCESS_COPY) {
 			struct warp_value address = warp_address(warp, instruction->operands, op);
 			instruction->predicted = spread_of(op, &address, threads);
+			instruction->predicted.may_be_fewer =
+				!is_certain || instruction < unsure_until;
 		}
 		warp_run(warp, instruction->mnemonic, instruction->operands, op);
 
+		const struct gpu_instruction *joins =
+			instruction->flow == FLOW_RETURN
+				? code->instructions.items + code->instructions.count
+				: instruction->target;
+		if (!is_certain && joins && joins > unsure_until)
+			unsure_until = joins;
 		if (splits && instruction->target > instruction)
 			waiting[instruction->target - code->instructions.items] |= threads;
 		if (splits &&

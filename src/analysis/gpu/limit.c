@@ -49,24 +49,51 @@ static struct err *from_counters(struct gpu_profile *profile)
 			100 * compute, 100 * memory);
 }
 
+/* Accesses and slow arithmetic share a queue. Whichever issues more often fills it. */
+static bool accesses_fill_queue(const struct gpu_code *code)
+{
+	int64_t lead = 0;
+	VEC_FOR(instruction, &code->instructions) {
+		const struct gpu_op *op = &instruction->op;
+		if (op->kind != GPU_KIND_CONSTANT && op->kind != GPU_KIND_MOVE &&
+		    (op->access || op->has_latency))
+			lead += (op->access ? 1 : -1) * instruction->cost.stalls[STALL_SELECTED];
+	}
+	return lead >= 0;
+}
+
+static bool uses_tensor_cores(const struct gpu_code *code)
+{
+	VEC_FOR(instruction, &code->instructions)
+		if (instruction->op.kind == GPU_KIND_TENSOR && instruction->cost.samples)
+			return true;
+	return false;
+}
+
 static struct err *from_samples(struct gpu_profile *profile)
 {
-	double memory = 0, compute = 0, all = (double)profile->code.total.samples;
-	VEC_FOR(instruction, &profile->code.instructions) {
-		const int64_t *stalls = instruction->cost.stalls;
-		const struct gpu_instruction *cause = instruction->short_cause;
-		memory += (double)(stalls[STALL_LONG_SCOREBOARD] + stalls[STALL_GLOBAL_QUEUE] +
-				   stalls[STALL_DRAIN]);
-		compute += (double)(stalls[STALL_SELECTED] + stalls[STALL_NOT_SELECTED] +
-				    stalls[STALL_MATH_QUEUE] + stalls[STALL_DISPATCH] +
-				    stalls[STALL_TENSOR]);
-		/* Accesses and slow arithmetic share these queues and this wait. */
-		*(instruction->op.access ? &memory : &compute) +=
-			(double)(stalls[STALL_SHARED_QUEUE] + stalls[STALL_TEXTURE_QUEUE]);
+	const struct gpu_code *code = &profile->code;
+	const int64_t *stalls = code->total.stalls;
+	double all = (double)code->total.samples;
+	double memory = (double)(stalls[STALL_LONG_SCOREBOARD] + stalls[STALL_GLOBAL_QUEUE] +
+				 stalls[STALL_DRAIN]);
+	double compute =
+		(double)(stalls[STALL_SELECTED] + stalls[STALL_NOT_SELECTED] +
+			 stalls[STALL_MATH_QUEUE] + stalls[STALL_DISPATCH] + stalls[STALL_TENSOR]);
+	/* While other warps are ready, the wait between two instructions costs nothing. */
+	if (stalls[STALL_NOT_SELECTED] > stalls[STALL_SELECTED])
+		compute += (double)stalls[STALL_WAIT];
+	*(accesses_fill_queue(code) ? &memory : &compute) +=
+		(double)(stalls[STALL_SHARED_QUEUE] + stalls[STALL_TEXTURE_QUEUE]);
+	VEC_FOR(instruction, &code->instructions) {
+		const struct gpu_instruction *cause = instruction->causes[STALL_SHORT_SCOREBOARD];
 		if (cause)
 			*(cause->op.access ? &memory : &compute) +=
-				(double)stalls[STALL_SHORT_SCOREBOARD];
+				(double)instruction->cost.stalls[STALL_SHORT_SCOREBOARD];
 	}
+	/* Tensor cores can be at their peak while every warp waits for something else. */
+	if (compute / all < 0.5 && uses_tensor_cores(code))
+		return NULL;
 	if (memory / all >= 0.5)
 		return conclude(
 			profile, LIMIT_MEMORY, BASIS_SAMPLES,

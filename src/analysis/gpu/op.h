@@ -54,7 +54,9 @@ struct gpu_op {
 	unsigned bits;	     /* that one thread's access moves; 0 if it has no plain width */
 	bool is_conditional; /* a predicate may turn it off */
 	bool is_ordered;     /* a volatile or acquiring access, which cannot be merged */
-	bool has_latency;    /* its result comes after a time that varies */
+	bool is_barrier;
+	bool calls_out;	  /* to a function that is not part of the kernel's code */
+	bool has_latency; /* its result comes after a time that varies */
 	struct gpu_registers result, sources[GPU_MAX_SOURCES];
 	/* Of an access: its address is `base`, plus `uniform_base`, plus `offset`. */
 	struct gpu_registers base, uniform_base;

@@ -87,7 +87,7 @@ static inline bool gpu_is_timed(const struct gpu_profile *profile, const struct 
 
 static inline int64_t gpu_mean_ns(const struct gpu_profile *profile)
 {
-	return profile->total_ns / profile->timed_launches;
+	return profile->total_ns / MAX(profile->timed_launches, 1);
 }
 
 /* Over all launches; 0 if there is no estimate. */

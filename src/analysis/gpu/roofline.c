@@ -63,6 +63,14 @@ static void choose_precision(const struct gpu_device *device, const struct gpu_m
 		      busy_s > 0 ? of[tensors[i].counter] / busy_s : NAN);
 }
 
+static bool counts_tensor_work(const struct gpu_metrics *metrics)
+{
+	for (enum gpu_counter counter = GPU_TENSOR_FP8; counter <= GPU_TENSOR_FP64; counter++)
+		if (metrics->counters[counter] > 0)
+			return true;
+	return false;
+}
+
 struct roofline roofline_of(const struct gpu_device *device, const struct gpu_metrics *metrics,
 			    const struct gpu_code *code)
 {
@@ -74,6 +82,11 @@ struct roofline roofline_of(const struct gpu_device *device, const struct gpu_me
 		.peak_bytes_per_s = device->bytes_per_s > 0 ? (double)device->bytes_per_s : NAN,
 	};
 	choose_precision(device, metrics, code, &roofline);
+	if (gpu_share(metrics, GPU_TENSOR_PIPE) > 0.01 && !counts_tensor_work(metrics))
+		roofline = (struct roofline){ .flops = NAN,
+					      .dram_bytes = roofline.dram_bytes,
+					      .peak_flops_per_s = NAN,
+					      .peak_bytes_per_s = roofline.peak_bytes_per_s };
 	double seconds = of[GPU_DURATION] > 0 ? of[GPU_DURATION] / 1e9 : NAN;
 	roofline.flops_per_s = roofline.flops / seconds;
 	roofline.bytes_per_s = roofline.dram_bytes / seconds;

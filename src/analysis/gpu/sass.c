@@ -210,6 +210,8 @@ struct gpu_op sass_decode(const char *mnemonic, const char *operands)
 		op.conversion = GPU_CONVERTS_FLOAT_TO_DOUBLE;
 	else if (strncmp(mnemonic, "F2F.F32.F64", 11) == 0)
 		op.conversion = GPU_CONVERTS_DOUBLE_TO_FLOAT;
+	op.is_barrier = is_among(mnemonic, "BAR") && !has_modifier(mnemonic, "ARV");
+	op.calls_out = is_among(mnemonic, "CALL") && has_modifier(mnemonic, "ABS");
 	if (op.access) {
 		op.bits = access_bits(mnemonic);
 		op.is_ordered = has_modifier(mnemonic, "STRONG MMIO");

@@ -22,7 +22,7 @@
 	X(STALL_SLEEPING, "sleeping", "sleeping")                                                  \
 	X(STALL_GLOBAL_QUEUE, "lg_throttle", "queuing for global or local memory")                 \
 	X(STALL_MATH_QUEUE, "math_pipe_throttle", "queuing for an arithmetic unit")                \
-	X(STALL_SHARED_QUEUE, "mio_throttle", "queuing for shared memory or slow math")            \
+	X(STALL_SHARED_QUEUE, "mio_throttle", "queuing for memory or slow math")                   \
 	X(STALL_TEXTURE_QUEUE, "tex_throttle", "queuing for the texture unit")
 
 enum stall {

@@ -3,6 +3,8 @@
 
 /* How many times busier than all of L2 the busiest atomic unit is when addresses are few. */
 static const double HOT_SPOT = 4;
+/* Updates of one address wait for each other, which keeps the unit only this busy on an H100. */
+static const double ONE_ADDRESS = 1.0 / 3;
 
 static bool is_atomic(const struct gpu_instruction *instruction, enum gpu_kind space)
 {
@@ -17,26 +19,22 @@ static double weigh_global(const struct gpu_profile *profile,
 	if (gpu_has_counts(profile))
 		return (double)instruction->cost.counts[COUNT_THREADS_ON];
 	const struct gpu_spread *spread = &instruction->predicted;
-	return spread->addresses && spread->threads >= 4 * spread->addresses
+	return spread->addresses && !spread->may_be_fewer &&
+			       spread->threads >= 4 * spread->addresses
 		       ? 1 + fault_heat(profile, instruction)
 		       : 0;
 }
 
-static double global_gain(const struct gpu_profile *profile)
+static double global_gain(const struct gpu_profile *profile, const struct suspects *suspects)
 {
 	const struct gpu_metrics *metrics = &profile->metrics;
-	if (gpu_has_counts(profile)) {
-		double hottest = gpu_share(metrics, GPU_ATOMIC_UNIT);
-		if (!(hottest >= HOT_SPOT * gpu_share(metrics, GPU_L2)))
-			return 0;
-		return hottest -
-		       fmax(gpu_share(metrics, GPU_DRAM), gpu_share(metrics, GPU_COMPUTE));
-	}
-	/* Nobody waits for an atomic's result. Its queue holds up every other access instead. */
-	const int64_t *stalls = profile->code.total.stalls;
-	return fault_sample_share(profile,
-				  (double)(stalls[STALL_GLOBAL_QUEUE] + stalls[STALL_DRAIN] +
-					   stalls[STALL_LONG_SCOREBOARD]));
+	if (!gpu_has_counts(profile))
+		return fault_sample_share(profile, (double)suspects->blamed);
+	double hottest = gpu_share(metrics, GPU_ATOMIC_UNIT);
+	if (!(hottest >= HOT_SPOT * gpu_share(metrics, GPU_L2)))
+		return 0;
+	return fmin(hottest / ONE_ADDRESS, 1) -
+	       fmax(gpu_share(metrics, GPU_DRAM), gpu_share(metrics, GPU_COMPUTE));
 }
 
 static double weigh_shared(const struct gpu_profile *profile,
@@ -57,7 +55,7 @@ struct err *fault_atomic_contention(struct gpu_profile *profile)
 		.basis = fault_basis(profile),
 	};
 	if (global.worst) {
-		finding.gain = global_gain(profile);
+		finding.gain = global_gain(profile, &global);
 		finding.instruction = global.worst;
 		TRY(fault_add(profile, finding,
 			      "%squeues atomics on a few addresses in global memory",

@@ -49,6 +49,7 @@ struct err *suspects_gather(const struct gpu_profile *profile, suspects_weigh *w
 			continue;
 		suspects.weight += weight;
 		suspects.blamed += instruction->blamed;
+
 		gpu_cost_add(&suspects.cost, &instruction->cost);
 
 		uint64_t key = map_key_pair(instruction->place.file, instruction->place.line);
@@ -128,11 +129,34 @@ double fault_waste(const struct gpu_profile *profile, const struct gpu_instructi
 	       (gpu_has_counts(profile) ? needless : needless / traffic.transactions);
 }
 
+/* Samples of instructions as they issue stand for how often each runs. */
+static double sampled_traffic_share(const struct gpu_profile *profile,
+				    const struct suspects *suspects)
+{
+	double all = 0;
+	VEC_FOR(instruction, &profile->code.instructions) {
+		const struct gpu_op *op = &instruction->op;
+		double transactions = instruction->predicted.transactions
+					      ? instruction->predicted.transactions
+					      : op->bits / 8.0;
+		if (op->access && op->kind != GPU_KIND_CONSTANT)
+			all += transactions * (double)instruction->cost.stalls[STALL_SELECTED];
+	}
+	struct traffic worst = fault_traffic(profile, suspects->worst);
+	double needless =
+		(worst.transactions - worst.ideal) * (double)suspects->cost.stalls[STALL_SELECTED];
+	return all > 0 ? fmin(needless / all, 1) : 0;
+}
+
 double fault_waste_gain(const struct gpu_profile *profile, const struct suspects *suspects)
 {
 	if (gpu_has_counts(profile))
 		return fault_memory_gain(profile, fault_traffic_share(profile, suspects->weight));
-	return fault_sample_share(profile, suspects->weight);
+	/* The queues that they fill hold up every other instruction too. */
+	double others =
+		(double)(fault_queued(&profile->code.total) - fault_queued(&suspects->cost));
+	return fault_sample_share(
+		profile, suspects->weight + others * sampled_traffic_share(profile, suspects));
 }
 
 const char *fault_hedge(const struct gpu_profile *profile)

@@ -24,6 +24,7 @@ struct suspects {
 	double weight;
 	struct gpu_cost cost;
 	int64_t blamed;
+
 	const struct gpu_instruction *worst; /* on the heaviest line; NULL if there are none */
 };
 
@@ -58,6 +59,12 @@ bool fault_fills_gaps(const struct gpu_profile *profile, const struct gpu_instru
 
 /* "" for what was counted, and "probably " for what was predicted. */
 const char *fault_hedge(const struct gpu_profile *profile);
+
+/* The samples that found a queue for memory full. */
+static inline int64_t fault_queued(const struct gpu_cost *cost)
+{
+	return cost->stalls[STALL_GLOBAL_QUEUE] + cost->stalls[STALL_SHARED_QUEUE];
+}
 
 /* `samples` as a share of the kernel's; NAN if it has too few. */
 double fault_sample_share(const struct gpu_profile *profile, double samples);

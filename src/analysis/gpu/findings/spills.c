@@ -5,13 +5,19 @@
 
 static double weigh(const struct gpu_profile *profile, const struct gpu_instruction *instruction)
 {
-	return instruction->op.kind == GPU_KIND_LOCAL ? fault_heat(profile, instruction) : 0;
+	if (instruction->op.kind != GPU_KIND_LOCAL)
+		return 0;
+	/* Stalls pile up on the first access to meet a full queue; issues show where most are made.
+	 */
+	if (fault_basis(profile) == BASIS_SAMPLES)
+		return (double)instruction->cost.stalls[STALL_SELECTED] + 0.01;
+	return fault_heat(profile, instruction);
 }
 
 static double gain_of(const struct gpu_profile *profile, const struct suspects *suspects)
 {
 	if (!gpu_has_counts(profile))
-		return fault_sample_share(profile, suspects->weight);
+		return fault_sample_share(profile, (double)suspects->blamed);
 	double sectors = (double)suspects->cost.counts[COUNT_LOCAL_SECTORS];
 	return fault_memory_gain(profile, fault_traffic_share(profile, sectors));
 }

@@ -6,6 +6,10 @@ static double weigh(const struct gpu_profile *profile, const struct gpu_instruct
 	const struct gpu_op *op = &instruction->op;
 	if (op->kind != GPU_KIND_GLOBAL || op->access == GPU_ACCESS_ATOMIC)
 		return 0;
+	/* The argument may well be 1. A real stride fills the queues. */
+	if (!gpu_has_counts(profile) && instruction->predicted.is_scaled &&
+	    fault_sample_share(profile, (double)fault_queued(&profile->code.total)) < 0.1)
+		return 0;
 	/* Gaps that the thread's other accesses fill are a case for vectors. */
 	return fault_fills_gaps(profile, instruction) ? 0 : fault_waste(profile, instruction);
 }
@@ -28,9 +32,8 @@ struct err *fault_uncoalesced(struct gpu_profile *profile)
 	const char *verb = suspects.worst->op.access == GPU_ACCESS_STORE ? "writes" : "reads";
 	if (!gpu_has_counts(profile) && suspects.worst->predicted.is_scaled)
 		return fault_add(profile, finding,
-				 "probably %s global memory with a stride: an argument multiplies "
-				 "the thread's index",
-				 verb);
+				 "%s %s global memory with a stride, set by an argument",
+				 gpu_has_samples(profile) ? "probably" : "possibly", verb);
 	struct traffic traffic = fault_traffic(profile, suspects.worst);
 	return fault_add(profile, finding,
 			 "%s%s global memory with a stride: %.1f times the ideal sectors",
