@@ -95,7 +95,7 @@ add_program lib/warpline/view/libwarpline-http.so ../..
 add_licence "$(cc -print-file-name=libiberty.a)"
 add_agent
 install -m 644 -t "$TREE" "$ROOT"/LICENSE* "$ROOT"/README*
-for page in "$ROOT"/docs/*.md; do
+for page in "$ROOT"/docs/*.{md,png}; do
 	install -D -m 644 -t "$TREE/docs" "$page"
 done
 

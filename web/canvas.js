@@ -1,4 +1,5 @@
 // What the views that draw on a canvas share.
+import { unscoped } from "./format.js";
 
 const FONT = '11px system-ui, "DejaVu Sans", sans-serif';
 
@@ -58,15 +59,7 @@ export function writeName(pen, name, x, y, room) {
 	if (room < 26) return;
 	const fits =
 		!name.includes("::") || (name.length < room / 3 && pen.measureText(name).width <= room);
-	write(
-		pen,
-		fits
-			? name
-			: name.replace(/(\b[a-z_]\w*|\(anonymous namespace\))::(?!call$|apply$|impl$|operator)/g, ""),
-		x,
-		y,
-		room,
-	);
+	write(pen, fits ? name : unscoped(name), x, y, room);
 }
 
 /** Gives a function that has `draw` called once, before the next frame. @param {() => void} draw */

@@ -64,3 +64,11 @@ export function place(code) {
 	if (!code.file) return baseName(code.module);
 	return baseName(code.file) + (code.line ? `:${code.line}` : "");
 }
+
+/** A C++ name without its namespaces, unless the rest would say nothing. @param {string} name */
+export function unscoped(name) {
+	return name.replace(
+		/(\b[a-z_]\w*|\(anonymous namespace\))::(?!call$|apply$|impl$|operator)/g,
+		"",
+	);
+}

@@ -2,7 +2,7 @@
 import { Slot, analyse, summarise } from "./api.js";
 import { bar, card, facts, h, notice, svg, table } from "./dom.js";
 import { count, counted, duration, percent, place, scaled } from "./format.js";
-import { link } from "./links.js";
+import { entry, link } from "./links.js";
 import { state } from "./state.js";
 import { figure, findingsList, notesList } from "./summary.js";
 
@@ -154,6 +154,9 @@ function page(kernel) {
 			kernel.limit?.kind && figure(kernel.limit.kind.replace("_", " "), "limits it"),
 		),
 		kernel.limit?.text && h("p", "verdict", kernel.limit.text),
+		state.time &&
+			lines.length > 0 &&
+			h("p", "verdict faint", "Stalls and counts have no time, so they are of the whole run."),
 		findings.length > 0 &&
 			card(
 				"What to fix first",
@@ -233,12 +236,7 @@ export class KernelsView {
 		this.list.load([state.time, state.kernel], async () => [
 			h("h2", {}, "Kernels, by time"),
 			...(await summarise()).kernels.map(({ name, total_ns }, i) =>
-				h(
-					"div",
-					(state.kernel ? name === state.kernel : !i) ? "entry chosen" : "entry",
-					link(name, { kernel: name }, "code"),
-					h("span", "faint", duration(total_ns)),
-				),
+				entry(name, total_ns, { kernel: name }, state.kernel ? name === state.kernel : !i),
 			),
 		]);
 		this.slot.load([state.time, state.kernel], async (signal) => {

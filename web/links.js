@@ -1,6 +1,6 @@
 // Links from one view to another.
 import { h } from "./dom.js";
-import { place } from "./format.js";
+import { duration, place, unscoped } from "./format.js";
 import { address, go } from "./state.js";
 
 /** @typedef {import("./types.js").Code} Code */
@@ -42,4 +42,10 @@ export function codeLink(code, text = code.name ?? "") {
 export function placeLink(where) {
 	const code = { name: where.function, file: where.file, line: where.line };
 	return where.function && codeLink(code, `${where.function} ${place(code)}`.trim());
+}
+
+/** A line of the list beside a page. @param {string} name @param {number} ns @param {Change} change @param {boolean} isChosen */
+export function entry(name, ns, change, isChosen) {
+	const anchor = Object.assign(link(unscoped(name), change, "code"), { title: name });
+	return h("div", isChosen ? "entry chosen" : "entry", anchor, h("span", "faint", duration(ns)));
 }

@@ -14,6 +14,7 @@ import { announce, go, onChange, parseRange, state } from "./state.js";
 import { SummaryView } from "./summary.js";
 import { TableView } from "./tables.js";
 import { Timeline } from "./timeline.js";
+import { offerMetrics } from "./tree.js";
 
 /** @typedef {import("./types.js").Recording} Recording */
 /** @typedef {{element: HTMLElement, update(): unknown, leave(): void, key?(key: string): boolean}} View */
@@ -124,11 +125,13 @@ function start(recording) {
 
 	const events = recording.lanes.reduce((sum, lane) => sum + lane.events, 0);
 	const first = isSaved || events < QUICK_SCAN_EVENTS ? "summary" : "timeline";
+	const metric = offerMetrics(recording);
 	/** @type {View?} */
 	let shown = null;
 	onChange(() => {
 		if (isSaved) Object.assign(state, { time: "", event: "" });
 		state.view ||= first;
+		state.metric ||= metric;
 		const [current, , view] = views.find(([name]) => name === state.view) ?? views[0];
 		if (view !== shown) {
 			shown?.leave();

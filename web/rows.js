@@ -112,7 +112,12 @@ export function lineAt(row, offset) {
 function paintThread(strip, row, pictures) {
 	const { track } = row,
 		running = { ...strip, y: strip.y + PAD, height: RUNNING - 1 };
-	if (track.life) paintLife(running, track.life);
+	// Without samples it is not known to be idle, so only its lifetime is drawn.
+	if (track.life)
+		paintLife(
+			track.lanes.length ? running : { ...running, y: strip.y + row.height / 2, height: 2 },
+			track.life,
+		);
 	const id = track.lanes[0]?.id,
 		picture = pictures.of("lanes", id);
 	if (!picture) return;

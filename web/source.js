@@ -2,7 +2,7 @@
 import { Slot, analyse, summarise } from "./api.js";
 import { h, notice } from "./dom.js";
 import { baseName, duration, percent, place } from "./format.js";
-import { link } from "./links.js";
+import { entry } from "./links.js";
 import { adjust, state } from "./state.js";
 
 /** @typedef {import("./types.js").Listing} Listing */
@@ -222,11 +222,11 @@ export class SourceView {
 			return [
 				h("h2", {}, "Hottest code"),
 				...hottest.map(({ name, id, self_ns }) =>
-					h(
-						"div",
-						(state.id ? `${id}` === state.id : name === chosen) ? "entry chosen" : "entry",
-						link(name ?? "", { function: name ?? "", id: `${id}`, line: "" }, "code"),
-						h("span", "faint", duration(self_ns)),
+					entry(
+						name ?? "",
+						self_ns,
+						{ function: name ?? "", id: `${id}`, line: "" },
+						state.id ? `${id}` === state.id : name === chosen,
 					),
 				),
 			];

@@ -11,7 +11,7 @@ const DEFAULTS = {
 	event: "", // a lane and a time, as a range
 	pinned: "", // keys of tracks, with commas
 	toggled: "", // keys of the tracks that are not folded as they start out
-	metric: "cpu",
+	metric: "", // until the recording is known
 	inverted: "",
 	folded: "", // whether libraries are
 	focus: "", // positions of functions, from the flame graph's root

@@ -163,7 +163,7 @@ export function notesList(notes) {
 				"li",
 				{},
 				h("b", {}, subject),
-				" ",
+				reason || remedy ? ": " : "",
 				h("span", "faint", [reason, remedy].filter(Boolean).join("; ")),
 			),
 		),

@@ -60,7 +60,7 @@ function laneTrack(lanes) {
 		key,
 		kind: "spans",
 		label,
-		detail: duration(lane.total),
+		detail: lane.total ? duration(lane.total) : counted(events, "event"),
 		children: [],
 		title: counted(events, "event"),
 		lanes: lanes.slice(0, MAX_DEPTH),
@@ -98,7 +98,12 @@ function threadTracks(thread, lanes, processName) {
 		startsOpen: samples.length ? false : undefined,
 	};
 	const others = laneTracks(lanes.filter((lane) => lane.kind !== "samples"));
-	return { tracks: [head, ...others], cpu, hasSpans: others.length > 0 };
+	return {
+		tracks: [head, ...others],
+		cpu,
+		hasSpans: others.length > 0,
+		hasCalls: lanes.some((lane) => lane.kind === "calls"),
+	};
 }
 
 /**
@@ -115,10 +120,15 @@ function processTracks(process, threads, lanes) {
 	const plain = all.filter((thread) => !thread.hasSpans).sort((a, b) => b.cpu - a.cpu);
 	const shown =
 		plain.length <= 2 ? plain : plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
+	const shared = byThread.get(0) ?? [];
 	const rest = plain.slice(shown.length);
 	const tracks = [
-		...all.filter((thread) => thread.hasSpans).flatMap((thread) => thread.tracks),
-		...laneTracks(byThread.get(0) ?? []),
+		...all.filter((thread) => thread.hasCalls).flatMap((thread) => thread.tracks),
+		...laneTracks(shared.filter((lane) => lane.device !== null)),
+		...all
+			.filter((thread) => thread.hasSpans && !thread.hasCalls)
+			.flatMap((thread) => thread.tracks),
+		...laneTracks(shared.filter((lane) => lane.device === null)),
 		...shown.flatMap((thread) => thread.tracks),
 	];
 	const firstStream = tracks.find((track) => track.lanes[0]?.kind === "stream");
@@ -145,7 +155,8 @@ export function activityTracks({ lanes }) {
 	const common = { kind: /** @type {const} */ ("activity"), lanes: [], children: [], process: 0 };
 	if (has("samples") || has("calls")) {
 		/** @type {import("./paint.js").Series[]} */
-		const series = has("calls") ? ["running", "calls"] : ["running"];
+		const series = has("samples") ? ["running"] : [];
+		if (has("calls")) series.push("calls");
 		tracks.push({ ...common, key: "cpu", label: "All threads", detail: "", series });
 	}
 	if (has("stream"))

@@ -38,7 +38,13 @@ export class Branch {
 
 /** Whether a call stays inside a module that has no source. @param {Code} caller @param {Code} code */
 function isInternal(caller, code) {
-	return code.role === "code" && !code.file && !caller.file && code.module === caller.module;
+	return (
+		code.role === "code" &&
+		Boolean(code.module) &&
+		!code.file &&
+		!caller.file &&
+		code.module === caller.module
+	);
 }
 
 export class Tree {
@@ -122,8 +128,16 @@ export function matches(code) {
 	);
 }
 
-/** @type {Record<string, string>} */
-export const METRICS = { cpu: "CPU time", wall: "Wall time", gpu: "GPU time" };
+/** Those that the recording can tell. @type {Record<string, string>} */
+const METRICS = {};
+
+/** Gives the metric to start with. @param {import("./types.js").Recording} recording */
+export function offerMetrics({ lanes }) {
+	if (lanes.some((lane) => lane.kind === "samples"))
+		Object.assign(METRICS, { cpu: "CPU time", wall: "Wall time" });
+	if (lanes.some((lane) => lane.kind === "stream")) METRICS.gpu = "GPU time";
+	return Object.keys(METRICS)[0] ?? "";
+}
 
 /** What the tree depends on. */
 export function treeInputs() {
@@ -132,6 +146,8 @@ export function treeInputs() {
 
 /** @param {AbortSignal} signal */
 export async function loadTree(signal) {
+	if (!METRICS[state.metric])
+		throw new Error("This recording has no stacks to weigh; see its timeline.");
 	const tree = new Tree(
 		await analyse("flame", { metric: state.metric }, signal),
 		state.folded !== "",

@@ -111,6 +111,7 @@ static struct err *serve_view(struct view *view, int64_t port, bool opens_browse
 		open_browser(url);
 
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
 	const struct http_service service = { listening_fd, stop_fd,	 token,
 					      view_is_slow, view_answer, view };
 	listening_fd = -1;

@@ -291,7 +291,7 @@ describe("the viewer", () => {
 		]) {
 			warpline("report", `${name}.wl`, "--html", `${name}.html`);
 			for (const file of [`${name}.wl`, `${name}.html`]) {
-				await open(file, { metric: "gpu" });
+				await open(file);
 				for (const view of views) {
 					await page.locator("nav").getByText(view).click();
 					await settle();

@@ -91,7 +91,14 @@ static struct err *list_kernel(struct model *model, const char *name, json_t **a
 	AUTO(gpu_profile_deinit) struct gpu_profile profile = { 0 };
 	const struct gpu_kernel *kernel = NULL;
 	TRY(gpu_launches_sum(model, &launches));
-	TRY(gpu_launches_find(model, &launches, name, &kernel));
+	/* A device function is listed in a kernel that inlines it. */
+	uint32_t holder = gpu_code_holding(model, name);
+	AUTO(err_release) struct err *unknown = gpu_launches_find(model, &launches, name, &kernel);
+	if (unknown && !holder)
+		return TAKE(unknown);
+	if (unknown)
+		TRY(gpu_launches_find(model, &launches, model_function_name(model, holder),
+				      &kernel));
 	TRY(gpu_profile_load(model, kernel, &profile));
 	return view_kernel_listing_json(model, &profile, answer_out);
 }
@@ -114,9 +121,11 @@ struct err *view_listing(struct view *view, const struct http_request *request, 
 	AUTO(summary_deinit) struct summary summary = { 0 };
 	TRY(summary_make(view->model, false, &summary));
 	uint32_t routine = id ? model_routine(view->model, id) : 0;
-	if (!routine)
-		TRY(listing_find(&summary, name, &routine));
-	if (model_function(view->model, routine)->flags & FUNCTION_GPU)
+	AUTO(err_release)
+	struct err *unknown = routine ? NULL : listing_find(&summary, name, &routine);
+	if (unknown && !gpu_code_holding(view->model, name))
+		return TAKE(unknown);
+	if (unknown || model_function(view->model, routine)->flags & FUNCTION_GPU)
 		return list_kernel(view->model, name, answer_out);
 	return view_listing_json(&summary, routine, answer_out);
 }

@@ -89,9 +89,12 @@ static json_t *functions_json(struct raster *raster, const uint32_t *names, cons
 			 slices);
 }
 
-/* The innermost function; but for time in the system, the function that asked for it. */
-static uint32_t innermost_name(const struct model *model, uint32_t stack)
+/* The innermost function of the user's own source; failing that, of any code. */
+static uint32_t innermost_name(const struct view *view, uint32_t stack)
 {
+	const struct model *model = view->model;
+	if (view->traits[stack].own)
+		return model_function(model, view->traits[stack].own->function)->name;
 	uint32_t name = 0;
 	for (; stack; stack = model_stack(model, stack)->parent) {
 		struct places places = model_places(model, model_stack(model, stack)->frame);
@@ -104,11 +107,28 @@ static uint32_t innermost_name(const struct model *model, uint32_t stack)
 	return name;
 }
 
+/* The innermost name of a stack that the search finds, or 0. */
+static uint32_t found_name(struct raster *raster, uint32_t stack)
+{
+	const struct model *model = raster->view->model;
+	for (; raster->search && stack; stack = model_stack(model, stack)->parent) {
+		struct places places = model_places(model, model_stack(model, stack)->frame);
+		for (size_t i = places.count; i-- > 0;) {
+			uint32_t name = model_function(model, places.items[i].function)->name;
+			if (raster_tint(raster, name) == '*')
+				return name;
+		}
+	}
+	return 0;
+}
+
 static json_t *samples_json(struct raster *raster)
 {
 	uint32_t names[RASTER_MAX_WIDTH] = { 0 };
-	for (int x = 0; x < raster->width; x++)
-		names[x] = innermost_name(raster->view->model, raster->pixels[x].stack);
+	for (int x = 0; x < raster->width; x++) {
+		uint32_t stack = raster->pixels[x].stack, found = found_name(raster, stack);
+		names[x] = found ? found : innermost_name(raster->view, stack);
+	}
 	return json_pack("{so so}", "busy", busy_json(raster), "function",
 			 functions_json(raster, names, NULL));
 }

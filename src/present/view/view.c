@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mem.h"
 #include "present/view/assets.h"
 
 enum pace { QUICK, SLOW, SLOW_IF_EXACT };
@@ -24,12 +25,14 @@ static const struct route {
 struct err *view_init(struct view *view, struct model *model)
 {
 	view->model = model;
+	TRY(stack_traits_new(model, &view->traits));
 	return timeline_init(&view->timeline, model);
 }
 
 void view_deinit(struct view *view)
 {
 	timeline_deinit(&view->timeline);
+	mem_free(TAKE(view->traits));
 }
 
 struct err *view_number(const struct http_request *request, const char *name, int64_t least,

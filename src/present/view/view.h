@@ -1,6 +1,7 @@
 /* The questions that the viewer's page asks, and their answers. docs/viewer.md lists them. */
 #pragma once
 
+#include "analysis/stacks.h"
 #include "model/timeline.h"
 #include "present/json.h"
 #include "present/view/http.h"
@@ -8,6 +9,7 @@
 struct view {
 	struct model *model;
 	struct timeline timeline;
+	struct stack_traits *traits;
 };
 
 /* `view` starts zeroed, and needs view_deinit() even after a failure. Borrows the model. */
