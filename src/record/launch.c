@@ -105,6 +105,7 @@ static bool reached_the_group(const struct launch *launch, uint8_t number)
 struct err *launch_prepare(struct launch *launch)
 {
 	*launch = (struct launch){ .signal_fd = -1, .ended_fd = -1, .witness_fd = -1 };
+	launch->parent_pid = getppid();
 
 	/* Job control stops the recorder with the command, and its own faults must end it. */
 	static const int own[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGCHLD, SIGSEGV,
@@ -183,13 +184,19 @@ void launch_forward_signals(struct launch *launch)
 		/* A failed write of the recorder's own raises SIGPIPE or SIGXFSZ in its name. */
 		if ((int)info.ssi_pid == getpid())
 			continue;
-		if (reached_the_group(launch, info.ssi_signo) && getpgid(launch->pid) == getpgrp())
+		bool is_for_group = reached_the_group(launch, info.ssi_signo);
+		bool is_from_command = (int)info.ssi_pid == launch->pid;
+		if (is_for_group && (is_from_command || getpgid(launch->pid) == getpgrp()))
+			continue;
+		/* A server may signal its parent that it is ready, and means whoever started us. */
+		int target = is_from_command ? launch->parent_pid : launch->pid;
+		if (is_from_command && (target <= 0 || target != getppid()))
 			continue;
 		if (info.ssi_code == SI_QUEUE)
-			sigqueue(launch->pid, (int)info.ssi_signo,
+			sigqueue(target, (int)info.ssi_signo,
 				 (union sigval){ .sival_ptr = (void *)info.ssi_ptr });
 		else
-			kill(launch->pid, (int)info.ssi_signo);
+			kill(target, (int)info.ssi_signo);
 	}
 }
 

@@ -11,6 +11,7 @@
 #include "base/err.h"
 
 struct launch {
+	int parent_pid; /* the recorder's own, when it started */
 	int pid;
 	int signal_fd; /* readable when launch_forward_signals() has work */
 	int ended_fd;  /* readable once the command has ended */

@@ -63,6 +63,13 @@ def test_a_signal_arrives_exactly_once(work, scenes, send):
     assert process.returncode == 0
 
 
+def test_a_signal_to_the_parent_reaches_the_parent(work):
+    server = "kill -USR1 $PPID; sleep 0.5; echo served"
+    starter = 'trap "echo told" USR1; "$0" record sh -c "$1"; echo $?'
+    output = work.run("sh", "-c", starter, WARPLINE, server).stdout
+    assert output.split() == ["served", "told", "0"]
+
+
 @pytest.mark.parametrize("flags", [[], ["--sampler=agent"]])
 def test_the_program_outlives_a_killed_recorder(work, scenes, flags):
     process = work.start("record", "-o", "out.wl", *flags, scenes, "obeys", 1500)
