@@ -46,7 +46,15 @@ static struct err *print_json_row(struct printer *printer, sqlite3_stmt *stateme
 	for (int i = 0; i < sqlite3_column_count(statement); i++) {
 		json_auto_t *name = text_json(sqlite3_column_name(statement, i));
 		const char *key = json_is_string(name) ? json_string_value(name) : "";
-		if (json_object_set_new(row, key, cell_json(statement, i)) < 0)
+		/* A join may give two columns one name. The later ones are numbered, as SQLite
+		 * does. */
+		json_auto_t *unique = json_string(key);
+		for (int n = 1; unique && json_object_get(row, json_string_value(unique)); n++) {
+			json_decref(unique);
+			unique = json_sprintf("%s:%d", key, n);
+		}
+		if (json_object_set_new(row, json_string_value(unique), cell_json(statement, i)) <
+		    0)
 			return err_no_memory();
 	}
 	fputs(printer->rows ? ",\n" : "[\n", printer->out);

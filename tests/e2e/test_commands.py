@@ -213,3 +213,8 @@ def test_recordings_of_every_format_version_read_the_same(work, path):
     assert is_within(expected["annotate"], listing)
     for sql, rows in expected["queries"].items():
         assert recording.query(sql) == rows
+
+
+def test_json_keeps_columns_of_one_name(work):
+    rows = work.record("true").query("SELECT 1 AS name, 2 AS name, 3 AS name")
+    assert rows == [{"name": 1, "name:1": 2, "name:2": 3}]
