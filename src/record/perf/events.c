@@ -208,6 +208,15 @@ static struct err *open_largest(struct perf_events *events, const struct feature
 	return err_os(EPERM, "there is too little locked memory for perf_event");
 }
 
+/*
+ * Programs work in rounds of a millisecond or ten. A clock in step with those would meet the same
+ * code every time, so it runs a little slow and drifts through the whole round.
+ */
+static int64_t period_of(unsigned frequency_hz)
+{
+	return NS_PER_S / 1000 * 1007 / frequency_hz;
+}
+
 struct err *perf_events_open(enum perf_clock clock, unsigned frequency_hz,
 			     struct perf_events *events_out)
 {
@@ -216,7 +225,7 @@ struct err *perf_events_open(enum perf_clock clock, unsigned frequency_hz,
 	TRY(probe(&features, &keeper));
 	struct perf_events events = { .sees_kernel = features.kernel,
 				      .counts_losses = features.lost_counts,
-				      .period_ns = NS_PER_S / frequency_hz };
+				      .period_ns = period_of(frequency_hz) };
 
 	/* On Intel's hybrid CPUs the plain cycles event counts on one kind of core only. */
 	bool is_hybrid = access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0;

@@ -142,6 +142,41 @@ static void sleeps(void)
 	usleep(300000);
 }
 
+static double wall_ms(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* Counts only the time that it ran, so that it keeps step with a CPU clock on a busy machine. */
+static void run_until(double *ran_ms, double *last_ms, double end_ms)
+{
+	while (*ran_ms < end_ms) {
+		double now_ms = wall_ms();
+		*ran_ms = now_ms - *last_ms < 0.1 ? *ran_ms + now_ms - *last_ms : cpu_ms();
+		*last_ms = now_ms;
+	}
+}
+
+#define HALF(name)                                                                                 \
+	__attribute__((noinline)) static void name(double *ran_ms, double *last_ms, int round)     \
+	{                                                                                          \
+		run_until(ran_ms, last_ms, round + (#name[0] == 'f' ? 0.5 : 1));                   \
+		KEEP_FRAME();                                                                      \
+	}
+HALF(first_half)
+HALF(second_half)
+
+static void keeps_time(void)
+{
+	double ran_ms = cpu_ms(), last_ms = wall_ms();
+	for (int round = 0; round < 600; round++) {
+		first_half(&ran_ms, &last_ms, round);
+		second_half(&ran_ms, &last_ms, round);
+	}
+}
+
 static void once(void)
 {
 	sixty(200);
@@ -198,7 +233,8 @@ int main(int argc, char **argv)
 		       SCENE(execs),	      SCENE(execs_in_thread), SCENE(plugins),
 		       SCENE(handles),	      SCENE(reads_clock),     SCENE(recurses),
 		       SCENE(half_in_kernel), SCENE(sleeps),	      SCENE(once),
-		       SCENE(ends),	      SCENE(obeys),	      SCENE(counts_interrupts) };
+		       SCENE(ends),	      SCENE(obeys),	      SCENE(counts_interrupts),
+		       SCENE(keeps_time) };
 	arguments = argv + 2;
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(scenes[0]); i++) {
 		if (strcmp(argv[1], scenes[i].name) == 0) {
