@@ -83,13 +83,29 @@ static struct err *take_part(struct intervals *rest, struct intervals *cover, in
 	return NULL;
 }
 
+/* A process does not wait before its birth or after its end. */
+static struct err *keep_to_lifetime(const struct model *model, struct intervals *time)
+{
+	struct interval outside[] = { { INT64_MIN, INT64_MAX }, { INT64_MIN, INT64_MAX } };
+	VEC_FOR(process, &model->processes) {
+		if (process->pid != model->pid)
+			continue;
+		outside[0].end_ns = MIN(outside[0].end_ns, process->start_ns);
+		outside[1].start_ns = MAX(outside[1].start_ns, process->end_ns);
+	}
+	return intervals_subtract(time, &(struct intervals){ outside, 2, 2 });
+}
+
 struct err *split_make(struct model *model, const struct stack_traits *traits, struct split *split)
 {
 	AUTO(covers_deinit) struct covers covers = { 0 };
 	AUTO(vec_deinit) struct intervals rest = { 0 };
-	*split = (struct split){ .wall_ns = intervals_total_ns(&model->window) };
+	*split = (struct split){ 0 };
 	TRY(cover_spans(model, &covers, &split->gpu_use));
 	TRY(vec_append(&split->gpu_idle, model->window.items, model->window.count));
+	if (model->pid)
+		TRY(keep_to_lifetime(model, &split->gpu_idle));
+	split->wall_ns = intervals_total_ns(&split->gpu_idle);
 	for (int i = ACTIVITY_KERNELS; i < ACTIVITY_DRIVER; i++)
 		TRY(take_part(&split->gpu_idle, &covers.sets[i], &split->parts_ns[i]));
 

@@ -34,7 +34,7 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 {
 	const struct model *model = summary->model;
 	TRY(print_command(out, summary));
-	if (model->is_narrowed_in_time)
+	if (model->is_narrowed_in_time || model->pid)
 		fprintf(out, "%s of ", text_duration(summary->split.wall_ns).text);
 	fprintf(out, "%s    ", text_duration(model->wall_ns).text);
 	if (model->pid)
