@@ -95,7 +95,9 @@ static struct err *add_sampling(struct summary *summary)
 			arena_printf(arena, "the outer callers in %.1f%% of samples",
 				     percent(weights->cut_stacks, weights->samples)),
 			"their stacks are marked \"" MARKER_CUT_PREFIX "…]\", with the cause",
-			is_agent ? "" : "--sampler=agent has no limit on depth"));
+			is_agent || weights->too_deep_stacks * 2 < weights->cut_stacks
+				? ""
+				: "--sampler=agent has no limit on depth"));
 	const struct fact_row *kernel = model_fact(model, FACT_KERNEL_SAMPLED);
 	if (kernel && !kernel->number && percent(weights->kernel_ns, weights->all_cpu_ns) >= 1)
 		TRY(add(summary, NOTE_NOT_MEASURED, "the callers of " MARKER_KERNEL,
@@ -115,10 +117,27 @@ static struct err *add_sampling(struct summary *summary)
 	return NULL;
 }
 
+static struct err *add_generated_code(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	int64_t self_ns = 0;
+	VEC_FOR(row, &summary->functions) {
+		int64_t module = model_function(model, row->routine)->module;
+		if (module && model_module(model, module)->kind == MODULE_ANONYMOUS)
+			self_ns += row->self_ns;
+	}
+	if (percent(self_ns, summary->weights.all_cpu_ns) < 5)
+		return NULL;
+	return add(summary, NOTE_NOT_MEASURED, "the functions in [generated code]",
+		   "a JIT compiler made them at run time, and no file names them",
+		   "use that language's own profiler for them");
+}
+
 struct err *summary_add_remarks(struct summary *summary)
 {
 	TRY(add_recorded(summary));
 	TRY(add_losses(summary));
 	TRY(add_survivors(summary));
+	TRY(add_generated_code(summary));
 	return add_sampling(summary);
 }

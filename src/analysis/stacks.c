@@ -67,6 +67,7 @@ static bool has_plain_name(const struct model *model, const struct function_row 
 static void add_marker(const char *name, struct stack_traits *traits)
 {
 	traits->is_cut |= strncmp(name, MARKER_CUT_PREFIX, strlen(MARKER_CUT_PREFIX)) == 0;
+	traits->is_too_deep |= strcmp(name, MARKER_CUT_TOO_DEEP) == 0;
 	traits->is_in_kernel |= strcmp(name, MARKER_KERNEL) == 0;
 	traits->is_not_sampled |= strcmp(name, MARKER_NOT_SAMPLED) == 0;
 }

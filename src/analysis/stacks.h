@@ -13,6 +13,7 @@ struct stack_traits {
 		*outside_driver; /* the innermost with a plain name, before any GPU driver */
 	bool has_code;		 /* more than markers */
 	bool is_cut;
+	bool is_too_deep; /* the cause of the cut */
 	bool is_in_kernel;
 	bool is_not_sampled;
 	bool is_in_gpu_driver; /* or in the tracing of it */

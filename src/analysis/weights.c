@@ -13,6 +13,7 @@ static struct err *sum_samples(struct model *model, const struct stack_traits *t
 		weights->all_cpu_ns += sample->weight_ns;
 		weights->samples += stack->has_code;
 		weights->cut_stacks += stack->has_code && stack->is_cut;
+		weights->too_deep_stacks += stack->has_code && stack->is_too_deep;
 		weights->kernel_ns += stack->is_in_kernel ? sample->weight_ns : 0;
 		weights->not_sampled_ns += stack->is_not_sampled ? sample->weight_ns : 0;
 	}

@@ -6,8 +6,9 @@
 struct weights {
 	int64_t *cpu_ns, *gpu_ns; /* by stack; GPU work counts for the stack that queued it */
 	int64_t all_cpu_ns, all_gpu_ns;
-	int64_t samples;    /* that have a stack of the program's code */
-	int64_t cut_stacks; /* of those, the ones that do not reach their thread's start */
+	int64_t samples;	 /* that have a stack of the program's code */
+	int64_t cut_stacks;	 /* of those, the ones that do not reach their thread's start */
+	int64_t too_deep_stacks; /* among the cut ones */
 	int64_t kernel_ns, not_sampled_ns;
 };
 

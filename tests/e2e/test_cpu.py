@@ -64,6 +64,39 @@ def test_short_processes_add_up_to_the_systems_count(work, sampler):
     assert report["process_count"] == 152
 
 
+def test_a_program_in_step_with_the_frequency(work, scenes):
+    work.need_perf_event()
+    recording = work.record(scenes, "keeps_time", flags=["--sampler=clock"])
+    assert recording.share("first_half") == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_process_does_not_wait_outside_its_life(work, scenes, sampler):
+    recording = work.record("sh", "-c", f"sleep 0.4; {scenes} once; sleep 0.4", sampler=sampler)
+    pid = recording.value("SELECT pid FROM processes WHERE name = 'scenes'")
+    report = recording.report("--pid", pid)
+    assert 200 * MS < report["wall_ns"] < report["run_ns"] - 600 * MS
+    assert sum(part["time_ns"] for part in report["split"]) == report["wall_ns"]
+
+
+def test_generated_code_is_explained_without_a_false_remedy(work):
+    work.need_perf_event()
+    (work.path / "jit.c").write_text(r"""
+        #include <string.h>
+        #include <sys/mman.h>
+        int main(void) {
+            /* xor ebp, ebp; mov ecx, 1 << 28; dec ecx; jnz back; exit(0) */
+            static const char code[] = "\x31\xed\xb9\0\0\0\x10\xff\xc9\x75\xfc"
+                                       "\x31\xff\xb8\x3c\0\0\0\x0f\x05";
+            void *at = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            ((void (*)(void))memcpy(at, code, sizeof(code)))();
+        }""")
+    if os.uname().machine != "x86_64":
+        pytest.skip("the generated code is for x86-64")
+    page = work.record(work.build(work.path / "jit.c")).read("report")
+    assert "the outer callers in" in page and "--sampler=agent" not in page
+    assert "Not measured: the functions in [generated code]" in page
+
+
 def test_threads_have_their_names_and_times(work, scenes, sampler):
     recording = work.record(scenes, "threads", sampler=sampler)
     report = recording.report("--by", "thread")
@@ -80,6 +113,7 @@ def test_threads_that_share_one_cpu_are_not_waiting(work, scenes, sampler):
     parts = {part["kind"]: part["time_ns"] for part in report["split"]}
     assert sum(parts.values()) == report["wall_ns"]
     assert parts["cpu_compute"] / MS == pytest.approx(400, rel=0.1)
+    assert ("found no free CPU" in str(report["notes"])) == (sampler == "perf")
 
 
 def test_sleep_is_waiting(work, scenes, sampler):
@@ -199,7 +233,7 @@ def test_recursion_counts_once_and_a_cut_stack_says_so(work, scenes):
 
     deep = work.record(scenes, "recurses", 200)
     assert deep.share("[stack cut short: too deep]", "descend", "thirty") > 0.85
-    assert "the outer callers in" in deep.read("report")
+    assert "--sampler=agent has no limit" in deep.read("report")
 
 
 def test_a_program_built_with_asan_runs_as_usual(work, sampler):

@@ -15,7 +15,8 @@ struct thread {
 	struct process *process; /* held */
 	char name[16];
 	struct ledger ledger;
-	int64_t blind_ns; /* time on a CPU whose samples were being lost */
+	int64_t blind_ns;     /* time on a CPU whose samples were being lost */
+	int64_t preempted_ns; /* when it lost its CPU though it could have run on; else 0 */
 };
 
 struct cpu {
@@ -33,6 +34,7 @@ struct perf_decoder {
 	struct cpu *cpus;
 	size_t cpu_count;
 	int64_t unwritten_losses[PERF_RINGS_PER_CPU];
+	int64_t queued_ns; /* all the time that preempted threads waited for a CPU */
 	bool was_throttled;
 	void *cache_memory;
 	struct unwind_cache *cache;
@@ -320,6 +322,30 @@ static void take_fork(struct perf_decoder *decoder, struct thread *parent, int64
 	begin_thread(decoder, process, tid, parent->name);
 }
 
+static void take_preemption(struct perf_decoder *decoder, struct thread *thread,
+			    const struct perf_event_header *header, int64_t time_ns)
+{
+	bool is_switch = header->type == PERF_RECORD_SWITCH;
+	if (is_switch && !(header->misc & PERF_RECORD_MISC_SWITCH_OUT) && thread->preempted_ns)
+		decoder->queued_ns += time_ns - thread->preempted_ns;
+	thread->preempted_ns =
+		is_switch && header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? time_ns : 0;
+}
+
+/* Without this, a program that never blocks seems to on a busy machine. */
+static void note_queueing(const struct perf_decoder *decoder)
+{
+	if (decoder->queued_ns < MAX(decoder->run->sampled_ns / 10, 50 * NS_PER_MS))
+		return;
+	char reason[128];
+	snprintf(reason, sizeof(reason),
+		 "for at least %.2f s, summed over threads; that counts as waiting",
+		 (double)decoder->queued_ns / NS_PER_S);
+	writer_note(decoder->run->writer, NOTE_METHOD, 0,
+		    "Threads that could run found no free CPU", reason,
+		    "use fewer threads, or a quieter machine");
+}
+
 static void take_loss(struct perf_decoder *decoder, size_t ring, int64_t count)
 {
 	decoder->cpus[ring / PERF_RINGS_PER_CPU].lost[ring % PERF_RINGS_PER_CPU] += count;
@@ -366,6 +392,7 @@ void perf_decoder_take(struct perf_decoder *decoder, size_t ring, struct cursor 
 	decoder->cpus[cpu].is_losing[role] = false;
 	if (!thread)
 		return;
+	take_preemption(decoder, thread, &header, origin.time_ns);
 
 	if (header.type == PERF_RECORD_SAMPLE && role == PERF_RING_SAMPLES) {
 		take_sample(decoder, cpu, thread, origin.time_ns, header.misc, &record);
@@ -429,6 +456,7 @@ void perf_decoder_finish(struct perf_decoder *decoder, int64_t horizon_ns)
 	for (size_t ring = 0; ring < decoder->events->rings.count; ring++)
 		take_last_loss(decoder, ring);
 	perf_decoder_flush(decoder, horizon_ns);
+	note_queueing(decoder);
 	if (decoder->was_throttled)
 		writer_note(decoder->run->writer, NOTE_NOT_MEASURED, 0, "some CPU time",
 			    "the kernel throttled sampling", "lower -F");
