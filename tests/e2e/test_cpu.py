@@ -80,7 +80,8 @@ def test_a_process_does_not_wait_outside_its_life(work, scenes, sampler):
 
 def test_generated_code_is_explained_without_a_false_remedy(work):
     work.need_perf_event()
-    (work.path / "jit.c").write_text(r"""
+    (work.path / "jit.c").write_text(
+        r"""
         #include <string.h>
         #include <sys/mman.h>
         int main(void) {
@@ -89,7 +90,8 @@ def test_generated_code_is_explained_without_a_false_remedy(work):
                                        "\x31\xff\xb8\x3c\0\0\0\x0f\x05";
             void *at = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             ((void (*)(void))memcpy(at, code, sizeof(code)))();
-        }""")
+        }"""
+    )
     if os.uname().machine != "x86_64":
         pytest.skip("the generated code is for x86-64")
     page = work.record(work.build(work.path / "jit.c")).read("report")
