@@ -94,6 +94,7 @@ add_program bin/warpline ../lib
 add_program lib/warpline/view/libwarpline-http.so ../..
 add_licence "$(cc -print-file-name=libiberty.a)"
 add_agent
+[[ ! -f $BUILD/lib/warpline/gpu-probe ]] || add_program lib/warpline/gpu-probe ..
 install -m 644 -t "$TREE" "$ROOT"/LICENSE* "$ROOT"/README*
 for page in "$ROOT"/docs/*.{md,png}; do
 	install -D -m 644 -t "$TREE/docs" "$page"

@@ -5,6 +5,8 @@
 #include "base/mem.h"
 #include "cli/reading.h"
 #include "present/json.h"
+#include "record/cuda/probe.h"
+#include "record/cuda/sass.h"
 #include "record/perf/events.h"
 
 struct check {
@@ -101,6 +103,54 @@ static struct err *check_cuda(struct doctor *doctor)
 	return add(doctor, check);
 }
 
+static struct err *check_gpu_counters(struct doctor *doctor, bool has_tracing)
+{
+	struct check check = { "gpu_counters", "GPU samples and counters", false,
+			       "they need CUDA tracing", "" };
+	AUTO(probe_deinit) struct probe probe = { 0 };
+	AUTO(err_release)
+	struct err *err = has_tracing ? probe_run(&probe, doctor->libraries,
+						  (const char *[]){ "status", NULL })
+				      : NULL;
+	if (err) {
+		check.detail = arena_strdup(&doctor->arena, err_message(err));
+	} else if (probe.problem) {
+		check.detail = arena_strdup(&doctor->arena, probe.problem->first);
+		check.remedy = arena_strdup(&doctor->arena, probe.problem->second);
+	} else if (probe.lines.count) {
+		check.is_available = true;
+		check.detail =
+			arena_printf(&doctor->arena, "%s; `warpline doctor --metrics` lists them",
+				     probe.lines.items[0].first);
+	}
+	TRY(check.remedy ? add(doctor, check) : err_no_memory());
+
+	AUTO(mem_release) char *program = sass_find_program();
+	return add(doctor,
+		   (struct check){ "nvdisasm", "GPU instructions", program,
+				   arena_strdup(&doctor->arena,
+						program ? program : "nvdisasm was not found"),
+				   SASS_REMEDY });
+}
+
+static struct err *list_metrics(const char *libraries, const char *chip, bool as_json)
+{
+	AUTO(probe_deinit) struct probe probe = { 0 };
+	TRY(probe_run(&probe, libraries, (const char *[]){ "list", chip, NULL }));
+	if (probe.problem)
+		return err_new(ERR_NOT_FOUND, "cannot list metrics: %s; %s", probe.problem->first,
+			       probe.problem->second);
+	json_t *metrics = as_json ? json_array() : NULL;
+	VEC_FOR(line, &probe.lines) {
+		if (as_json)
+			json_push(&metrics, json_pack("{so so}", "name", text_json(line->first),
+						      "description", text_json(line->second)));
+		else
+			printf("%-64s %s\n", line->first, line->second);
+	}
+	return as_json ? json_put(stdout, json_pack("{so}", "metrics", metrics)) : NULL;
+}
+
 static struct err *check_symbols(struct doctor *doctor)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
@@ -125,21 +175,30 @@ static void print_check(const struct check *check)
 static struct err *doctor(const struct command *self, int argc, char **argv)
 {
 	static const struct option options[] = { { "json", no_argument, NULL, OPTION_JSON },
+						 { "metrics", optional_argument, NULL, OPTION_OWN },
 						 { "help", no_argument, NULL, 'h' },
 						 { 0 } };
 	bool as_json = false;
 	struct err *err = NULL;
-	while (cli_next_option(self, argc, argv, "", options, &err) >= 0)
-		as_json = true;
+	const char *chip = NULL;
+	for (int option; (option = cli_next_option(self, argc, argv, "", options, &err)) >= 0;) {
+		if (option == OPTION_JSON)
+			as_json = true;
+		else
+			chip = optarg ? optarg : "";
+	}
 	TRY(err);
 	if (optind < argc)
 		return err_new(ERR_USAGE, "\"%s\" is one operand too many", argv[optind]);
 
 	AUTO(mem_release) char *libraries = NULL;
 	TRY(cli_library_folder(&libraries));
+	if (chip)
+		return list_metrics(libraries, chip, as_json);
 	AUTO(doctor_deinit) struct doctor state = { .libraries = libraries };
 	TRY(check_cpu(&state));
 	TRY(check_cuda(&state));
+	TRY(check_gpu_counters(&state, state.checks.items[state.checks.count - 1].is_available));
 	TRY(check_symbols(&state));
 
 	json_t *checks = as_json ? json_array() : NULL;
@@ -161,6 +220,12 @@ static struct err *doctor(const struct command *self, int argc, char **argv)
 const struct command command_doctor = {
 	.name = "doctor",
 	.summary = "Says what this machine can measure, and how to get the rest",
-	.help = "Usage: warpline doctor [--json]\n\nExample: warpline doctor\n",
+	.help = "Usage: warpline doctor [--json] [--metrics[=CHIP]]\n\n"
+		"  --metrics[=CHIP]      list the counters of the first GPU, or of a chip such as "
+		"GH100.\n"
+		"                        For `record --metric`, add an ending: .sum, .avg, .max, "
+		".ratio,\n"
+		"                        .pct or .avg.pct_of_peak_sustained_elapsed\n\nExample: "
+		"warpline doctor\n",
 	.run = doctor,
 };

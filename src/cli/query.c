@@ -29,9 +29,9 @@ const struct command command_query = {
 		"nanoseconds\n"
 		"since the run began. Tables: samples, frames, kernels, copies, memsets, "
 		"migrations,\n"
-		"calls, ranges, links, processes, threads, modules, functions, facts, notes, "
-		"losses and\n"
-		"chunks. `PRAGMA table_info(kernels)` lists a table's columns.\n\n"
+		"calls, ranges, links, counters, kernel_counters, costs, instructions, processes,\n"
+		"threads, modules, functions, facts, notes, losses and chunks.\n"
+		"`PRAGMA table_info(kernels)` lists a table's columns.\n\n"
 		"Example: warpline query \"SELECT name, count(*) FROM kernels GROUP BY name\"\n",
 	.reads = true,
 	.run = query,

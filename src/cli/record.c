@@ -7,13 +7,22 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "cli/gpu_options.h"
 #include "cli/output.h"
 #include "cli/reading.h"
 #include "present/page.h"
+#include "record/cuda/probe.h"
 #include "record/launch.h"
 #include "record/recorder.h"
 
-enum { OPTION_GPU = OPTION_OWN, OPTION_SAMPLER, OPTION_NO_SOURCE };
+enum {
+	OPTION_GPU = OPTION_OWN,
+	OPTION_SAMPLER,
+	OPTION_NO_SOURCE,
+	OPTION_KERNEL,
+	OPTION_LAUNCHES,
+	OPTION_METRIC
+};
 enum { DEFAULT_HZ = 1000, MAX_HZ = 50000 };
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
@@ -29,19 +38,22 @@ static struct err *parse(const struct command *self, int argc, char **argv,
 		{ "output", required_argument, NULL, 'o' },
 		{ "frequency", required_argument, NULL, 'F' },
 		{ "gpu", required_argument, NULL, OPTION_GPU },
+		{ "kernel", required_argument, NULL, OPTION_KERNEL },
+		{ "launches", required_argument, NULL, OPTION_LAUNCHES },
+		{ "metric", required_argument, NULL, OPTION_METRIC },
 		{ "sampler", required_argument, NULL, OPTION_SAMPLER },
 		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 }
 	};
-	static const char *const gpu_modes[] = { [GPU_OFF] = "off", [GPU_TRACE] = "trace", NULL };
 	static const char *const samplers[] = { [USE_BEST] = "auto",
 						[USE_CYCLES] = "cycles",
 						[USE_CLOCK] = "clock",
 						[USE_AGENT] = "agent",
 						NULL };
 	int64_t frequency_hz = DEFAULT_HZ;
-	int gpu = GPU_TRACE, sampler = USE_BEST;
+	struct gpu_options gpu = { 0 };
+	int sampler = USE_BEST;
 	struct err *err = NULL;
 	for (int option;
 	     (option = cli_next_option(self, argc, argv, "+o:F:", options, &err)) >= 0;) {
@@ -50,7 +62,13 @@ static struct err *parse(const struct command *self, int argc, char **argv,
 		else if (option == 'F')
 			err = cli_parse_number("-F", optarg, 1, MAX_HZ, &frequency_hz);
 		else if (option == OPTION_GPU)
-			err = cli_parse_word("--gpu", optarg, gpu_modes, &gpu);
+			err = gpu_options_mode(&gpu, optarg);
+		else if (option == OPTION_KERNEL)
+			err = gpu_options_kernel(&gpu, optarg);
+		else if (option == OPTION_LAUNCHES)
+			err = gpu_options_launches(&gpu, optarg);
+		else if (option == OPTION_METRIC)
+			err = gpu_options_metric(&gpu, optarg);
 		else if (option == OPTION_SAMPLER)
 			err = cli_parse_word("--sampler", optarg, samplers, &sampler);
 		else
@@ -58,9 +76,10 @@ static struct err *parse(const struct command *self, int argc, char **argv,
 	}
 	recording->arguments = argv + optind;
 	recording->frequency_hz = frequency_hz;
-	recording->guests.gpu = gpu;
 	recording->sampler = sampler;
 	TRY(err);
+	TRY(gpu_options_finish(&gpu));
+	recording->guests.gpu = gpu.request;
 	return optind < argc ? NULL : err_new(ERR_USAGE, "the command to run is missing");
 }
 
@@ -122,6 +141,7 @@ static struct err *record(const struct command *self, int argc, char **argv)
 	if (err)
 		exit_not_started(self, options.arguments[0], err);
 	TRY(cli_library_folder(&libraries));
+	TRY(probe_check_metrics(libraries, &options.guests.gpu));
 	options.program = program;
 	options.guests.library_folder = libraries;
 	TRY(output_path ? output_create(&output, output_path)
@@ -139,6 +159,9 @@ static struct err *record(const struct command *self, int argc, char **argv)
 	if (err)
 		cli_say("the recording is incomplete: %s", err_message(err));
 	err_free(err);
+	if (result.warning && self != &command_short_form)
+		cli_say("%s", err_message(result.warning));
+	err_free(result.warning);
 	if (self == &command_short_form)
 		cli_finish(self, print_page(output.path));
 	else if (!output_path)
@@ -149,7 +172,13 @@ static struct err *record(const struct command *self, int argc, char **argv)
 #define RECORD_OPTIONS_HELP                                                                        \
 	"  -o, --output FILE     where to save; by default PROGRAM.N.wl, never overwriting one\n"  \
 	"  -F, --frequency HZ    CPU samples a second, for each thread (default 1000)\n"           \
-	"  --gpu=off|trace       whether to trace CUDA (default trace)\n"                          \
+	"  --gpu=MODE            off, trace (the default), or the trace with one of these:\n"      \
+	"                          sample    where kernels wait and why, by line\n"                \
+	"                          metrics   the GPU's throughput over time\n"                     \
+	"                          counters  exact counts, by running launches again\n"            \
+	"  --kernel PATTERN      counters only for kernels with this in their name\n"              \
+	"  --launches N          counters for the first N launches of each (default 1)\n"          \
+	"  --metric NAME         one more counter; `warpline doctor --metrics` lists them\n"       \
 	"  --sampler=NAME        auto (the default), cycles, clock, or agent, which has no "       \
 	"limit\n"                                                                                  \
 	"                        on stack depth and needs no perf_event\n"                         \

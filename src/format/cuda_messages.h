@@ -19,6 +19,13 @@ enum cuda_message {
 	CUDA_MESSAGE_RANGE,			   /* struct cuda_range, its name, its domain */
 	CUDA_MESSAGE_DROPPED,			   /* uint32_t: records that CUPTI dropped */
 	CUDA_MESSAGE_FLUSHED,			   /* int64_t: when CUPTI gave all it had */
+	/* See cuda_kernel_messages.h. */
+	CUDA_MESSAGE_CODE,
+	CUDA_MESSAGE_COSTS,
+	CUDA_MESSAGE_REPLAY,
+	CUDA_MESSAGE_THROUGHPUT,
+	CUDA_MESSAGE_SAMPLING,
+	CUDA_MESSAGE_MATCHED, /* empty: a kernel matches --kernel */
 };
 
 /* Longer texts are cut. */

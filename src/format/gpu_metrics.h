@@ -5,7 +5,8 @@
  *
  * Code (sample and counters, also without permission for counters)
  *   A kernel's `function` is the row that its spans name; `address` is the offset from its start.
- *   Device functions that were not inlined follow the kernel's own code, as part of it.
+ *   Device functions that were not inlined follow the kernel's own code, as part of it; with
+ *   -G or -rdc they are functions of their own.
  *   INSTRUCTIONS  Needs nvdisasm. `mnemonic` is the opcode with its modifiers, after the predicate
  *                 if there is one: "LDG.E.128", "@!P0 BRA". `operands` has no closing ';', and a
  *                 branch's target is an offset: "R4, desc[UR4][R2.64+0x10]", "0x1a0".
@@ -51,6 +52,11 @@
 #define GPU_SUBJECT_COUNTS "counts of GPU instructions"
 #define GPU_SUBJECT_SASS "GPU instructions"
 #define GPU_SUBJECT_SENSORS "GPU memory in use, clocks and power"
+
+#define GPU_DENIED_REASON "the driver lets only administrators use the GPU's counters"
+#define GPU_DENIED_REMEDY                                                                          \
+	"ask for the nvidia module's option NVreg_RestrictProfilingToAdminUsers=0, or run with "   \
+	"CAP_SYS_ADMIN"
 
 /* Attributes of a kernel's span. */
 #define ATTRIBUTE_REPLAYED "replayed" /* the number of extra runs; at least 1 */
@@ -114,7 +120,7 @@
 	X(GPU_DADD, GPU_OPERATIONS("dadd"))                                                        \
 	X(GPU_DMUL, GPU_OPERATIONS("dmul"))                                                        \
 	X(GPU_DFMA, GPU_OPERATIONS("dfma"))                                                        \
-	/* These may be absent where GPU_TENSOR_PIPE is 0. */                                      \
+	/* Older GPUs lack these. */                                                               \
 	X(GPU_TENSOR_FP8, GPU_TENSOR_OPERATIONS("fp8"))                                            \
 	X(GPU_TENSOR_FP16, GPU_TENSOR_OPERATIONS("fp16"))                                          \
 	X(GPU_TENSOR_BF16, GPU_TENSOR_OPERATIONS("bf16_dst_fp32"))                                 \
@@ -167,4 +173,5 @@ enum gpu_throttle {
 	GPU_THROTTLE_HEAT = 0x20,
 	GPU_THROTTLE_HARDWARE_HEAT = 0x40,
 	GPU_THROTTLE_POWER_BRAKE = 0x80,
+	GPU_THROTTLE_ANY = 0xec,
 };

@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "format/gpu_request.h"
 #include "format/ring_environment.h"
 
 #define RING_MAGIC UINT64_C(0x01676e6972706c77) /* "wlpring", then the protocol's version */
@@ -38,6 +39,7 @@ struct ring_control {
 	uint32_t owner_uid;
 	int64_t sample_period_ns; /* 0 unless the agents sample */
 	struct ring_names names;
+	struct gpu_request gpu;
 };
 
 enum ring_loss {

@@ -1,6 +1,7 @@
 /* Columns are only ever added at the end of a table. docs/sql.md describes them. */
 #include "model/sql_tables.h"
 
+#include "format/gpu_metrics.h"
 #include "format/keys.h"
 
 /* A cell of a row. */
@@ -178,7 +179,8 @@ static void kernel_column(const struct sql_cursor *cursor, int column, sqlite3_c
 		GIVE(result, own - COUNT_OF(keys),
 		     text(model, function->symbol ? function->symbol : row->name),
 		     text(model, function->file), unless_zero(function->line),
-		     shared_bytes(model, row));
+		     shared_bytes(model, row),
+		     number(attribute(model, row, ATTRIBUTE_REPLAYED).number));
 }
 
 /* Whether the host's side of a copy is pinned; NULL if it has none. */
@@ -245,6 +247,60 @@ static void counter_column(const struct sql_cursor *cursor, int column, sqlite3_
 	GIVE(result, column, text(model, track->name), number(row->time_ns), number(row->value),
 	     text(model, track->unit), pid_of(model, track->process),
 	     { .number = track->device - 1, .is_number = track->device != 0 });
+}
+
+/* Gives a replayed kernel's span once for each of its counters, whose attribute is in `node`. */
+static const void *next_kernel_counter(struct sql_cursor *cursor)
+{
+	const struct model *model = cursor->model;
+	for (const struct span_row *span = cursor->row;;) {
+		const struct attribute_row *row = model_row(model, TABLE_ATTRIBUTES, cursor->node);
+		cursor->node = row->previous;
+		while (!cursor->node) {
+			if (!(span = next_span(cursor)))
+				return NULL;
+			if (model_attribute(model, span->attributes, ATTRIBUTE_REPLAYED))
+				cursor->node = span->attributes;
+		}
+		row = model_row(model, TABLE_ATTRIBUTES, cursor->node);
+		if (strstr(model_text(model, row->key), "__"))
+			return span;
+	}
+}
+
+static void kernel_counter_column(const struct sql_cursor *cursor, int column,
+				  sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct span_row *span = cursor->row;
+	const struct attribute_row *row = model_row(model, TABLE_ATTRIBUTES, cursor->node);
+	int64_t scale = gpu_metric_scale(model_text(model, row->key));
+	if (column == 3 && scale != 1)
+		sqlite3_result_double(result, (double)row->number / (double)scale);
+	else
+		GIVE(result, column, text(model, span->name), unless_zero(span->id),
+		     text(model, row->key), number(row->number));
+}
+
+static void cost_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct cost_row *row = cursor->row;
+	struct places places = model_places(model, row->frame);
+	const struct place *inner = &places.items[places.count - 1];
+	GIVE(result, column, text(model, model_function(model, places.items->function)->name),
+	     number(model_frame(model, row->frame)->address), text(model, row->metric),
+	     number(row->value), text(model, inner->file), unless_zero(inner->line),
+	     text(model, places.count > 1 ? model_function(model, inner->function)->name : 0));
+}
+
+static void instruction_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct instruction_row *row = cursor->row;
+	GIVE(result, column, text(model, model_function(model, row->function)->name),
+	     number(row->address), text(model, row->mnemonic), text(model, row->operands),
+	     text(model, row->file), unless_zero(row->line));
 }
 
 static void link_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
@@ -349,9 +405,10 @@ const struct sql_table sql_tables[] = {
 	{ "samples", "time_ns INT, pid INT, tid INT, stack_id INT, weight_ns INT", next_logged,
 	  sample_column, .source = TABLE_SAMPLES },
 	{ "kernels",
-	  WORK_COLUMNS "grid_x INT, grid_y INT, grid_z INT, block_x INT, block_y INT, block_z INT, "
-		       "registers INT, static_shared_bytes INT, dynamic_shared_bytes INT, "
-		       "local_bytes INT, symbol TEXT, file TEXT, line INT, shared_bytes INT",
+	  WORK_COLUMNS
+	  "grid_x INT, grid_y INT, grid_z INT, block_x INT, block_y INT, block_z INT, "
+	  "registers INT, static_shared_bytes INT, dynamic_shared_bytes INT, "
+	  "local_bytes INT, symbol TEXT, file TEXT, line INT, shared_bytes INT, replayed INT",
 	  next_span, kernel_column, SPANS(1 << SPAN_KERNEL) },
 	{ "copies", COPY_COLUMNS, next_span, copy_column, SPANS(1 << SPAN_COPY) },
 	{ "memsets", COPY_COLUMNS, next_span, copy_column, SPANS(1 << SPAN_MEMSET) },
@@ -365,6 +422,14 @@ const struct sql_table sql_tables[] = {
 	  next_span, range_column, SPANS(1 << SPAN_RANGE) },
 	{ "counters", "name TEXT, time_ns INT, value INT, unit TEXT, pid INT, device INT",
 	  next_logged, counter_column, .source = TABLE_COUNTERS },
+	{ "kernel_counters", "kernel TEXT, kernel_id INT, metric TEXT, value NUM",
+	  next_kernel_counter, kernel_counter_column, SPANS(1 << SPAN_KERNEL) },
+	{ "costs",
+	  "function TEXT, address INT, metric TEXT, value INT, file TEXT, line INT, inlined TEXT",
+	  next_logged, cost_column, .source = TABLE_COSTS },
+	{ "instructions",
+	  "function TEXT, address INT, mnemonic TEXT, operands TEXT, file TEXT, line INT",
+	  next_logged, instruction_column, .source = TABLE_INSTRUCTIONS },
 	{ "links", "kind TEXT, from_id INT, to_id INT, inferred INT", next_logged, link_column,
 	  .source = TABLE_LINKS },
 	{ "frames",

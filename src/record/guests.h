@@ -3,15 +3,14 @@
 
 #include <sys/resource.h>
 
+#include "format/gpu_request.h"
 #include "record/run.h"
 
 struct guests;
 
-enum gpu_mode { GPU_OFF, GPU_TRACE };
-
 struct guests_options {
 	const char *library_folder; /* holds the agent's libraries */
-	enum gpu_mode gpu;
+	struct gpu_request gpu;
 };
 
 MUST_USE struct err *guests_new(struct run *run, const struct guests_options *options,

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "format/keys.h"
+#include "record/cuda/survey.h"
 #include "record/launch.h"
 #include "record/perf/drain.h"
 #include "record/provenance.h"
@@ -20,6 +21,7 @@ struct recorder {
 	struct launch launch;
 	struct run run;
 	struct guests *guests;
+	struct survey survey;
 	struct perf_events events;
 	struct perf_decoder *decoder; /* NULL if the agent samples */
 	struct process *command;      /* held */
@@ -67,6 +69,10 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	provenance_write(run->writer, options->arguments, environ);
 	if (options->symbols.without_source)
 		writer_fact(run->writer, 0, FACT_NO_SOURCE, NULL, 1);
+	recorder->survey = (struct survey){ .run = run,
+					    .request = &options->guests.gpu,
+					    .without_source = options->symbols.without_source };
+	run->survey = &recorder->survey;
 	TRY(guests_new(run, &options->guests, &recorder->guests));
 	TRY(choose_sampler(recorder));
 	char **environment = NULL;
@@ -165,7 +171,7 @@ static int64_t peak_memory_bytes(void)
 	return line ? strtoll(line + strlen("VmHWM:"), NULL, 10) * 1024 : 0;
 }
 
-static int finish(struct recorder *recorder)
+static int finish(struct recorder *recorder, struct err **warning_out)
 {
 	struct run *run = &recorder->run;
 	struct rusage usage = { 0 };
@@ -194,6 +200,7 @@ static int finish(struct recorder *recorder)
 		writer_fact(run->writer, 0, FACT_EXIT_CODE, NULL, WEXITSTATUS(status));
 	writer_flush(run->writer);
 
+	*warning_out = survey_finish(TAKE(run->survey));
 	symbolizer_finish(TAKE(run->symbolizer));
 	getrusage(RUSAGE_SELF, &usage);
 	writer_fact(run->writer, 0, FACT_RECORDER_CPU_NS, NULL,
@@ -219,7 +226,7 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 		err = start(&recorder, result);
 	if (!err) {
 		follow(&recorder);
-		result->status = finish(&recorder);
+		result->status = finish(&recorder, &result->warning);
 	}
 
 	perf_decoder_finish(recorder.decoder, 0);

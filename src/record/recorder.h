@@ -24,7 +24,8 @@ enum recorder_stage {
 
 struct recorder_result {
 	enum recorder_stage stage;
-	int status; /* as wait4 gives it */
+	int status;	     /* as wait4 gives it */
+	struct err *warning; /* after RECORDER_RAN; the caller frees it */
 };
 
 /*

@@ -46,6 +46,7 @@ struct run {
 	struct sink *sink;
 	struct writer *writer;
 	struct symbolizer *symbolizer;
+	struct survey *survey; /* of the GPUs; may be NULL */
 	struct image_set images;
 	struct map processes; /* pid to the newest `struct process *` */
 	char host[65];

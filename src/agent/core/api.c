@@ -140,6 +140,11 @@ static void note(int kind, const char *subject, const char *reason, const char *
 		session_send_note(kind, subject, reason, remedy);
 }
 
+static const struct gpu_request *gpu_request(void)
+{
+	return &session.area->control.gpu;
+}
+
 EXPORT const struct agent_api *warpline_agent(void)
 {
 	static const struct agent_api api = {
@@ -151,6 +156,7 @@ EXPORT const struct agent_api *warpline_agent(void)
 		.stack = stack,
 		.note = note,
 		.before_end = lifetime_add_flush,
+		.gpu_request = gpu_request,
 	};
 	return session_start() ? &api : NULL;
 }

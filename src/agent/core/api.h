@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/macros.h"
+#include "format/gpu_request.h"
 
 /* Messages of one runtime are numbered from its base; the recorder dispatches on that. */
 #include "format/message.h"
@@ -44,6 +45,8 @@ struct agent_api {
 
 	/* Calls `flush` before `exit`, `_exit` and `exec` end this image; not in a forked child. */
 	void (*before_end)(void (*flush)(void));
+
+	const struct gpu_request *(*gpu_request)(void);
 };
 
 /* The core's one export besides what it intercepts. Attaches if it has not; NULL if it cannot. */

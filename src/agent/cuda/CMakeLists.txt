@@ -36,3 +36,23 @@ target_compile_options(warpline-cuda PRIVATE -O2 -fno-plt)
 target_link_options(warpline-cuda PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--as-needed)
 target_link_libraries(warpline-cuda PRIVATE
 	cuda_headers warpline-agent Threads::Threads ${CMAKE_DL_LIBS})
+
+unset(found CACHE)
+find_path(found cupti_range_profiler.h PATHS ${includes} NO_DEFAULT_PATH)
+if(found)
+	# cupti_profiler_host.h is C, but includes the C++ header <string>.
+	file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty/string CONTENT "")
+	target_include_directories(cuda_headers SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/empty)
+	file(GLOB collectors CONFIGURE_DEPENDS collect/*.c)
+	list(FILTER collectors EXCLUDE REGEX "/probe\\.c$")
+	target_sources(warpline-cuda PRIVATE ${collectors})
+	target_compile_definitions(warpline-cuda PRIVATE WARPLINE_COLLECTORS)
+
+	add_executable(gpu-probe collect/probe.c)
+	set_target_properties(gpu-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WARPLINE_AGENT_DIR})
+	target_link_libraries(gpu-probe PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+	add_dependencies(warpline-cuda gpu-probe)
+else()
+	message(STATUS "GPU sampling and counters are left out: they need CUPTI 12.6's headers")
+endif()
+unset(found CACHE)

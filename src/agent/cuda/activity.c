@@ -1,5 +1,6 @@
 #include "agent/cuda/activity.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -80,6 +81,28 @@ CUptiResult activity_start(void)
 	session_check(session.cupti.ActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY2), "GPU peer copies");
 	session_check(session.cupti.ActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET), "GPU memsets");
 	return CUPTI_SUCCESS;
+}
+
+static const CUpti_ActivityKind work_kinds[] = {
+	CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+	CUPTI_ACTIVITY_KIND_MEMCPY,
+	CUPTI_ACTIVITY_KIND_MEMCPY2,
+	CUPTI_ACTIVITY_KIND_MEMSET,
+};
+
+void activity_pause(void)
+{
+	__typeof__(&cuptiActivityDisable) disable = dlsym(session.library, "cuptiActivityDisable");
+	session.cupti.ActivityFlushAll(0);
+	for (size_t i = 0; i < COUNT_OF(work_kinds) && disable; i++)
+		disable(work_kinds[i]);
+}
+
+void activity_resume(void)
+{
+	for (size_t i = 0; i < COUNT_OF(work_kinds); i++)
+		session_check(session.cupti.ActivityEnable(work_kinds[i]),
+			      "GPU work after a replay");
 }
 
 void activity_trace_migrations(void)

@@ -5,6 +5,10 @@
 
 CUptiResult activity_start(void);
 
+/* Stops tracing kernels, copies and fills, and starts again. The GPU must be idle. */
+void activity_pause(void);
+void activity_resume(void);
+
 /* Needs a started driver. Only the first call counts. */
 void activity_trace_migrations(void);
 

@@ -4,6 +4,7 @@
 
 #include "agent/cuda/activity.h"
 #include "agent/cuda/call_rules.h"
+#include "agent/cuda/collectors.h"
 #include "agent/cuda/flusher.h"
 
 /* CUDA 13.2 has 846 ids in the larger of its two APIs. */
@@ -144,6 +145,8 @@ void calls_on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 		return;
 	const struct callback *callback = &callbacks[index];
 	const struct call_rule *rule = callback->rule;
+	if (collector.on_call && collector.on_call(rule, data))
+		return;
 	struct cuda_call *call = &open_call;
 	/* The driver's calls inside one of the runtime's share its correlation id. */
 	bool is_open = call->name && call->correlation == data->correlationId;

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "agent/cuda/activity.h"
+#include "agent/cuda/collectors.h"
 #include "base/clock.h"
 
 #define PERIOD_NS (50 * NS_PER_MS)
@@ -48,6 +49,8 @@ static void *run_thread(void *unused)
 		bool is_last = asked != flusher.answered;
 		is_done = is_last && flusher.is_exiting;
 		flush(is_last);
+		if (collector.flush)
+			collector.flush(is_last);
 		flusher.answered = asked;
 	}
 	return unused;
@@ -88,8 +91,13 @@ static void before_image_ends(void)
 /* Registered after CUPTI started, so it runs before CUPTI's own exit handlers. */
 static void before_exit(void)
 {
-	flusher.is_exiting = true;
-	flush_before_end();
+	if (!atomic_exchange(&flusher.is_exiting, true))
+		flush_before_end();
+}
+
+void flusher_exit_first(void)
+{
+	atexit(before_exit);
 }
 
 void flusher_start(void)

@@ -10,3 +10,6 @@ void flusher_start(void);
 
 /* For a thread that has just waited for the GPU. Takes at most 0.5% of the program's time. */
 void flusher_after_wait(int64_t now_ns);
+
+/* Puts the last flush before the exit handlers of libraries that CUPTI has loaded since. */
+void flusher_exit_first(void);

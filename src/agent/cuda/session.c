@@ -4,6 +4,7 @@
 
 #include "agent/cuda/activity.h"
 #include "agent/cuda/calls.h"
+#include "agent/cuda/collectors.h"
 #include "agent/cuda/cubins.h"
 #include "agent/cuda/find_cupti.h"
 #include "agent/cuda/flusher.h"
@@ -67,6 +68,7 @@ static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Callbac
 			cubins_send(module->pCubin, module->cubinSize);
 		else if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
 			activity_trace_migrations();
+		collectors_on_resource(id, resource);
 		errno = saved_errno;
 	}
 }
@@ -145,6 +147,7 @@ static void start(void)
 		session.cupti.Unsubscribe(session.subscriber);
 		return;
 	}
+	collectors_start();
 	flusher_start();
 	calls_subscribe();
 	session.cupti.EnableCallback(1, session.subscriber, CUPTI_CB_DOMAIN_RESOURCE,

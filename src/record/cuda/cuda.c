@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "format/keys.h"
 #include "record/cuda/calls.h"
+#include "record/cuda/inside.h"
 #include "record/cuda/ranges.h"
 #include "record/cuda/work.h"
 
@@ -31,6 +32,7 @@ struct cuda {
 	struct calls calls;
 	struct work work;
 	struct ranges ranges;
+	struct inside inside;
 
 	VEC(struct event) events;
 	uint64_t sequence;
@@ -71,7 +73,9 @@ static void *open_guest(struct run *run, struct guest *guest)
 		.work = { .run = run,
 			  .process = process,
 			  .names = &cuda->names,
-			  .queue = &cuda->queue },
+			  .queue = &cuda->queue,
+			  .inside = &cuda->inside },
+		.inside = { .run = run, .process = process, .names = &cuda->names },
 		.ranges = { .run = run, .process = process },
 	};
 	return cuda;
@@ -132,6 +136,7 @@ static bool take_work(struct cuda *cuda, struct cursor payload)
 	    !span_is_on_device(work.shape.kind) || !cuda->work.clock.host_ns)
 		return false;
 	work_add(&cuda->work, &work);
+	inside_add_work(&cuda->inside, &work);
 	return true;
 }
 
@@ -154,6 +159,7 @@ static bool take_device(struct cuda *cuda, struct cursor payload)
 	if (payload.failed || device.ordinal >= WORK_MAX_GPUS)
 		return false;
 	work_add_gpu(&cuda->work, &device, name, uuid);
+	inside_add_gpu(&cuda->inside, &device, uuid);
 	return true;
 }
 
@@ -219,7 +225,7 @@ static bool take(struct cuda *cuda, int tid, uint32_t type, struct cursor payloa
 		cuda->flushed_ns = (int64_t)cursor_u64(&payload);
 		return !payload.failed;
 	default:
-		return false;
+		return inside_take(&cuda->inside, type, payload);
 	}
 }
 
@@ -350,7 +356,7 @@ static void close_guest(void *state)
 	write_missing_work(cuda);
 	note_moved_work(cuda);
 	work_deinit(&cuda->work);
-	names_deinit(&cuda->names);
+	inside_close(&cuda->inside);
 	vec_deinit(&cuda->events);
 	mem_free(cuda);
 }

@@ -154,3 +154,19 @@ int64_t names_kernel(struct names *names, struct writer *writer, uint64_t key,
 	*function_out = name->function;
 	return name->text;
 }
+
+const char *names_text(const struct names *names, uint64_t key)
+{
+	return text_of(names, map_get(&names->by_key, key));
+}
+
+struct err *names_function(struct names *names, struct writer *writer, const char *symbol,
+			   int64_t *function_out)
+{
+	uint32_t number = 0;
+	TRY(intern(names, symbol, &number));
+	if (number)
+		describe_kernel(names, writer, number);
+	*function_out = number ? names->names.items[number - 1].function : 0;
+	return NULL;
+}

@@ -22,6 +22,13 @@ MUST_USE struct err *names_add(struct names *names, uint64_t key, const char *te
  */
 MUST_USE struct err *names_add_cubin(struct names *names, int tid, struct cursor payload);
 
+/* NULL if the key is unknown. */
+const char *names_text(const struct names *names, uint64_t key);
+
+/* The row that the spans of a kernel with this symbol name. */
+MUST_USE struct err *names_function(struct names *names, struct writer *writer, const char *symbol,
+				    int64_t *function_out);
+
 /* Ids in the writer's current segment. */
 int64_t names_call(struct names *names, struct writer *writer, uint64_t key);
 int64_t names_kernel(struct names *names, struct writer *writer, uint64_t key,

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "format/keys.h"
 #include "record/cuda/gpu_clock.h"
+#include "record/cuda/inside.h"
 
 /* How long work waits for its call's message; in a graph, for the records of the other nodes. */
 #define CALL_PATIENCE_NS (2 * NS_PER_S)
@@ -262,6 +263,9 @@ static void write_span(struct work *work, struct gpu *gpu, struct cuda_work *rec
 		.attributes = attributes_of(work, &record->shape),
 	};
 	span.name = name_of(work, &record->shape, &span.function);
+	if (span.kind == SPAN_KERNEL)
+		span.attributes =
+			inside_attributes(work->inside, record->correlation, span.attributes);
 	struct queued *call = call_of(work, record);
 	if (call) {
 		span.id = run_span_ids(work->run, 1);

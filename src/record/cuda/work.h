@@ -4,12 +4,13 @@
 #include "record/cuda/names.h"
 #include "record/cuda/queue.h"
 
-/* A zeroed struct, with the first four fields set, is empty. */
+/* A zeroed struct, with the first five fields set, is empty. */
 struct work {
 	struct run *run;
 	struct process *process;
 	struct names *names;
 	struct queue *queue;
+	struct inside *inside;
 
 	VEC(struct held_work) held;
 	size_t ripe_count;	/* those from earlier rounds, whose names and calls have come */

@@ -46,6 +46,7 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 		guests_free(guests);
 		return err;
 	}
+	guests->reader->area->control.gpu = options->gpu;
 	*guests_out = guests;
 	return NULL;
 }

@@ -24,7 +24,7 @@ struct err *preload_find_libraries(const struct guests_options *options, struct 
 	    !find_library(folder, RING_AGENT_LIBRARY, names->library))
 		return err_os(errno, "cannot read %s/%s, a part of Warpline",
 			      options->library_folder, RING_AGENT_LIBRARY);
-	if (options->gpu == GPU_OFF || !find_library(folder, RING_CUDA_LIBRARY, names->cuda))
+	if (options->gpu.mode == GPU_OFF || !find_library(folder, RING_CUDA_LIBRARY, names->cuda))
 		names->cuda[0] = 0;
 
 	/* The loader splits its list at spaces and colons, and expands names that start with $. */
