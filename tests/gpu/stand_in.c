@@ -16,7 +16,7 @@
 
 #include "tape.h"
 
-enum { DOMAINS = 8, IDS = 2048, KINDS = 64, TEXTS = 64 };
+enum { DOMAINS = 8, IDS = 2048, KINDS = 64, TEXTS = 256 };
 
 static struct {
 	pthread_mutex_t lock;
@@ -122,6 +122,9 @@ static void play_call(struct tape_call *call)
 				    .functionReturnValue = &call->result,
 				    .context = (CUcontext)call->context,
 				    .correlationId = call->correlation };
+	/* A test names a kernel by giving the address of its text as the function. */
+	if (!strcmp(call->name, "cuLaunchKernel"))
+		data.symbolName = cupti.texts[text_slot(call->parameters[0])].text;
 	call_back(call->domain, call->id, &data);
 }
 
@@ -158,6 +161,11 @@ void stand_in_play(const struct tape_entry *entry, void *payload)
 		cupti.is_stolen = true;
 	}
 	pthread_mutex_unlock(&cupti.lock);
+}
+
+bool stand_in_traces_kernels(void)
+{
+	return cupti.is_traced[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL];
 }
 
 /* The parameters keep the names that CUPTI's headers give them. */
@@ -219,6 +227,12 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
 {
 	cupti.is_traced[kind] = true;
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
+{
+	cupti.is_traced[kind] = false;
 	return CUPTI_SUCCESS;
 }
 

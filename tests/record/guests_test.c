@@ -216,7 +216,8 @@ static void record(void (*scene)(void), bool is_preloaded)
 	char **environment, number[] = "0";
 	assert_ok(sink_open(memfd_create("recording", MFD_CLOEXEC), "recording", &sink));
 	assert_ok(run_init(&run, sink, &(struct symbolizer_options){ .without_source = true }));
-	assert_ok(guests_new(&run, &(struct guests_options){ LIBRARIES, GPU_OFF }, &guests));
+	assert_ok(
+		guests_new(&run, &(struct guests_options){ .library_folder = LIBRARIES }, &guests));
 	assert_ok(guests_environment(guests, "/proc/self/exe", NULL, &environment));
 	assert_non_null(strstr(environment[0], RING_VARIABLE));
 	if (!is_preloaded)
