@@ -29,6 +29,7 @@ def test_known_split_as_an_ordinary_user(work, scenes, sampler):
     assert_split(recording, 2 if sampler == "perf" else 3)
     page = recording.read("report")
     assert ("agent's sampler" in page) == (sampler == "agent")
+    assert ("scheduler's ticks" in page) == (sampler == "agent")
     assert "scenes.c:" in page
 
 
