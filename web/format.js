@@ -43,9 +43,28 @@ export function counted(value, one, many = `${one}s`) {
 	return `${count(value)} ${value === 1 ? one : many}`;
 }
 
+/** As enum gpu_throttle. @type {[number, string][]} */
+const THROTTLES = [
+	[0x4, "power cap"],
+	[0x8, "hardware"],
+	[0x20, "heat"],
+	[0x40, "hardware heat"],
+	[0x80, "power brake"],
+];
+
 /** A counter's value. @param {number} value @param {string?} unit */
 export function quantity(value, unit) {
 	if (unit === "bytes") return scaled(value, "B");
+	if (unit === "mW") return scaled(value / 1000, "W");
+	if (unit === "thousandths") return String(value / 1e3);
+	if (unit === "millionths") return String(value / 1e6);
+	if (unit === "reasons")
+		return (
+			THROTTLES.filter(([bit]) => value & bit)
+				.map(([, name]) => name)
+				.join(", ") || "none"
+		);
+	if (unit === "%") return `${value}%`;
 	return unit === "ns" ? duration(value) : `${count(value)} ${unit ?? ""}`.trim();
 }
 

@@ -208,7 +208,7 @@ function page(kernel) {
 				),
 			lines.length > 0 &&
 				card(
-					"Hottest lines",
+					kernel.samples ? "Hottest lines" : "Lines that ran most instructions",
 					h(
 						"div",
 						"shares",

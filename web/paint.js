@@ -77,7 +77,7 @@ export function paintLife({ pen, scale, y, height }, life) {
 export function paintCounter({ pen, scale, y, height }, picture, { steps = [] }, lane) {
 	const at = columns(scale, picture);
 	const bottom = Math.min(lane.total, 0),
-		top = Math.max(lane.peak, bottom + 1);
+		top = Math.max(lane.peak, lane.unit === "%" ? 100 : bottom + 1);
 	const level = (/** @type {number} */ value) =>
 		y + ((top - value) / (top - bottom)) * (height - 1);
 	pen.fillStyle = colour("counter");

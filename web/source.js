@@ -22,7 +22,7 @@ function keyOf(file, line) {
 
 /** @param {Cost | undefined} cost @param {number} whole @param {number} hottest */
 function heatCell(cost, whole, hottest) {
-	const time = cost ? timeOf(cost) : 0;
+	const time = cost && timeOf(cost) >= whole / 2000 ? timeOf(cost) : 0;
 	const cell = h("td", "number heat", time > 0 && percent(time, whole));
 	if (!cost || !time) return cell;
 	cell.title =
@@ -35,7 +35,7 @@ function heatCell(cost, whole, hottest) {
 /** @param {Cost[]} costs */
 function heatOf(costs) {
 	const whole = costs.reduce((sum, cost) => sum + timeOf(cost), 0);
-	const hottest = costs.reduce((most, cost) => Math.max(most, timeOf(cost)), 0);
+	const hottest = costs.reduce((most, cost) => Math.max(most, timeOf(cost)), whole / 10);
 	return (/** @type {Cost | undefined} */ cost) => heatCell(cost, whole, hottest);
 }
 
@@ -93,14 +93,21 @@ function sourceRows({ lines, source, file: ownFile }) {
 function remarkOn({ probable_cause: probable, waits_for: awaited, share, stalls }) {
 	if (probable) return `  ← probably waits for ${probable.toString(16)}`;
 	if (!stalls?.length || (share ?? 0) < 0.02) return "";
-	const cause = typeof awaited === "number" ? `, for ${awaited.toString(16)}` : "";
+	const cause =
+		typeof awaited === "number" && stalls[0].reason.endsWith("scoreboard")
+			? `, for ${awaited.toString(16)}`
+			: "";
 	return `  ← ${stalls[0].reason.replaceAll("_", " ")}${cause}`;
 }
 
 /** @param {Listing} listing */
-function footnote({ kernel, samples, missing = [], skid }) {
+function footnote({ kernel, samples, lines, missing = [], skid }) {
 	if (!kernel) return `Shares are of each pane's time, calls included. ${skid}`;
-	const basis = samples ? "Shares are of stall samples, over the whole run." : "";
+	const basis = samples
+		? "Shares are of stall samples, over the whole run."
+		: lines.length
+			? "Shares are of instructions run, not of time."
+			: "";
 	const gaps = missing.map(
 		({ subject, remedy }) => `Not measured: ${subject}${remedy ? ` (${remedy})` : ""}.`,
 	);

@@ -184,7 +184,10 @@ function page(summary) {
 		h(
 			"div",
 			"figures",
-			figure(duration(summary.wall_ns), state.time ? "selected" : "wall time"),
+			figure(
+				duration(summary.wall_ns),
+				summary.wall_ns < summary.run_ns ? "selected" : "wall time",
+			),
 			cpu.cpu_ns > 0 && figure(duration(cpu.cpu_ns), `CPU time, ${counted(cpu.samples, "sample")}`),
 			figure(
 				counted(summary.process_count, "process", "processes"),
@@ -195,17 +198,16 @@ function page(summary) {
 			summary.signal ? figure(`Signal ${summary.signal}`, "ended the command") : null,
 			summary.exit_code ? figure(`Status ${summary.exit_code}`, "the command failed") : null,
 		),
-		h(
-			"div",
-			"columns",
-			card("Where the time went", splitChart(summary)),
-			card(
-				"What to fix first",
-				findings.length
-					? findingsList(findings)
-					: h("p", "faint", "No known fault stands out. Start with the hottest code."),
+		summary.wall_ns > 0 &&
+			h(
+				"div",
+				"columns",
+				card("Where the time went", splitChart(summary)),
+				card(
+					"What to fix first",
+					findings.length ? findingsList(findings) : h("p", "faint", "No known fault stands out."),
+				),
 			),
-		),
 		cpu.cpu_ns > 0 && card("Hottest code", functionsTable(summary)),
 		kernels.length > 0 && card("GPU kernels", kernelsTable(kernels)),
 		copies.length > 0 && card("Copies", copiesTable(copies)),

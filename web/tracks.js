@@ -45,8 +45,17 @@ function laneTrack(lanes) {
 	const [lane] = lanes,
 		key = `t${lane.track}`;
 	if (lane.kind === "counter") {
-		const detail = `up to ${quantity(lane.peak, lane.unit)}`;
-		return { key, kind: "counter", label: lane.name ?? "Counter", detail, lanes, children: [] };
+		const detail = lane.unit === "reasons" ? "" : `max ${quantity(lane.peak, lane.unit)}`;
+		const title = lane.device === null ? "" : `GPU ${lane.device}`;
+		return {
+			key,
+			kind: "counter",
+			label: lane.name ?? "Counter",
+			detail,
+			title,
+			lanes,
+			children: [],
+		};
 	}
 	const gpu = lane.device === null ? "" : `GPU ${lane.device} `;
 	const label =
@@ -153,9 +162,10 @@ export function activityTracks({ lanes }) {
 	/** @type {Track[]} */
 	const tracks = [];
 	const common = { kind: /** @type {const} */ ("activity"), lanes: [], children: [], process: 0 };
-	if (has("samples") || has("calls")) {
+	const canRun = has("samples") || has("ranges");
+	if (canRun || has("calls")) {
 		/** @type {import("./paint.js").Series[]} */
-		const series = has("samples") ? ["running"] : [];
+		const series = canRun ? ["running"] : [];
 		if (has("calls")) series.push("calls");
 		tracks.push({ ...common, key: "cpu", label: "All threads", detail: "", series });
 	}
@@ -166,9 +176,25 @@ export function activityTracks({ lanes }) {
 
 /** @param {Recording} recording @param {import("./paint.js").Series} series */
 export function seriesName(recording, series) {
-	if (series !== "calls") return series === "gpu" ? "GPU busy" : "running";
+	if (series === "gpu") return "GPU busy";
+	if (series === "running")
+		return recording.lanes.some((lane) => lane.kind === "samples") ? "running" : "in a range";
 	const calls = recording.lanes.filter((lane) => lane.kind === "calls");
 	return `in ${[...new Set(calls.map((lane) => lane.name ?? "a runtime"))].join(" or ")}`;
+}
+
+/** What belongs to no process: a group for each GPU. @param {Lane[]} lanes @returns {Track[]} */
+function machineTracks(lanes) {
+	const devices = [...groupBy(lanes, (lane) => lane.device)];
+	return devices.map(([device, own]) => ({
+		key: `d${device ?? ""}`,
+		kind: "group",
+		lanes: [],
+		label: device === null ? "Machine" : `GPU ${device}`,
+		detail: "all programs",
+		startsOpen: devices.length <= 2,
+		children: laneTracks(own),
+	}));
 }
 
 /** None if they take too many rows. @param {Track[]} processes by start */
@@ -245,8 +271,8 @@ export function arrange(recording) {
 	}));
 	return [
 		...activityTracks(recording),
-		...laneTracks(lanes.get(0) ?? []),
 		...(groups.length > UNGROUPED_PROCESSES ? families(groups, lanes) : groups),
+		...machineTracks(lanes.get(0) ?? []),
 	];
 }
 

@@ -106,6 +106,7 @@
 /**
  * @typedef {object} Summary
  * @property {number} wall_ns
+ * @property {number} run_ns
  * @property {number} process_count
  * @property {number} thread_count
  * @property {number?} exit_code
@@ -164,6 +165,7 @@
  * @property {string?} gpu
  * @property {number} launches
  * @property {number} timed_launches
+ * @property {number?} samples
  * @property {number} total_ns
  * @property {number} mean_ns
  * @property {number} min_ns

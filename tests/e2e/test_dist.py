@@ -39,6 +39,11 @@ def test_the_program_loads_its_own_libraries_and_the_machine_s_glibc(tree, work)
     assert not [path for path in shipped if re.match(r"lib(cuda|cupti|nv)", path.name)]
 
 
+def test_the_viewer_s_server_loads_its_own_libraries(tree, work):
+    libraries = loaded_by(work, tree / "lib" / "warpline" / "view" / "libwarpline-http.so")
+    assert {library.parent for library in libraries} == {tree / "lib"}
+
+
 def test_the_agent_needs_only_libc_and_itself(tree, work):
     agent = set((tree / "lib" / "warpline").iterdir())
     assert agent

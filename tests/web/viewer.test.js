@@ -237,6 +237,9 @@ describe("the viewer", () => {
 		warpline("import", "ranks.json", "-o", "ranks.wl");
 		await open("ranks.wl", { view: "timeline", zoom: "0..139000" });
 		assert.match(await textOf(".label.family"), /rank\s+40 processes/);
+		const [x, y] = await pointAt("40 processes", 70_000, [0, 139_000]);
+		await page.mouse.move(x, y);
+		assert.equal(await textOf(".tip"), "40.00 in a range");
 		await label("40 processes").getByRole("button").click();
 		await label("pid 1").getByRole("button").click();
 		await label("pid 2").getByRole("button").click();
@@ -245,6 +248,7 @@ describe("the viewer", () => {
 		await settle();
 		assert.equal(await page.locator(".label.group").count(), 0);
 		await page.mouse.move(...(await pointAt("queue", 90_000, [0, 139_000])));
+		await page.locator(".tip", { hasText: "queue" }).waitFor();
 		assert.match(await textOf(".tip"), /queue.*: 8\b/);
 	});
 

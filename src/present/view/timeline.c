@@ -226,14 +226,17 @@ static struct err *draw_stacks(struct raster *raster, size_t id, json_t **rows_o
 
 enum series { SERIES_RUNNING, SERIES_CALLS, SERIES_GPU, SERIES_COUNT };
 
-static enum series series_of(const struct model *model, const struct lane *lane)
+/* SERIES_COUNT for none. Without samples, a thread's ranges are all that shows it at work. */
+static enum series series_of(const struct view *view, const struct lane *lane)
 {
-	int64_t kind = model_track(model, lane->track)->kind;
+	const struct track_row *track = model_track(view->model, lane->track);
 	if (lane->table != TABLE_SPANS || lane->depth)
 		return lane->table == TABLE_SAMPLES ? SERIES_RUNNING : SERIES_COUNT;
-	return kind == TRACK_CALLS    ? SERIES_CALLS
-	       : kind == TRACK_STREAM ? SERIES_GPU
-				      : SERIES_COUNT;
+	if (track->kind == TRACK_RANGES)
+		return track->tid && !view->has_samples ? SERIES_RUNNING : SERIES_COUNT;
+	if (track->kind == TRACK_CALLS)
+		return SERIES_CALLS;
+	return track->kind == TRACK_STREAM ? SERIES_GPU : SERIES_COUNT;
 }
 
 struct member {
@@ -256,8 +259,9 @@ static void settle_thread(struct shares *sums, struct shares *thread, int count)
 {
 	for (int x = 0; x < count; x++) {
 		double in_calls = MIN(thread[x].of[SERIES_CALLS], 1);
+		double running = MIN(thread[x].of[SERIES_RUNNING], 1);
 		sums[x].of[SERIES_CALLS] += in_calls;
-		sums[x].of[SERIES_RUNNING] += MAX(thread[x].of[SERIES_RUNNING] - in_calls, 0);
+		sums[x].of[SERIES_RUNNING] += MAX(running - in_calls, 0);
 		sums[x].of[SERIES_GPU] += thread[x].of[SERIES_GPU];
 		thread[x] = (struct shares){ 0 };
 	}
@@ -283,7 +287,7 @@ static struct err *draw_sum(struct raster *raster, size_t process, bool by_name,
 		const struct track_row *track = model_track(model, lane->track);
 		bool is_member = by_name ? model->processes.items[track->process].name == name
 					 : !process || track->process == (int64_t)process;
-		if (is_member && series_of(model, lane) != SERIES_COUNT &&
+		if (is_member && series_of(raster->view, lane) != SERIES_COUNT &&
 		    lane_whole(lane)->start_ns < raster->window.end_ns &&
 		    lane_whole(lane)->end_ns > raster->window.start_ns)
 			TRY(vec_push(&members,
@@ -299,7 +303,7 @@ static struct err *draw_sum(struct raster *raster, size_t process, bool by_name,
 	for (size_t i = 0; i < members.count; i++) {
 		const struct member *member = &members.items[i];
 		TRY(raster_fill(raster, member->lane, NULL));
-		enum series series = series_of(model, member->lane);
+		enum series series = series_of(raster->view, member->lane);
 		for (int x = 0; x < count; x++)
 			thread[x].of[series] += MIN(raster->pixels[x].busy, 1);
 		if (i + 1 == members.count || compare_members(member, member + 1))

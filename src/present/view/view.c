@@ -26,7 +26,10 @@ struct err *view_init(struct view *view, struct model *model)
 {
 	view->model = model;
 	TRY(stack_traits_new(model, &view->traits));
-	return timeline_init(&view->timeline, model);
+	TRY(timeline_init(&view->timeline, model));
+	VEC_FOR(lane, &view->timeline.lanes)
+		view->has_samples |= lane->table == TABLE_SAMPLES;
+	return NULL;
 }
 
 void view_deinit(struct view *view)

@@ -10,6 +10,7 @@ struct view {
 	struct model *model;
 	struct timeline timeline;
 	struct stack_traits *traits;
+	bool has_samples;
 };
 
 /* `view` starts zeroed, and needs view_deinit() even after a failure. Borrows the model. */
