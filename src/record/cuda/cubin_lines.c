@@ -61,6 +61,7 @@ static Elf64_Sym symbol_at(const struct parts *parts, uint64_t index)
 
 static struct err *open_parts(struct parts *parts, void *image, size_t size_bytes)
 {
+	parts->symbols = parts->names = parts->table = parts->strings = cursor_over(NULL, 0);
 	elf_version(EV_CURRENT);
 	parts->elf = elf_memory(image, size_bytes);
 	size_t names_index = 0;
