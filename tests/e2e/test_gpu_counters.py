@@ -63,3 +63,8 @@ def test_tensor_cores_are_busy_only_in_their_kernel(work):
     sql = "select time_ns from counters where name = 'tensor core throughput' and value > 20"
     busy = [row["time_ns"] for row in recording.query(sql)]
     assert busy and kernel["a"] - 500_000 < min(busy) and max(busy) < kernel["b"]
+
+
+def test_replays_are_not_taken_for_idle_time(work):
+    findings = Recording(work, FOLDER / "gemm.wl").report()["findings"]
+    assert not [finding for finding in findings if "idle" in finding["title"]]

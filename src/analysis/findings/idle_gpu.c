@@ -1,6 +1,7 @@
 /* A GPU that waits for the CPU: for one function of the user's, or between all its work. */
 #include "analysis/findings.h"
 #include "base/mem.h"
+#include "format/gpu_metrics.h"
 #include "model/scan.h"
 
 enum { MOSTLY_IDLE_PERCENT = 50 };
@@ -132,6 +133,9 @@ static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
 
 struct err *find_idle_gpu(struct summary *summary)
 {
+	/* Replays are not traced, and would look like gaps. */
+	if (model_find_text(summary->model, ATTRIBUTE_REPLAYED))
+		return NULL;
 	if (!summary->split.gpu_use.end_ns)
 		return NULL;
 	int64_t explained_ns = 0;
