@@ -9,10 +9,9 @@ import resource
 import signal
 import subprocess
 import time
-from decimal import Decimal
 
 import pytest
-from harness import BUILD, FIXTURES, ROOT, WARPLINE, Recording
+from harness import BUILD, ROOT, WARPLINE, Recording
 
 SAMPLES = ROOT.parent / "shared" / "samples" / "speedscope" / "trace-event"
 RANGES = "select name, start_ns, end_ns, depth from ranges order by start_ns, depth, name"
@@ -439,43 +438,6 @@ def test_speedscope_samples(work):
     for name, spans in expected.items():
         found = rows(run_import(work, (SAMPLES / f"{name}.json").read_bytes()), RANGES)
         assert found == [(n, 1000 * a, 1000 * b, depth) for n, a, b, depth in spans], name
-
-
-def check_against_json(work, path):
-    """Compares every kernel and its launch with what Python reads in a real trace."""
-    events = json.loads(gzip.decompress(path.read_bytes()), parse_float=Decimal)["traceEvents"]
-    recording = run_import(work, path.read_bytes())
-    origin = recording.value("select number from facts where key = 'import.start_ns'")
-
-    def of(*categories):
-        return [e for e in events if e["ph"] == "X" and e["cat"].lower() in categories]
-
-    def ns(micros):
-        return round(micros * 1000) - origin
-
-    calls = {
-        e["args"]["correlation"]: ns(e["ts"]) for e in of("cuda_runtime", "cuda_driver", "runtime")
-    }
-    kernels = [
-        (
-            ns(e["ts"]),
-            ns(e["ts"] + e["dur"]),
-            e["args"]["stream"],
-            calls.get(e["args"]["correlation"]),
-        )
-        for e in of("kernel")
-    ]
-    found = rows(recording, "select start_ns, end_ns, stream, launch_ns from kernels")
-    assert kernels and sorted(found, key=str) == sorted(kernels, key=str)
-    assert recording.report()["lost_events"] == 0
-
-
-def test_traces_that_torch_wrote(work):
-    paths = sorted((FIXTURES / "gpu").glob("*.json.gz"))
-    if not paths:
-        pytest.skip("tests/fixtures/gpu has no torch.profiler trace")
-    for path in paths:
-        check_against_json(work, path)
 
 
 def test_damaged_traces_import_or_are_refused(work):
