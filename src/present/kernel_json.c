@@ -4,6 +4,9 @@ enum { MAX_LINES = 10 };
 
 static json_t *real_json(double number)
 {
+	/* Reals are printed with six digits, which would spoil a count. */
+	if (number >= 1e5 && number < 9e18)
+		return json_integer(llround(number));
 	return isfinite(number) ? json_real(number) : json_null();
 }
 

@@ -70,8 +70,9 @@ static void print_findings(FILE *out, const struct gpu_profile *profile)
 {
 	print_heading(out, "What to fix");
 	if (!profile->findings.count) {
-		fputs(gpu_has_counts(profile) ? ": no common fault was found\n"
-					      : ": no common fault shows in what was measured\n",
+		fputs(gpu_has_counts(profile) && profile->code.has_text
+			      ? ": no common fault was found\n"
+			      : ": no common fault shows in what was measured\n",
 		      out);
 		return;
 	}

@@ -104,6 +104,7 @@ static struct model *open_listing(const struct line *lines)
 		write_line(writer, (struct frame_row){ function.module, 16 * i, id, i + 1 },
 			   &lines[i]);
 	write_launches(writer, function.name, id);
+	writer_note(writer, NOTE_NOT_MEASURED, 0, GPU_SUBJECT_STALLS, "denied", "ask");
 	writer_free(writer);
 	assert_ok(sink_close(sink));
 
@@ -288,6 +289,28 @@ static void neighbours_need_one_unchanged_base(void **state)
 		assert_int_equal(subject.profile.code.instructions.items[i].vector_bits, bits[i]);
 }
 
+/* As where the driver denies its counters. */
+static void code_alone_gives_findings_without_gains(void **state)
+{
+	static const struct line lines[] = {
+		{ .mnemonic = "STL", "[R1], R4" },
+		{ .mnemonic = "LDL.LU", "R4, [R1]" },
+		{ .mnemonic = "EXIT", "" },
+		{ .mnemonic = "NOP", "" },
+		{ 0 },
+	};
+	AUTO(subject_deinit) struct subject subject = { .model = open_listing(lines) };
+	AUTO(mem_release) char *page = NULL;
+	size_t size_bytes = 0;
+	FILE *out = open_memstream(&page, &size_bytes);
+	assert_non_null(out);
+	assert_ok(subject_print(&subject, out));
+	fclose(out);
+	assert_non_null(strstr(page, "gain unknown  It spills to local memory"));
+	assert_non_null(strstr(page, "67% local memory, 33% control"));
+	assert_non_null(strstr(page, GPU_SUBJECT_STALLS " (denied; ask)"));
+}
+
 static void any_listing_can_be_shown(void **state)
 {
 	static const char *const mnemonics[] = {
@@ -368,6 +391,7 @@ int main(void)
 		cmocka_unit_test(replayed_launches_stay_out_of_times),
 		cmocka_unit_test(predicts_how_accesses_spread),
 		cmocka_unit_test(neighbours_need_one_unchanged_base),
+		cmocka_unit_test(code_alone_gives_findings_without_gains),
 		cmocka_unit_test(any_listing_can_be_shown),
 		cmocka_unit_test(an_impossible_cost_is_refused),
 		cmocka_unit_test(every_allocation_may_fail),

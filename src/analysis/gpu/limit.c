@@ -14,13 +14,27 @@ static PRINTF_LIKE(4) struct err *conclude(struct gpu_profile *profile, enum gpu
 	return text ? NULL : err_no_memory();
 }
 
-static const char *busiest_memory(const struct gpu_metrics *metrics)
+static double busiest_memory(const struct gpu_metrics *metrics, const char **words_out)
 {
-	double dram = gpu_share(metrics, GPU_DRAM), l2 = gpu_share(metrics, GPU_L2),
-	       l1 = gpu_share(metrics, GPU_L1);
-	if (l1 > dram && l1 > l2)
-		return "L1 and shared memory are";
-	return l2 > dram ? "the L2 cache is" : "device memory is";
+	static const struct {
+		enum gpu_counter counter;
+		const char *words;
+	} units[] = {
+		{ GPU_DRAM, "device memory is" },
+		{ GPU_L2, "the L2 cache is" },
+		{ GPU_L1, "L1 and shared memory are" },
+		{ GPU_MEMORY, "the memory system is" },
+	};
+	double most = -1;
+	for (size_t i = 0; i < COUNT_OF(units); i++) {
+		/* The whole is as busy as one of its parts, give or take the noise between passes.
+		 */
+		if (gpu_share(metrics, units[i].counter) > most + 0.02) {
+			most = gpu_share(metrics, units[i].counter);
+			*words_out = units[i].words;
+		}
+	}
+	return most;
 }
 
 static const char *busiest_arithmetic(const struct gpu_metrics *metrics)
@@ -34,12 +48,13 @@ static const char *busiest_arithmetic(const struct gpu_metrics *metrics)
 static struct err *from_counters(struct gpu_profile *profile)
 {
 	const struct gpu_metrics *metrics = &profile->metrics;
-	double memory = gpu_share(metrics, GPU_MEMORY), compute = gpu_share(metrics, GPU_COMPUTE);
+	const char *unit = "";
+	double memory = busiest_memory(metrics, &unit), compute = gpu_share(metrics, GPU_COMPUTE);
 	/* The instructions that feed a saturated L1 count as compute too, so a tie goes to memory.
 	 */
 	if (memory >= BUSY && memory >= compute - 0.02)
 		return conclude(profile, LIMIT_MEMORY, BASIS_COUNTERS, "%s at %.0f%% of the peak",
-				busiest_memory(metrics), 100 * memory);
+				unit, 100 * memory);
 	if (compute >= BUSY)
 		return conclude(profile, LIMIT_COMPUTE, BASIS_COUNTERS,
 				"the %s are at %.0f%% of the peak", busiest_arithmetic(metrics),
