@@ -13,6 +13,7 @@ const WARPLINE = join(process.env.WARPLINE_BUILD ?? join(ROOT, "build"), "bin", 
 
 export const folder = mkdtempSync(join(tmpdir(), "warpline-web-"));
 export const fixture = (name) => join(ROOT, "tests", "fixtures", "gpu", name);
+export const example = (name) => join(ROOT, "examples", "recordings", name);
 export const run = (...words) =>
 	execFileSync(words[0], words.slice(1), { cwd: folder, encoding: "utf8", stdio: "pipe" });
 export const warpline = (...words) => run(WARPLINE, ...words);

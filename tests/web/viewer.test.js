@@ -7,6 +7,7 @@ import {
 	assertShows,
 	click,
 	close,
+	example,
 	fixture,
 	folder,
 	open,
@@ -201,6 +202,26 @@ describe("the viewer", () => {
 		assert.ok(await page.locator(".instructions .chosen").count());
 		const { self_ns } = functions.find((each) => each.name === finding.function);
 		assertShows(await textOf(".listing .controls .faint"), self_ns);
+	});
+
+	test("the kernel page draws what `kernel` says, and leads to the line", async () => {
+		const explain = (file) => JSON.parse(warpline("kernel", "--json", file, "sobel"));
+		const { roofline } = explain(example("edges-counters.wl"));
+		await open(example("edges-counters.wl"), { view: "kernels", kernel: "sobel" });
+		const share = (100 * roofline.flops_per_s) / roofline.roof_flops_per_s;
+		assert.ok(
+			(await page.locator(".roofline").textContent()).includes(`${share.toFixed(1)}% of its roof`),
+		);
+
+		const { stalls, findings } = explain(example("edges.wl"));
+		await open(example("edges.wl"), { view: "kernels", kernel: "sobel" });
+		assertNear(parseFloat(await textOf(".stalls td.number")), 100 * stalls[0].share, 0.051);
+		await click("In the source");
+		assert.equal(
+			await page.locator(".lines .chosen").getAttribute("data-line"),
+			`${findings[0].line}`,
+		);
+		assert.match(await textOf(".instructions"), /LDG/);
 	});
 
 	test("the flame graph zooms, and the tables count recursion once", async () => {
