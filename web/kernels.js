@@ -196,7 +196,7 @@ function page(kernel) {
 						["block", launch.block.join(" × ")],
 						["registers", launch.registers ? count(launch.registers) : ""],
 						["shared memory", scaled(launch.shared_bytes, "B")],
-						["local memory", scaled(launch.local_bytes, "B")],
+						["local memory", launch.local_bytes ? scaled(launch.local_bytes, "B") : "not reported"],
 						["other shapes", launch.shapes > 1 && count(launch.shapes - 1)],
 						["occupancy bound by", occupancy?.bound_by?.replace("_", " ")],
 						["GPU", kernel.gpu],

@@ -172,7 +172,7 @@
  * @property {number} max_ns
  * @property {{kind: string?, text: string?}?} limit
  * @property {{grid: number[], block: number[], registers: number, shared_bytes: number,
- *   local_bytes: number, shapes: number}?} launch
+ *   local_bytes: ?number, shapes: number}?} launch
  * @property {{theoretical: number?, achieved: number?, bound_by: string?}?} occupancy
  * @property {Record<string, number?>?} throughput
  * @property {Roofline?} roofline

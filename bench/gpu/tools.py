@@ -71,6 +71,6 @@ def under_warpline(context: Context, command: Command, *options: str) -> tuple[s
     recording = context.folder / "gpu.wl"
     recording.unlink(missing_ok=True)
     answer = context.run(context.warpline, "record", *options, "-o", recording, "--", *command)
-    if context.query(recording, "select * from losses"):
-        raise Failure("the recording lost events")
+    if losses := context.query(recording, "select * from losses"):
+        raise Failure(f"the recording lost events: {losses}")
     return answer, recording

@@ -165,7 +165,6 @@ static void kernel_column(const struct sql_cursor *cursor, int column, sqlite3_c
 		ATTRIBUTE_GRID_X,    ATTRIBUTE_GRID_Y,	      ATTRIBUTE_GRID_Z,
 		ATTRIBUTE_BLOCK_X,   ATTRIBUTE_BLOCK_Y,	      ATTRIBUTE_BLOCK_Z,
 		ATTRIBUTE_REGISTERS, ATTRIBUTE_STATIC_SHARED, ATTRIBUTE_DYNAMIC_SHARED,
-		ATTRIBUTE_LOCAL,
 	};
 	const struct model *model = cursor->model;
 	const struct span_row *row = cursor->row;
@@ -177,6 +176,7 @@ static void kernel_column(const struct sql_cursor *cursor, int column, sqlite3_c
 		give(result, attribute(model, row, keys[own]));
 	else
 		GIVE(result, own - COUNT_OF(keys),
+		     unless_zero(attribute(model, row, ATTRIBUTE_LOCAL).number),
 		     text(model, function->symbol ? function->symbol : row->name),
 		     text(model, function->file), unless_zero(function->line),
 		     shared_bytes(model, row),

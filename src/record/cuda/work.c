@@ -146,7 +146,6 @@ static int64_t write_attributes(struct work *work, const struct cuda_shape *shap
 			const char *key;
 			uint32_t number;
 		} all[] = {
-			{ ATTRIBUTE_LOCAL, shape->local_bytes },
 			{ ATTRIBUTE_BLOCK_Z, shape->block[2] },
 			{ ATTRIBUTE_BLOCK_Y, shape->block[1] },
 			{ ATTRIBUTE_BLOCK_X, shape->block[0] },
@@ -157,6 +156,10 @@ static int64_t write_attributes(struct work *work, const struct cuda_shape *shap
 			{ ATTRIBUTE_GRID_Y, shape->grid[1] },
 			{ ATTRIBUTE_GRID_X, shape->grid[0] },
 		};
+		/* CUPTI 13 reports 0 even for a kernel that spills, so 0 means unknown. */
+		if (shape->local_bytes)
+			list = writer_attribute_number(writer, list, ATTRIBUTE_LOCAL,
+						       shape->local_bytes);
 		for (size_t i = 0; i < COUNT_OF(all); i++)
 			list = writer_attribute_number(writer, list, all[i].key, all[i].number);
 	} else if (shape->kind == SPAN_MEMSET) {
