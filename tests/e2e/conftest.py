@@ -1,8 +1,15 @@
 """Fixtures for the tests that run the built program. The helpers are in harness.py."""
 
+import signal
+
 import pytest
 
 from harness import Workspace
+
+# A shell starts a background job with these ignored, which the tests' programs would inherit.
+for number in signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture
