@@ -34,7 +34,8 @@ def loaded_by(work, file):
 
 def test_the_program_loads_its_own_libraries_and_the_machine_s_glibc(tree, work):
     shipped = set((tree / "lib").glob("*.so*"))
-    assert loaded_by(work, tree / "bin" / "warpline") == shipped
+    server = tree / "lib" / "warpline" / "view" / "libwarpline-http.so"
+    assert loaded_by(work, tree / "bin" / "warpline") | loaded_by(work, server) == shipped
     assert any(path.name.startswith("libzstd") for path in shipped)
     assert not [path for path in shipped if re.match(r"lib(cuda|cupti|nv)", path.name)]
 
@@ -45,7 +46,7 @@ def test_the_viewer_s_server_loads_its_own_libraries(tree, work):
 
 
 def test_the_agent_needs_only_libc_and_itself(tree, work):
-    agent = set((tree / "lib" / "warpline").iterdir())
+    agent = {path for path in (tree / "lib" / "warpline").iterdir() if path.is_file()}
     assert agent
     for library in agent:
         assert loaded_by(work, library) <= agent

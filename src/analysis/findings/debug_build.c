@@ -26,19 +26,27 @@ static struct err *find_first_sample(struct model *model, const bool *is_chosen,
 static struct err *find_on_cpu(struct summary *summary)
 {
 	struct model *model = summary->model;
+	size_t count = model_count(model, TABLE_STACKS) + 1;
+	AUTO(mem_release) bool *is_chosen = mem_alloc(count, sizeof(bool));
+	AUTO(map_deinit) struct map routines = { 0 };
+	if (!is_chosen)
+		return err_no_memory();
+	for (uint32_t id = 1; id < count; id++) {
+		/* Inlined code is as well optimised as the body that holds it. */
+		const struct place *body = model_places(model, model_stack(model, id)->frame).items;
+		is_chosen[id] = is_unoptimized(model, body->function);
+		if (is_chosen[id] && summary->weights.cpu_ns[id]) {
+			TRY(map_put(&routines, model_routine(model, body->function), 1));
+			TRY(map_put(&routines,
+				    model_routine(model, stack_leaf(model, id)->function), 1));
+		}
+	}
 	const struct tally_row *hottest = NULL;
 	VEC_FOR(row, &summary->functions)
-		if (!hottest && row->self_ns && is_unoptimized(model, row->routine))
+		if (!hottest && map_get(&routines, row->routine))
 			hottest = row;
 	if (!hottest)
 		return NULL;
-
-	size_t count = model_count(model, TABLE_STACKS) + 1;
-	AUTO(mem_release) bool *is_chosen = mem_alloc(count, sizeof(bool));
-	if (!is_chosen)
-		return err_no_memory();
-	for (size_t id = 1; id < count; id++)
-		is_chosen[id] = is_unoptimized(model, stack_leaf(model, (int64_t)id)->function);
 
 	const char *module =
 		model_module_path(model, model_function(model, hottest->routine)->module);
