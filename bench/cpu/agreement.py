@@ -55,7 +55,8 @@ Profile = dict[Key, Function]
 
 def perf_profile(context: Context, data: Path, command: str, modules: dict[str, Module]) -> Profile:
     """Fills `modules` with those that were sampled."""
-    options = ["--stdio", "--no-children", "--verbose", "--show-nr-samples", "--sort", "dso,symbol"]
+    # Unless it sorts by command, perf drops a whole function that the recorder hit first.
+    options = ["--stdio", "--no-children", "--verbose", "-n", "--sort", "dso,symbol,comm"]
     text = context.run("perf", "report", "-i", data, "--comms", command, *options)
     profile: Profile = defaultdict(Function)
     for match in filter(None, map(PERF_LINE.fullmatch, text.splitlines())):
