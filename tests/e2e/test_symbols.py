@@ -175,7 +175,8 @@ def test_rust_names(work, flags):
 
 def test_a_rust_debug_build_is_unoptimized(work):
     need("rustc")
-    work.run("rustc", "-g", SOURCES / "names.rs", "-o", "names")
+    # Older compilers split even this program into units too small to judge.
+    work.run("rustc", "-g", "-Ccodegen-units=1", SOURCES / "names.rs", "-o", "names")
     assert is_unoptimized(work.record("./names"))
 
 
