@@ -16,11 +16,16 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)
 
+static inline int64_t clock_timespec_ns(struct timespec time)
+{
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
 static inline int64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now = { 0 };
 	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
+	return clock_timespec_ns(now);
 }
 
 /* What this process's time namespace adds to the host clock. Reads a file: call it once. */

@@ -102,7 +102,7 @@ static struct err *find_newest(glob_t *found, const char **path_out)
 		struct stat status;
 		if (stat(found->gl_pathv[i], &status) < 0 || !S_ISREG(status.st_mode))
 			continue;
-		int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+		int64_t modified_ns = clock_timespec_ns(status.st_mtim);
 		if (modified_ns >= newest_ns) {
 			newest_ns = modified_ns;
 			*path_out = found->gl_pathv[i];

@@ -1,8 +1,6 @@
 /* The recorder's side of the agent: the shared memory, and what measured processes write to it. */
 #pragma once
 
-#include <sys/resource.h>
-
 #include "format/gpu_request.h"
 #include "record/run.h"
 
@@ -38,4 +36,4 @@ void guests_take_over_sampling(struct guests *guests, unsigned frequency_hz);
 int guests_drain(struct guests *guests, int64_t horizon_ns);
 
 /* Drains the rest, writes what is still held back, and tells the agents to stop. */
-void guests_finish(struct guests *guests, const struct rusage *usage);
+void guests_finish(struct guests *guests);

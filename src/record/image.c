@@ -31,11 +31,6 @@ static void to_hex(const uint8_t *bytes, size_t count, char *text_out)
 		sprintf(text_out + 2 * i, "%02x", bytes[i]);
 }
 
-static int64_t modified_ns(const struct stat *status)
-{
-	return status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec;
-}
-
 /* overlayfs puts its layer's number in the high bits, and the kernel may report either form. */
 static bool same_inode(uint64_t a, uint64_t b)
 {
@@ -49,21 +44,16 @@ static void elf_release(Elf **elf)
 
 static bool read_segments(struct arena *arena, Elf *elf, struct image *image)
 {
-	GElf_Ehdr header;
 	size_t count = 0;
-	if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) < 0 || count > 0xffff)
+	if (elf_kind(elf) != ELF_K_ELF || elf_getphdrnum(elf, &count) < 0 || count > 0xffff)
 		return false;
 	GElf_Phdr *segments = arena_alloc(arena, count, sizeof(*segments));
-	bool has_interpreter = false;
 	for (size_t i = 0; i < count; i++) {
 		if (!segments || !gelf_getphdr(elf, (int)i, &segments[i]))
 			return false;
-		has_interpreter |= segments[i].p_type == PT_INTERP;
 	}
 	image->segments = segments;
 	image->segment_count = count;
-	image->entry_vaddr = header.e_entry;
-	image->is_static = !has_interpreter && header.e_entry;
 	return true;
 }
 
@@ -88,7 +78,7 @@ static bool adopt(struct image_set *set, int fd, const struct image_key *key, st
 	memcpy(image->build_id, build_id, sizeof(build_id));
 	if (!build_id[0]) {
 		image->size_bytes = status.st_size;
-		image->modified_ns = modified_ns(&status);
+		image->modified_ns = clock_timespec_ns(status.st_mtim);
 	}
 	image->kind = MODULE_ELF;
 	image->fd = file;
@@ -187,7 +177,7 @@ static size_t make_key(const struct image_identity *identity, struct image_key *
 	} else if ((key_out->inode = identity->inode) && stat(key_out->path, &status) == 0 &&
 		   same_inode(status.st_ino, identity->inode)) {
 		/* `cp` over a program keeps its inode. */
-		key_out->modified_ns = modified_ns(&status);
+		key_out->modified_ns = clock_timespec_ns(status.st_mtim);
 	}
 	return offsetof(struct image_key, path) + length;
 }

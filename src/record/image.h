@@ -21,8 +21,6 @@ struct image {
 	char build_id[2 * IMAGE_MAX_BUILD_ID_BYTES + 1];
 	int64_t size_bytes, modified_ns; /* 0 with a build id */
 	int fd;				 /* -1 unless MODULE_ELF; use pread or mmap only */
-	uint64_t entry_vaddr;
-	bool is_static; /* a program without an interpreter */
 	const Elf64_Phdr *segments;
 	size_t segment_count;
 

@@ -180,7 +180,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 	int64_t now_ns = run_now_ns(run);
 	drain(recorder, now_ns);
 	perf_decoder_finish(TAKE(recorder->decoder), now_ns);
-	guests_finish(recorder->guests, &usage);
+	guests_finish(recorder->guests);
 	end_processes(recorder, end_ns);
 
 	/* What no sampler can see: the end of `exit`, and programs that gain privileges. */

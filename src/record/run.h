@@ -29,7 +29,6 @@ struct process {
 	char name[16];
 	struct address_space space; /* as perf_event reports it */
 	bool has_ended;
-	bool has_agent;
 
 	bool is_starting; /* the command itself, before its first `exec` was reported */
 	unsigned holders, thread_count;

@@ -47,8 +47,7 @@ static struct err *summarize(struct symbols *symbols, const char *debug_path)
 	struct symbols_summary *summary = &symbols->summary;
 	memcpy(summary->build_id, program->build_id, sizeof(summary->build_id));
 	summary->size_bytes = program->status.st_size;
-	summary->modified_ns = (int64_t)((uint64_t)program->status.st_mtim.tv_sec * NS_PER_S +
-					 program->status.st_mtim.tv_nsec);
+	summary->modified_ns = clock_timespec_ns(program->status.st_mtim);
 	summary->has_dwarf = elf_file_section(dwarf_file(symbols), ".debug_info");
 	summary->inflated_bytes = elf_file_inflated_bytes(dwarf_file(symbols)) +
 				  elf_file_inflated_bytes(&symbols->shared);

@@ -229,10 +229,9 @@ static void record(void (*scene)(void), bool is_preloaded)
 	char *arguments[] = { "guest", number, NULL };
 	assert_int_equal(posix_spawn(&pid, "/proc/self/exe", NULL, NULL, arguments, environment),
 			 0);
-	struct rusage usage;
-	while (wait4(pid, NULL, WNOHANG, &usage) == 0)
+	while (waitpid(pid, NULL, WNOHANG) == 0)
 		usleep(1000 * guests_drain(guests, run_now_ns(&run)));
-	guests_finish(guests, &usage);
+	guests_finish(guests);
 	guests_free(guests);
 	run_deinit(&run);
 	assert_ok(sink_close(sink));

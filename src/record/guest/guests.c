@@ -171,7 +171,6 @@ static void welcome(struct guests *guests, uint32_t number, struct message_hello
 	guest->is_watched = is_watched;
 	guest->reads_cpu_time = guests->sample;
 	guest->is_absent = hello.kind >= HELLO_ABSENT;
-	process->has_agent = !guest->is_absent;
 	guest->cpu_ns = hello.cpu_ns;
 	if (old)
 		hand_over(old, guest, hello.time_ns);
@@ -321,9 +320,8 @@ int guests_drain(struct guests *guests, int64_t horizon_ns)
 	return size_bytes >= BUSY_BYTES ? BUSY_MS : IDLE_MS;
 }
 
-void guests_finish(struct guests *guests, const struct rusage *usage)
+void guests_finish(struct guests *guests)
 {
-	(void)usage; /* the caller reconciles the whole run with it, for both samplers */
 	atomic_store(&guests->reader->area->control.is_open, false);
 	/* The second round finds the end of those that the first one met. */
 	for (int round = 0; round < 2; round++) {

@@ -64,8 +64,7 @@ static struct err *load(struct source_file *file, struct bytes *text)
 		file->is_missing = !file->modified_ns;
 		return NULL;
 	}
-	int64_t modified_ns =
-		(int64_t)((uint64_t)status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec) | 1;
+	int64_t modified_ns = clock_timespec_ns(status.st_mtim) | 1;
 	if (file->modified_ns && file->modified_ns != modified_ns)
 		return NULL;
 	file->modified_ns = modified_ns;
