@@ -226,6 +226,8 @@ static void record(void (*scene)(void), bool is_preloaded)
 		number[0]++;
 
 	pid_t pid;
+	/* The first round starts a stack epoch, which would renumber a running guest's stacks. */
+	guests_drain(guests, run_now_ns(&run));
 	char *arguments[] = { "guest", number, NULL };
 	assert_int_equal(posix_spawn(&pid, "/proc/self/exe", NULL, NULL, arguments, environment),
 			 0);
