@@ -53,7 +53,8 @@ main() {
 	local status=0
 	if (($# == 0)); then
 		run_ctest --no-tests=error || status=1
-		run_pytest "$ROOT/tests" || status=1
+		[[ $SANITIZE == OFF ]] || local chosen=(-m "not once")
+		run_pytest "$ROOT/tests" "${chosen[@]}" || status=1
 	elif [[ $* == */* || $* == *.py* ]]; then
 		run_pytest "$@" || status=$?
 	elif [[ " $*" == *" -"* ]]; then

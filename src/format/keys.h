@@ -75,3 +75,22 @@
 
 /* Of an allocation or fill: the same words as ATTRIBUTE_SOURCE. */
 #define ATTRIBUTE_MEMORY "memory"
+
+/* The causes of a wait. */
+#define CAUSE_LOCK "lock"
+#define CAUSE_CONDITION "condition"
+#define CAUSE_SEMAPHORE "semaphore"
+#define CAUSE_BARRIER "barrier"
+#define CAUSE_JOIN "join"
+#define CAUSE_PIPE "pipe"
+#define CAUSE_CHILD "child"
+#define CAUSE_FILE "file"
+#define CAUSE_NETWORK "network"
+#define CAUSE_SLEEP "sleep"
+#define CAUSE_GPU "gpu"
+#define CAUSE_IDLE "idle" /* a runtime's worker has nothing to do */
+#define CAUSE_OTHER "other"
+
+/* Of a wait. */
+#define ATTRIBUTE_OBJECT "object"     /* text or number: the lock, file or thread waited for */
+#define ATTRIBUTE_SPINNING "spinning" /* 1 if the thread may have kept its core */

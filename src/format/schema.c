@@ -176,6 +176,15 @@ COLUMNS(zoom) = {
 	REFERENCE(zoom, stack, STACKS),
 };
 
+COLUMNS(total) = {
+	NUMBER(total, time_ns),
+	REFERENCE(total, track, TRACKS),
+	REFERENCE(total, stack, STACKS),
+	REFERENCE(total, metric, STRINGS),
+	REFERENCE(total, subject, STRINGS),
+	NUMBER(total, value),
+};
+
 #define TABLE(name, row) name, row##_columns, COUNT_OF(row##_columns)
 
 static const struct table_schema tables[TABLE_COUNT] = {
@@ -201,6 +210,7 @@ static const struct table_schema tables[TABLE_COUNT] = {
 	[TABLE_INSTRUCTIONS] = { TABLE("instructions", instruction), .is_timed = false },
 	[TABLE_SOURCE_LINES] = { TABLE("source_lines", source_line), .is_timed = false },
 	[TABLE_ZOOM] = { TABLE("zoom", zoom), .is_timed = false },
+	[TABLE_TOTALS] = { TABLE("totals", total), .is_timed = true },
 };
 
 const struct table_schema *schema_of(enum table table)

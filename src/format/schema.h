@@ -38,6 +38,8 @@ enum table {
 	TABLE_SOURCE_LINES,
 	/* Never a chunk of its own: the rows of a zoom summary. */
 	TABLE_ZOOM,
+	/* A further log. */
+	TABLE_TOTALS,
 	TABLE_COUNT
 };
 
@@ -58,10 +60,12 @@ struct process_row {
 
 enum track_kind {
 	TRACK_THREAD = 1, /* a thread's samples */
-	TRACK_CALLS,	  /* a thread's calls into a runtime; `name` is the runtime: "CUDA" */
-	TRACK_RANGES,	  /* a thread's named ranges; `name` is their domain, if any */
-	TRACK_STREAM,	  /* work on one queue of a device */
-	TRACK_COUNTER,	  /* one quantity over time; `name` and `unit` say which */
+	TRACK_CALLS,	 /* a thread's calls into a runtime; `name` is the runtime: "CUDA", "MPI" */
+	TRACK_RANGES,	 /* a thread's named ranges; `name` is their domain, if any */
+	TRACK_STREAM,	 /* work on one queue of a device */
+	TRACK_COUNTER,	 /* one quantity over time; `name` and `unit` say which */
+	TRACK_WAITS,	 /* the times at which a thread could not go on, and those it ended */
+	TRACK_FUNCTIONS, /* a thread's calls of traced functions */
 };
 
 struct track_row {
@@ -167,6 +171,17 @@ enum span_kind {
 	SPAN_COPY,
 	SPAN_MEMSET,
 	SPAN_MIGRATION, /* managed memory moving between host and device */
+	/* On TRACK_WAITS. */
+	SPAN_WAIT,     /* blocked or spinning; `name` is one of the CAUSE_ words of format/keys.h */
+	SPAN_RUNNABLE, /* ready to run, but without a core */
+	SPAN_WAKE,     /* an instant at which this thread ended another's wait, or started it */
+	/* On TRACK_FUNCTIONS. */
+	SPAN_FUNCTION,
+	/* On the TRACK_CALLS of a parallel runtime. */
+	SPAN_MPI,    /* one call; format/mpi_keys.h has its attributes */
+	SPAN_REGION, /* an OpenMP or OpenACC construct, on the thread that met it */
+	SPAN_SHARE,  /* one thread's part in a parallel region */
+	SPAN_TASK,   /* an OpenMP task, while it runs */
 };
 
 struct span_row {
@@ -196,6 +211,11 @@ enum link_kind {
 	LINK_STREAM_WAIT, /* from device work to work on another stream that waited for it */
 	LINK_SYNC,	  /* from device work to the call that waited for it */
 	LINK_FLOW,	  /* an arrow that an imported trace drew between two spans */
+	LINK_WAKE,	  /* from a SPAN_WAKE to the SPAN_WAIT that it ended */
+	LINK_START,	  /* from a SPAN_WAKE to the first span of the thread that it made */
+	LINK_MESSAGE,	  /* from the call that began a send to the call that ended its receive */
+	LINK_COLLECTIVE,  /* from the last rank's call to each call that it held back */
+	LINK_FORK,	  /* from a SPAN_REGION to each SPAN_SHARE, or a task's maker to it */
 };
 
 /* `from` happens before `to`. Both are span ids, and may name spans later in the file. */
@@ -209,6 +229,19 @@ struct link_row {
 struct cost_row {
 	int64_t frame;	/* → FRAMES */
 	int64_t metric; /* → STRINGS */
+	int64_t value;
+};
+
+/*
+ * What a thread added to a quantity up to `time_ns`, since its last such row: hardware events,
+ * bytes of a file, allocations. Rows that agree in all but time and value add up.
+ */
+struct total_row {
+	int64_t time_ns;
+	int64_t track;	 /* → TRACKS */
+	int64_t stack;	 /* → STACKS; 0 if the quantity has no place */
+	int64_t metric;	 /* → STRINGS */
+	int64_t subject; /* → STRINGS: what it is about, such as a file; or 0 */
 	int64_t value;
 };
 

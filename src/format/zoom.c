@@ -31,6 +31,8 @@ static struct zoom_row summarise_one(enum table table, const void *row)
 		const struct sample_row *sample = row;
 		zoom.total = zoom.peak = sample->weight_ns;
 		zoom.stack = sample->stack;
+	} else if (table == TABLE_TOTALS) {
+		zoom.total = zoom.peak = ((const struct total_row *)row)->value;
 	} else {
 		zoom.total = zoom.peak = ((const struct counter_row *)row)->value;
 	}

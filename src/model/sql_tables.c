@@ -249,6 +249,16 @@ static void counter_column(const struct sql_cursor *cursor, int column, sqlite3_
 	     { .number = track->device - 1, .is_number = track->device != 0 });
 }
 
+static void total_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct total_row *row = cursor->row;
+	const struct track_row *track = model_track(model, row->track);
+	GIVE(result, column, text(model, row->metric), text(model, row->subject),
+	     number(row->value), number(row->time_ns), pid_of(model, track->process),
+	     unless_zero(track->tid), unless_zero(row->stack));
+}
+
 /* Gives a replayed kernel's span once for each of its counters, whose attribute is in `node`. */
 static const void *next_kernel_counter(struct sql_cursor *cursor)
 {
@@ -422,6 +432,9 @@ const struct sql_table sql_tables[] = {
 	  next_span, range_column, SPANS(1 << SPAN_RANGE) },
 	{ "counters", "name TEXT, time_ns INT, value INT, unit TEXT, pid INT, device INT",
 	  next_logged, counter_column, .source = TABLE_COUNTERS },
+	{ "totals",
+	  "metric TEXT, subject TEXT, value INT, time_ns INT, pid INT, tid INT, stack_id INT",
+	  next_logged, total_column, .source = TABLE_TOTALS },
 	{ "kernel_counters", "kernel TEXT, kernel_id INT, metric TEXT, value NUM",
 	  next_kernel_counter, kernel_counter_column, SPANS(1 << SPAN_KERNEL) },
 	{ "costs",

@@ -29,6 +29,12 @@ static int compare_lanes(const void *left, const void *right)
 	return a->table != b->table ? COMPARE(a->table, b->table) : COMPARE(a->depth, b->depth);
 }
 
+/* Totals are for tables, and have no lane. */
+static size_t drawn_runs(const struct model_chunk *chunk)
+{
+	return chunk->chunk->header.table == TABLE_TOTALS ? 0 : chunk->zoom_count;
+}
+
 const struct lane *timeline_lane_of(const struct timeline *timeline, enum table table,
 				    int64_t track, int64_t depth)
 {
@@ -45,7 +51,7 @@ static struct err *find_lanes(struct timeline *timeline)
 	const struct model *model = timeline->model;
 	AUTO(pool_deinit) struct pool keys = { 0 };
 	VEC_FOR(chunk, &model->chunks) {
-		for (size_t i = 0; i < chunk->zoom_count; i++) {
+		for (size_t i = 0; i < drawn_runs(chunk); i++) {
 			const struct zoom_row *zoom = &model->zoom.items[chunk->first_zoom + i];
 			const int64_t key[] = { chunk->chunk->header.table, zoom->track,
 						zoom->depth };
@@ -74,7 +80,7 @@ static void add_runs(struct timeline *timeline, const struct model_chunk *chunk)
 	const struct model *model = timeline->model;
 	enum table table = chunk->chunk->header.table;
 	uint32_t first_row = 0;
-	for (size_t i = 0; i < chunk->zoom_count; i++) {
+	for (size_t i = 0; i < drawn_runs(chunk); i++) {
 		const struct zoom_row *zoom = &model->zoom.items[chunk->first_zoom + i];
 		struct lane *lane =
 			(struct lane *)timeline_lane_of(timeline, table, zoom->track, zoom->depth);
