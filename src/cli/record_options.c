@@ -1,0 +1,134 @@
+#include "cli/record_options.h"
+
+#include "cli/reading.h"
+
+enum { DEFAULT_HZ = 1000, MAX_HZ = 50000 };
+
+static struct err *take_output(struct record_request *request, const char *text)
+{
+	request->output_path = text;
+	return NULL;
+}
+
+static struct err *take_frequency(struct record_request *request, const char *text)
+{
+	int64_t frequency_hz = 0;
+	TRY(cli_parse_number("-F", text, 1, MAX_HZ, &frequency_hz));
+	request->recorder.frequency_hz = frequency_hz;
+	return NULL;
+}
+
+static struct err *take_gpu(struct record_request *request, const char *text)
+{
+	return gpu_options_mode(&request->gpu, text);
+}
+
+static struct err *take_kernel(struct record_request *request, const char *text)
+{
+	return gpu_options_kernel(&request->gpu, text);
+}
+
+static struct err *take_launches(struct record_request *request, const char *text)
+{
+	return gpu_options_launches(&request->gpu, text);
+}
+
+static struct err *take_metric(struct record_request *request, const char *text)
+{
+	return gpu_options_metric(&request->gpu, text);
+}
+
+static struct err *take_sampler(struct record_request *request, const char *text)
+{
+	static const char *const samplers[] = { [USE_BEST] = "auto",
+						[USE_CYCLES] = "cycles",
+						[USE_CLOCK] = "clock",
+						[USE_AGENT] = "agent",
+						NULL };
+	int sampler = USE_BEST;
+	TRY(cli_parse_word("--sampler", text, samplers, &sampler));
+	request->recorder.sampler = sampler;
+	return NULL;
+}
+
+static struct err *take_no_source(struct record_request *request, const char *text)
+{
+	(void)text;
+	request->recorder.symbols.without_source = true;
+	return NULL;
+}
+
+/* Each option once: its letter or 0, its name, whether it has a value, its function, its help. */
+/* clang-format off */
+#define RECORD_OPTIONS(X) \
+	X('o', "output", true, take_output, \
+	  "  -o, --output FILE     where to save; by default PROGRAM.N.wl, never overwriting one\n") \
+	X('F', "frequency", true, take_frequency, \
+	  "  -F, --frequency HZ    CPU samples a second, for each thread (default 1000)\n") \
+	X(0, "gpu", true, take_gpu, \
+	  "  --gpu=MODE            off, trace (the default), or the trace with one of these:\n" \
+	  "                          sample    where kernels wait and why, by line\n" \
+	  "                          metrics   the GPU's throughput over time\n" \
+	  "                          counters  exact counts, by running launches again\n") \
+	X(0, "kernel", true, take_kernel, \
+	  "  --kernel PATTERN      counters only for kernels with this in their name\n") \
+	X(0, "launches", true, take_launches, \
+	  "  --launches N          counters for the first N launches of each (default 1)\n") \
+	X(0, "metric", true, take_metric, \
+	  "  --metric NAME         one more counter; `warpline doctor --metrics` lists them\n") \
+	X(0, "sampler", true, take_sampler, \
+	  "  --sampler=NAME        auto (the default), cycles, clock, or agent, which has no limit\n" \
+	  "                        on stack depth and needs no perf_event\n") \
+	X(0, "no-source", false, take_no_source, \
+	  "  --no-source           leave source text out of the recording\n")
+/* clang-format on */
+
+#define AS_HELP(letter, name, has_value, take, help) help
+#define AS_ROW(letter, name, has_value, take, help) { letter, has_value, name, take },
+
+const char record_help[] = "Usage: warpline record [OPTION]... [--] COMMAND...\n\n" RECORD_OPTIONS(
+	AS_HELP) "\nExample: warpline record -o build.wl -- make -j8\n";
+
+const char record_short_form_help[] =
+	"Usage: warpline [OPTION]... [--] COMMAND...   record, then report on standard "
+	"error\n\n" RECORD_OPTIONS(AS_HELP) "\nExample: warpline ./app input.dat\n";
+
+static const struct {
+	char letter;
+	bool has_value;
+	const char *name;
+	struct err *(*take)(struct record_request *request, const char *text);
+} rows[] = { RECORD_OPTIONS(AS_ROW) };
+
+static struct err *take_all(const struct command *self, int argc, char **argv,
+			    struct record_request *request)
+{
+	struct option options[COUNT_OF(rows) + 2] = { [COUNT_OF(rows)] = { "help", .val = 'h' } };
+	char letters[2 * COUNT_OF(rows) + 2] = "+", *end = letters + 1;
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		int value = rows[i].letter ? rows[i].letter : OPTION_OWN + (int)i;
+		options[i] = (struct option){ rows[i].name, rows[i].has_value, NULL, value };
+		if (rows[i].letter)
+			*end++ = rows[i].letter;
+		if (rows[i].letter && rows[i].has_value)
+			*end++ = ':';
+	}
+	struct err *err = NULL;
+	for (int option; (option = cli_next_option(self, argc, argv, letters, options, &err)) >= 0;)
+		for (size_t i = 0; i < COUNT_OF(rows); i++)
+			if (options[i].val == option)
+				err = rows[i].take(request, optarg);
+	return err;
+}
+
+struct err *record_options_parse(const struct command *self, int argc, char **argv,
+				 struct record_request *request)
+{
+	struct recorder_options *recorder = &request->recorder;
+	recorder->frequency_hz = DEFAULT_HZ;
+	TRY(take_all(self, argc, argv, request));
+	recorder->arguments = argv + optind;
+	TRY(gpu_options_finish(&request->gpu));
+	recorder->guests.gpu = request->gpu.request;
+	return optind < argc ? NULL : err_new(ERR_USAGE, "the command to run is missing");
+}
