@@ -33,6 +33,10 @@
 #define FACT_IMPORT_START_NS "import.start_ns" /* the start, as the foreign file gives it */
 #define FACT_IMPORT_HEADER "import.header."    /* + the key of a value in that file's header */
 
+/* Of a recording whose totals were simulated. It has no samples, and no time passes in it. */
+#define FACT_SIMULATOR "cpu.simulator" /* the engine and its version */
+#define FACT_CACHE "cpu.cache."	       /* + the cache's name; the text is its geometry */
+
 #define SAMPLER_CYCLES "cycles"
 #define SAMPLER_CLOCK "clock"
 #define SAMPLER_AGENT "agent"
