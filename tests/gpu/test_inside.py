@@ -33,22 +33,28 @@ def gpu():
         yield work
 
 
-@pytest.mark.parametrize("mode", ["sample", "metrics", "counters"])
-def test_results_never_change(gpu, mode):
-    flags = ["--launches=2"] if mode == "counters" else [f"--gpu={mode}"]
-    recording = gpu.record("./replays", flags=flags, timeout=30)
+def record_replays(gpu, *flags):
+    recording = gpu.record("./replays", flags=list(flags), timeout=30)
     assert recording.result.stdout == "192 192 192 192 192\nsaid once\n32 12800\n32\n"
-    assert recording.value("select count(*) from kernels") == 407
-    if mode == "counters":
-        replayed = "select name, count(*) from kernels where replayed group by 1"
-        assert dict(rows(recording, replayed)) == {
-            "count_everywhere": 2,
-            "count_in_thread<1>": 2,
-            "count_in_thread<2>": 2,
-            "count_in_thread<3>": 1,
-        }
-        for words in "calls printf", "would hang", "CUDA graph", "first context":
-            assert words in notes(recording)
+    assert recording.value("select count(*) from kernels") == 408
+    replayed = "select name, count(*) from kernels where replayed group by 1"
+    return recording, dict(rows(recording, replayed))
+
+
+@pytest.mark.parametrize("mode", ["sample", "metrics"])
+def test_results_never_change(gpu, mode):
+    assert record_replays(gpu, f"--gpu={mode}")[1] == {}
+
+
+def test_kernels_that_a_replay_would_harm_are_skipped(gpu):
+    recording, replayed = record_replays(gpu, "--launches=2")
+    assert replayed == {"count_in_thread<1>": 2, "count_in_thread<2>": 2, "count_in_thread<3>": 1}
+    for words in "calls printf", "would hang", "wait for the CPU", "CUDA graph", "first context":
+        assert words in notes(recording)
+
+
+def test_every_kind_of_memory_is_restored(gpu):
+    assert record_replays(gpu, "--kernel=everywhere", "--launches=2")[1] == {"count_everywhere": 2}
 
 
 def test_throughput_follows_the_kernels(gpu):

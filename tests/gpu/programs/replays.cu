@@ -31,6 +31,12 @@ __global__ void ncclDevKernel_wait(volatile int *flag)
 		continue;
 }
 
+__global__ void wait_for_host(volatile int *flag)
+{
+	while (*flag < 2)
+		continue;
+}
+
 __global__ void count_in_graph(int *count)
 {
 	atomicAdd(count, 1);
@@ -74,6 +80,9 @@ int main()
 	speak<<<1, 1>>>();
 	ncclDevKernel_wait<<<1, 1>>>(pinned + 1);
 	((volatile int *)pinned)[1] = 1;
+	CHECK(cudaDeviceSynchronize());
+	wait_for_host<<<1, 1>>>(pinned + 1);
+	((volatile int *)pinned)[1] = 2;
 	CHECK(cudaDeviceSynchronize());
 
 	cudaStream_t stream;

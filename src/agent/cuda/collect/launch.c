@@ -176,8 +176,13 @@ void launch_learn_module(const void *image, size_t size_bytes)
 	}
 }
 
-/* Whether `address` is memory that the GPU can write and a checkpoint does not hold. */
-static bool is_beyond_checkpoint(uint64_t address, CUdevice device, bool may_be_pageable)
+/* What a kernel's arguments point to. */
+enum reach {
+	REACHES_PINNED = 1 << 0,
+	REACHES_BEYOND = 1 << 1, /* memory that the GPU can write and a checkpoint does not hold */
+};
+
+static unsigned reach_of(uint64_t address, CUdevice device, bool may_be_pageable)
 {
 	unsigned type = 0, is_managed = 0;
 	int owner = device;
@@ -186,17 +191,23 @@ static bool is_beyond_checkpoint(uint64_t address, CUdevice device, bool may_be_
 					CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL };
 	void *answers[] = { &type, &is_managed, &owner };
 	if (address <= UINT32_MAX / 1024 ||
-	    DRIVER(PointerGetAttributes, COUNT_OF(asked), asked, answers, address) != CUDA_SUCCESS)
-		return false;
+	    DRIVER(PointerGetAttributes, COUNT_OF(asked), asked, answers, address) !=
+		    CUDA_SUCCESS ||
+	    is_managed)
+		return 0;
+	if (type == CU_MEMORYTYPE_HOST)
+		return REACHES_PINNED;
 	if (type)
-		return type == CU_MEMORYTYPE_DEVICE && !is_managed && owner != device;
+		return type == CU_MEMORYTYPE_DEVICE && owner != device ? REACHES_BEYOND : 0;
 	/* Smaller numbers are far more often sizes than addresses. */
 	uint64_t page_bytes = getpagesize();
-	return may_be_pageable && address > UINT32_MAX &&
-	       !mincore((void *)(address - address % page_bytes), 1, &(unsigned char){ 0 });
+	bool is_pageable =
+		may_be_pageable && address > UINT32_MAX &&
+		!mincore((void *)(address - address % page_bytes), 1, &(unsigned char){ 0 });
+	return is_pageable ? REACHES_BEYOND : 0;
 }
 
-static bool has_outside_argument(const struct launch *launch, CUfunction function)
+static unsigned reach_of_arguments(const struct launch *launch, CUfunction function)
 {
 	CUdevice device = 0;
 	int reaches_pageable = 0;
@@ -204,6 +215,7 @@ static bool has_outside_argument(const struct launch *launch, CUfunction functio
 	DRIVER(DeviceGetAttribute, &reaches_pageable, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS,
 	       device);
 	size_t offset = 0, size_bytes = 0;
+	unsigned reach = 0;
 	for (size_t i = 0;
 	     launch->arguments && i < MAX_ARGUMENTS &&
 	     DRIVER(FuncGetParamInfo, function, i, &offset, &size_bytes) == CUDA_SUCCESS;
@@ -211,12 +223,10 @@ static bool has_outside_argument(const struct launch *launch, CUfunction functio
 		/* A struct's padding may hold any old host address. */
 		bool may_be_pageable = reaches_pageable && size_bytes == sizeof(void *);
 		struct cursor words = cursor_over(launch->arguments[i], size_bytes);
-		while (cursor_left(&words)) {
-			if (is_beyond_checkpoint(cursor_u64(&words), device, may_be_pageable))
-				return true;
-		}
+		while (cursor_left(&words))
+			reach |= reach_of(cursor_u64(&words), device, may_be_pageable);
 	}
-	return false;
+	return reach;
 }
 
 bool launch_is_collective(const struct launch *launch)
@@ -235,8 +245,12 @@ const char *launch_hazard(const struct launch *launch)
 	_Atomic(uint64_t) *printer = find_printer(launch_hash(launch->symbol));
 	if (!printer || *printer)
 		return "calls printf, so a replay would repeat its output";
-	if (has_outside_argument(launch, function))
+	unsigned reach = reach_of_arguments(launch, function);
+	if (reach & REACHES_BEYOND)
 		return "is given pageable memory or another GPU's, which a replay cannot restore";
+	if ((reach & REACHES_PINNED) && !*session.agent->gpu_request()->pattern)
+		return "is given pinned memory and may wait for the CPU, so it is replayed only if "
+		       "--kernel names it";
 	return NULL;
 }
 

@@ -26,6 +26,8 @@ struct gpu {
 	const char *chip;
 	CUdevice device;
 	struct plan plan;
+	struct plan
+		tensor_plan; /* its passes are spent only on kernels that use the tensor cores */
 	struct counts counts;
 	/* The only one with counts: in any later one, CUPTI 13.0's patched code faults. */
 	CUcontext counted_context;
@@ -40,6 +42,7 @@ struct replay {
 	struct gpu *gpu;
 	struct checkpoint checkpoint;
 	bool is_dirty;
+	bool has_idle_tensor_cores;
 	struct cuda_replay head;
 	struct cuda_counter counters[PLAN_MAX_METRICS];
 	size_t counter_count;
@@ -81,12 +84,20 @@ static CUptiResult make_plan(struct gpu *gpu, CUcontext context)
 {
 	const struct gpu_request *request = session.agent->gpu_request();
 	struct plan *plan = &gpu->plan;
-	for (enum gpu_counter i = 0; i < GPU_COUNTER_COUNT; i++)
+	for (enum gpu_counter i = 0; i < GPU_TENSOR_FP8; i++)
 		plan->names[plan->count++] = gpu_counter_name(i);
 	for (size_t i = 0; i < request->metric_count; i++) {
 		if (!plan_holds(plan, request->metrics[i]))
 			plan->names[plan->count++] = request->metrics[i];
 	}
+	struct plan *tensor = &gpu->tensor_plan;
+	for (enum gpu_counter i = GPU_TENSOR_FP8; i <= GPU_TENSOR_FP64; i++) {
+		if (!plan_holds(plan, gpu_counter_name(i)))
+			tensor->names[tensor->count++] = gpu_counter_name(i);
+	}
+	if (tensor->count &&
+	    plan_make(tensor, CUPTI_PROFILER_TYPE_RANGE_PROFILER, gpu->chip) != CUPTI_SUCCESS)
+		tensor->count = 0;
 	if (profiler_check(counts_configure(&gpu->counts, gpu->device, gpu->chip, plan),
 			   GPU_SUBJECT_COUNTS))
 		gpu->counted_context = context;
@@ -108,6 +119,16 @@ static void disable_profiler(struct gpu *gpu)
 		   .pRangeProfilerObject = gpu->profiler);
 	if (TAKE(gpu->profiler))
 		CUPTI(RangeProfilerDisable, &disable);
+}
+
+/* A profiler that is used again adds the last launch's FLOPs to the next one's. */
+static CUptiResult renew_profiler(struct gpu *gpu)
+{
+	disable_profiler(gpu);
+	PARAMETERS(CUpti_RangeProfiler_Enable_Params, enable, .ctx = gpu->context);
+	CHECK(CUPTI(RangeProfilerEnable, &enable));
+	gpu->profiler = enable.pRangeProfilerObject;
+	return CUPTI_SUCCESS;
 }
 
 static void leave_context(struct gpu *gpu)
@@ -134,12 +155,7 @@ static CUptiResult open_gpu(CUcontext context, struct gpu **gpu_out)
 	if (gpu->context != context)
 		leave_context(gpu);
 	gpu->context = context;
-	/* A profiler that is used again adds the last launch's FLOPs to the next one's. */
-	disable_profiler(gpu);
-	PARAMETERS(CUpti_RangeProfiler_Enable_Params, enable, .ctx = context);
-	CHECK(CUPTI(RangeProfilerEnable, &enable));
-	gpu->profiler = enable.pRangeProfilerObject;
-	return CUPTI_SUCCESS;
+	return renew_profiler(gpu);
 }
 
 static CUptiResult undo(struct replay *replay)
@@ -207,6 +223,8 @@ static CUptiResult collect_into(struct replay *replay, struct plan *plan, uint8_
 	CHECK(plan_evaluate(plan, data, data_bytes, 0, values));
 	for (size_t i = 0; i < plan->count; i++) {
 		double value = values[i] * (double)gpu_metric_scale(plan->names[i]);
+		replay->has_idle_tensor_cores |=
+			value == 0 && !strcmp(plan->names[i], gpu_counter_name(GPU_TENSOR_PIPE));
 		/* Not a number where a ratio has nothing to divide by. */
 		if (value > -9e18 && value < 9e18)
 			add_counter(replay, plan->names[i],
@@ -226,6 +244,18 @@ static CUptiResult collect(struct replay *replay, struct plan *plan)
 				  : CUPTI_ERROR_OUT_OF_MEMORY;
 	free(data);
 	return result;
+}
+
+static CUptiResult collect_tensor_work(struct replay *replay)
+{
+	struct plan *plan = &replay->gpu->tensor_plan;
+	if (plan->count && !replay->has_idle_tensor_cores) {
+		CHECK(renew_profiler(replay->gpu));
+		return collect(replay, plan);
+	}
+	for (size_t i = 0; i < plan->count; i++)
+		add_counter(replay, plan->names[i], 0);
+	return CUPTI_SUCCESS;
 }
 
 /* CUPTI 13.0 counts nothing, and traces no more, unless the range profiler is enabled meanwhile. */
@@ -286,6 +316,8 @@ static bool replay_all(struct replay *replay)
 	CUptiResult result = collect(replay, &gpu->plan);
 	if (result == CUPTI_SUCCESS && !replay->counter_count)
 		result = CUPTI_ERROR_NOT_READY;
+	if (result == CUPTI_SUCCESS)
+		result = collect_tensor_work(replay);
 	if (!check(replay, result, NO_COUNTERS))
 		disable_profiler(gpu);
 	else if (gpu->counted_context == gpu->context)
