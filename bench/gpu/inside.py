@@ -1,6 +1,10 @@
 """The cost of --gpu=sample and --gpu=counters, beside Nsight Systems and Nsight Compute."""
 
 import importlib.util
+import json
+import os
+import signal
+import subprocess
 import sys
 import time
 from typing import Callable, Iterator
@@ -71,33 +75,56 @@ def seconds(action: Callable[[], object]) -> float:
     return time.monotonic() - start
 
 
+def seconds_within(context: Context, command: Command, limit_s: float) -> float | None:
+    """None if the command had to be stopped at the limit."""
+    start = time.monotonic()
+    with (context.folder / "peer.log").open("w+") as log:
+        process = subprocess.Popen(
+            command, cwd=context.folder, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            if process.wait(limit_s):
+                log.seek(0)
+                raise Failure(f"{command[0]} failed: {log.read()[-2000:]}")
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            return None
+    return time.monotonic() - start
+
+
 def compare_answers(context: Context, subject: str, command: Command) -> Iterator[Row]:
-    """Nsight Compute runs once: it takes long, and varies little."""
+    """Nsight Compute runs once, and only until the target is met: it can take many minutes."""
     need("ncu")
     recording = context.folder / "answer.wl"
 
     def answer(mode: str) -> None:
         context.run(context.warpline, "record", f"--gpu={mode}", "-o", recording, "--", *command)
-        sql = "select function from costs group by 1 order by sum(value) desc limit 1"
-        if not (hottest := context.query(recording, sql)):
+        sql = "select name from kernels group by 1 order by sum(end_ns - start_ns) desc limit 1"
+        [hottest] = context.query(recording, sql)
+        listing = context.run(context.warpline, "annotate", "--json", recording, hottest["name"])
+        if not any(row["share"] for row in json.loads(listing)["instructions"]):
             raise Failure(f"--gpu={mode} measured no instruction")
-        context.run(context.warpline, "annotate", recording, hottest[0]["function"])
 
+    alone = min(seconds(lambda: context.run(*command)) for _ in range(2))
     ncu = ["ncu", "--set", "full", "--clock-control", "none", "-f", "-o", "peer"]
     cases: list[tuple[str, str, list[str], int]] = [
-        ("sample", "every launch", [], 20),
         ("counters", "one launch of each kernel", ["--kernel-id", ":::1"], 3),
+        ("sample", "every launch", [], 20),
     ]
     for mode, launches, options, share in cases:
         ours = [seconds(lambda: answer(mode)) for _ in range(2)]
-        theirs = seconds(lambda: context.run(*ncu, *options, *command))
+        limit_s = 1.05 * share * max(ours)
+        theirs = seconds_within(context, [*ncu, *options, *command], limit_s)
         yield Row(
             f"From start to annotated lines, {subject}, `--gpu={mode}`",
-            f"{max(ours):.1f} s; 1/{theirs / max(ours):.1f} of ncu",
-            f"`ncu --set full` on {launches} {theirs:.1f} s",
+            f"{min(ours):.1f} and {max(ours):.1f} s, alone {alone:.1f}; "
+            f"{'' if theirs else 'under '}1/{(theirs or limit_s) / max(ours):.1f} of ncu",
+            f"`ncu --set full` on {launches} "
+            f"{'' if theirs else 'was stopped at '}{theirs or limit_s:.1f} s",
             f"at most 1/{share} of ncu",
-            max(ours) <= theirs / share,
-            {"warpline": ours, "ncu": theirs},
+            not theirs or max(ours) <= theirs / share,
+            {"alone": alone, "warpline": ours, "ncu": theirs},
         )
 
 
@@ -107,7 +134,6 @@ def tutorial(context: Context) -> Iterator[Row]:
 
 
 def step(context: Context) -> Iterator[Row]:
-    """Nsight Compute takes minutes here."""
     need_gpu()
     if not importlib.util.find_spec("torch"):
         raise Skip("PyTorch is not installed")
