@@ -86,6 +86,8 @@ COLUMNS(span) = {
 	REFERENCE(span, attributes, ATTRIBUTES),
 	REFERENCE(span, function, FUNCTIONS),
 	NUMBER(span, cause_ns),
+	NUMBER(span, repeats),
+	NUMBER(span, peer),
 };
 
 COLUMNS(counter) = {
@@ -185,6 +187,24 @@ COLUMNS(total) = {
 	NUMBER(total, value),
 };
 
+COLUMNS(operation) = {
+	NUMBER(operation, time_ns),
+	REFERENCE(operation, track, TRACKS),
+	NUMBER(operation, duration_ns),
+	REFERENCE(operation, stack, STACKS),
+	NUMBER(operation, span),
+	NUMBER(operation, begin_ns),
+	REFERENCE(operation, begin_stack, STACKS),
+	NUMBER(operation, begin_span),
+	REFERENCE(operation, name, STRINGS),
+	NUMBER(operation, kind),
+	NUMBER(operation, communicator),
+	NUMBER(operation, peer),
+	NUMBER(operation, tag),
+	NUMBER(operation, order),
+	NUMBER(operation, bytes),
+};
+
 #define TABLE(name, row) name, row##_columns, COUNT_OF(row##_columns)
 
 static const struct table_schema tables[TABLE_COUNT] = {
@@ -211,6 +231,7 @@ static const struct table_schema tables[TABLE_COUNT] = {
 	[TABLE_SOURCE_LINES] = { TABLE("source_lines", source_line), .is_timed = false },
 	[TABLE_ZOOM] = { TABLE("zoom", zoom), .is_timed = false },
 	[TABLE_TOTALS] = { TABLE("totals", total), .is_timed = true },
+	[TABLE_OPERATIONS] = { TABLE("operations", operation), .is_timed = true },
 };
 
 const struct table_schema *schema_of(enum table table)

@@ -38,8 +38,9 @@ enum table {
 	TABLE_SOURCE_LINES,
 	/* Never a chunk of its own: the rows of a zoom summary. */
 	TABLE_ZOOM,
-	/* A further log. */
+	/* Further logs. */
 	TABLE_TOTALS,
+	TABLE_OPERATIONS,
 	TABLE_COUNT
 };
 
@@ -197,6 +198,8 @@ struct span_row {
 	int64_t attributes; /* → ATTRIBUTES: keys are in format/keys.h */
 	int64_t function;   /* → FUNCTIONS: the kernel that ran */
 	int64_t cause_ns;   /* when the queueing call began, on the process's clock; 0 if unseen */
+	int64_t repeats;    /* further calls that are folded into this one */
+	int64_t peer; /* 1 + the rank that an MPI call sends to, receives from or has as root */
 };
 
 struct counter_row {
@@ -243,6 +246,47 @@ struct total_row {
 	int64_t metric;	 /* → STRINGS */
 	int64_t subject; /* → STRINGS: what it is about, such as a file; or 0 */
 	int64_t value;
+};
+
+enum operation_kind {
+	OPERATION_SEND = 1,
+	OPERATION_RECEIVE,
+	/* Collectives, by who needs whom. */
+	OPERATION_ALL_TO_ALL, /* also barriers, fences and making communicators */
+	OPERATION_ONE_TO_ALL,
+	OPERATION_ALL_TO_ONE,
+	OPERATION_PARTIAL, /* each needs only some others: scans, neighbours, collective file access
+			    */
+	/* One-sided. */
+	OPERATION_PUT, /* also accumulates */
+	OPERATION_GET, /* also those that fetch and update */
+	/* MPI-IO. */
+	OPERATION_READ,
+	OPERATION_WRITE,
+};
+
+/*
+ * One rank's part in a communication; see format/mpi_keys.h. The first five fields are those of the
+ * call that ended it, which for a blocking one is the call that began it. If none did, they are
+ * the beginning call's with a `span` and a duration of 0.
+ */
+struct operation_row {
+	int64_t time_ns;
+	int64_t track; /* → TRACKS */
+	int64_t duration_ns;
+	int64_t stack; /* → STACKS */
+	int64_t span;
+	int64_t begin_ns;    /* when the beginning call started; converted as `time_ns` is */
+	int64_t begin_stack; /* → STACKS */
+	int64_t begin_span;
+	int64_t name; /* → STRINGS: of the beginning call */
+	int64_t kind; /* enum operation_kind */
+	int64_t communicator;
+	int64_t peer;  /* the other rank, or the root; -1 for none */
+	int64_t tag;   /* of a message; of a collective, how many ranks take part */
+	int64_t order; /* of a message, rises as its process begins them; else the collective's
+			  number */
+	int64_t bytes; /* of a collective: what this rank gives or, if nothing, what it gets */
 };
 
 /* `time_ns` on `clock` is `reference_ns` on `reference`. Offsets between rows are interpolated. */

@@ -33,6 +33,8 @@ static struct zoom_row summarise_one(enum table table, const void *row)
 		zoom.stack = sample->stack;
 	} else if (table == TABLE_TOTALS) {
 		zoom.total = zoom.peak = ((const struct total_row *)row)->value;
+	} else if (table == TABLE_OPERATIONS) {
+		zoom.duration_ns = ((const struct operation_row *)row)->duration_ns;
 	} else {
 		zoom.total = zoom.peak = ((const struct counter_row *)row)->value;
 	}

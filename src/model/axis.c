@@ -95,6 +95,9 @@ void load_times(const struct model *model, enum table table, struct cells *cells
 			struct span_row *span = (struct span_row *)head;
 			if (span->cause_ns)
 				span->cause_ns = domain_time(model, host, span->cause_ns);
+		} else if (table == TABLE_OPERATIONS) {
+			struct operation_row *operation = (struct operation_row *)head;
+			operation->begin_ns = domain_time(model, own, operation->begin_ns);
 		} else if (table == TABLE_ZOOM) {
 			/* A span keeps its duration, so the last one may end past the converted
 			 * end. */

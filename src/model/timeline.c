@@ -32,7 +32,8 @@ static int compare_lanes(const void *left, const void *right)
 /* Totals are for tables, and have no lane. */
 static size_t drawn_runs(const struct model_chunk *chunk)
 {
-	return chunk->chunk->header.table == TABLE_TOTALS ? 0 : chunk->zoom_count;
+	enum table table = chunk->chunk->header.table;
+	return table == TABLE_TOTALS || table == TABLE_OPERATIONS ? 0 : chunk->zoom_count;
 }
 
 const struct lane *timeline_lane_of(const struct timeline *timeline, enum table table,
