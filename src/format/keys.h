@@ -28,6 +28,21 @@
 #define FACT_CUDA_DRIVER "cuda.driver_version"
 #define FACT_CUPTI "cuda.cupti_version"
 
+/* + a metric of the totals that is a counted event, in the order of columns. */
+#define FACT_EVENT "event."
+
+/* The number of FACT_EVENT; those of repeated facts are joined. With none, counts are exact. */
+enum event_flag {
+	EVENT_SAMPLED = 1 << 0, /* each row stands for the events since the last sample */
+	EVENT_SCALED = 1 << 1,	/* it shared a counter, so its values are estimates */
+	EVENT_PRECISE = 1 << 2, /* samples name the very instruction */
+	EVENT_IS_TIME = 1 << 3, /* it counts nanoseconds */
+};
+
+/* When measuring stopped and went on, in turn. The model leaves the time between them out. */
+#define FACT_PAUSE_NS "run.pause_ns"
+#define FACT_RESUME_NS "run.resume_ns"
+
 /* Of a recording that was imported. */
 #define FACT_IMPORT_FORMAT "import.format"
 #define FACT_IMPORT_START_NS "import.start_ns" /* the start, as the foreign file gives it */
