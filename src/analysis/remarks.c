@@ -16,7 +16,7 @@ static struct err *add(struct summary *summary, enum note_kind kind, const char 
 
 static bool is_other_process(const struct model *model, int64_t process)
 {
-	return model->pid && process && model->processes.items[process].pid != model->pid;
+	return process && !model_selects(model, &model->processes.items[process]);
 }
 
 static struct err *add_recorded(struct summary *summary)

@@ -88,7 +88,7 @@ static struct err *keep_to_lifetime(const struct model *model, struct intervals 
 {
 	struct interval outside[] = { { INT64_MIN, INT64_MAX }, { INT64_MIN, INT64_MAX } };
 	VEC_FOR(process, &model->processes) {
-		if (process->pid != model->pid)
+		if (!model_selects(model, process))
 			continue;
 		outside[0].end_ns = MIN(outside[0].end_ns, process->start_ns);
 		outside[1].start_ns = MAX(outside[1].start_ns, process->end_ns);

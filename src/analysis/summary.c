@@ -10,7 +10,7 @@
 static bool is_selected(const struct model *model, const struct process_info *process,
 			int64_t start_ns, int64_t end_ns)
 {
-	return (!model->pid || process->pid == model->pid) &&
+	return model_selects(model, process) &&
 	       (!model->is_narrowed_in_time ||
 		intervals_overlap_ns(&model->window, start_ns, end_ns + 1));
 }
@@ -24,8 +24,9 @@ static struct err *count_tasks(struct summary *summary)
 		const struct process_info *process = &model->processes.items[id];
 		if (!is_selected(model, process, process->start_ns, process->end_ns))
 			continue;
-		summary->process_count += !process->exec_count || !map_get(&seen, process->pid);
-		TRY(map_put(&seen, process->pid, 1));
+		uint64_t key = map_key_pair(process->host, process->pid);
+		summary->process_count += !process->exec_count || !map_get(&seen, key);
+		TRY(map_put(&seen, key, 1));
 	}
 	/* A foreign trace need not have a thread whose id is its process's. */
 	bool is_imported = model_fact(model, FACT_IMPORT_FORMAT) != NULL;
@@ -55,9 +56,10 @@ static struct err *list_gpus(struct summary *summary)
 	AUTO(map_deinit) struct map seen = { 0 };
 	for (uint32_t id = 1; id <= model_count(model, TABLE_TRACKS); id++) {
 		const struct track_row *track = model_track(model, id);
-		if (track->kind != TRACK_STREAM || !track->device || map_get(&seen, track->device))
+		uint64_t device = map_key_pair(model_track_process(model, id)->host, track->device);
+		if (track->kind != TRACK_STREAM || !track->device || map_get(&seen, device))
 			continue;
-		TRY(map_put(&seen, track->device, 1));
+		TRY(map_put(&seen, device, 1));
 		char key[48];
 		snprintf(key, sizeof(key), FACT_GPU "%" PRId64 ".name", track->device - 1);
 		const char *name = model_fact_text(model, key);

@@ -80,8 +80,7 @@ struct err *weights_by_thread(struct model *model, struct thread_uses *uses)
 		use.thread = thread;
 		use.alive_ns =
 			intervals_overlap_ns(&model->window, thread->start_ns, thread->end_ns);
-		bool is_chosen =
-			!model->pid || model->processes.items[thread->process].pid == model->pid;
+		bool is_chosen = model_selects(model, &model->processes.items[thread->process]);
 		if (is_chosen && (use.alive_ns || use.cpu_ns || !model->is_narrowed_in_time))
 			uses->items[uses->count++] = use;
 	}

@@ -11,12 +11,15 @@
 #include "present/text.h"
 
 const char reading_help[] =
-	"\nFILE defaults to the newest recording in this folder. Every reading command takes:\n"
+	"\nFILE defaults to the newest recording in this folder. It may be a folder with the "
+	"files\n"
+	"of one parallel job. Every reading command takes:\n"
 	"  --json                print JSON\n"
 	"  --time A..B           only this stretch: seconds, or 250ms, 40us; A or B may be left "
 	"out\n"
 	"  --range NAME          only the time inside NVTX ranges of this name\n"
-	"  --pid PID             only this process\n"
+	"  --pid [HOST:]PID      only this process\n"
+	"  --rank N              only this MPI rank\n"
 	"  --source-map OLD=NEW  read source paths that start with OLD as starting with NEW\n";
 
 /* Leaves `*time_ns` alone if the text is empty. */
@@ -57,6 +60,16 @@ static struct err *parse_stretch(const char *text, struct interval *time_out)
 	return NULL;
 }
 
+static struct err *parse_pid(struct reading *reading, const char *text)
+{
+	const char *colon = strrchr(text, ':');
+	if (colon)
+		snprintf(reading->host, sizeof(reading->host), "%.*s", (int)(colon - text), text);
+	reading->narrowing.host = colon ? reading->host : NULL;
+	return cli_parse_number("--pid", colon ? colon + 1 : text, 1, INT32_MAX,
+				&reading->narrowing.pid);
+}
+
 struct err *reading_option(struct reading *reading, int option, const char *value)
 {
 	switch (option) {
@@ -70,7 +83,10 @@ struct err *reading_option(struct reading *reading, int option, const char *valu
 		reading->narrowing.range = value;
 		return NULL;
 	case OPTION_PID:
-		return cli_parse_number("--pid", value, 1, INT32_MAX, &reading->narrowing.pid);
+		return parse_pid(reading, value);
+	case OPTION_RANK:
+		reading->narrowing.has_rank = true;
+		return cli_parse_number("--rank", value, 0, INT32_MAX, &reading->narrowing.rank);
 	default:
 		if (!strchr(value, '=') || *value == '=')
 			return err_new(ERR_USAGE, "--source-map takes OLD=NEW, not \"%s\"", value);
@@ -81,6 +97,8 @@ struct err *reading_option(struct reading *reading, int option, const char *valu
 struct err *reading_operands(struct reading *reading, int argc, char **argv,
 			     const char *operand_name)
 {
+	if (reading->narrowing.pid && reading->narrowing.has_rank)
+		return err_new(ERR_USAGE, "--pid does not go with --rank");
 	int needed = operand_name != NULL, given = argc - optind;
 	if (given > needed + 1)
 		return err_new(ERR_USAGE, "\"%s\" is one operand too many",
@@ -100,7 +118,8 @@ static struct err *find_newest(glob_t *found, const char **path_out)
 	int64_t newest_ns = INT64_MIN;
 	for (size_t i = 0; i < found->gl_pathc; i++) {
 		struct stat status;
-		if (stat(found->gl_pathv[i], &status) < 0 || !S_ISREG(status.st_mode))
+		if (stat(found->gl_pathv[i], &status) < 0 ||
+		    !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
 			continue;
 		int64_t modified_ns = clock_timespec_ns(status.st_mtim);
 		if (modified_ns >= newest_ns) {

@@ -4,7 +4,15 @@
 #include "cli/cli.h"
 #include "model/model.h"
 
-enum { OPTION_JSON = 0x100, OPTION_TIME, OPTION_RANGE, OPTION_PID, OPTION_SOURCE_MAP, OPTION_OWN };
+enum {
+	OPTION_JSON = 0x100,
+	OPTION_TIME,
+	OPTION_RANGE,
+	OPTION_PID,
+	OPTION_RANK,
+	OPTION_SOURCE_MAP,
+	OPTION_OWN
+};
 
 /* Ends a command's table of options. */
 /* clang-format off */
@@ -13,6 +21,7 @@ enum { OPTION_JSON = 0x100, OPTION_TIME, OPTION_RANGE, OPTION_PID, OPTION_SOURCE
 	{ "time", required_argument, NULL, OPTION_TIME },                                          \
 	{ "range", required_argument, NULL, OPTION_RANGE },                                        \
 	{ "pid", required_argument, NULL, OPTION_PID },                                            \
+	{ "rank", required_argument, NULL, OPTION_RANK },                                          \
 	{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },                              \
 	{ "help", no_argument, NULL, 'h' },                                                        \
 	{ 0 }
@@ -25,6 +34,7 @@ struct reading {
 	const char *path;
 	bool as_json;
 	struct narrowing narrowing;
+	char host[256]; /* for `narrowing` */
 	VEC(const char *) source_maps;
 	struct model *model;
 };

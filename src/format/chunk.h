@@ -20,6 +20,11 @@ struct file_header {
 enum {
 	CHUNK_INDEX =
 		0xffff, /* in place of a table: the data is the header of every chunk before */
+	/*
+	 * In place of a table: the chunks up to the next such one came from one file of a job. The
+	 * data is that file's name and what was wrong with it, each ending in a zero byte.
+	 */
+	CHUNK_PART = 0xfffe,
 	CHUNK_REQUIRED = 1 << 0, /* a flag: a reader that does not know the table must refuse */
 	CHUNK_MAX_ROWS = 1 << 16,
 	CHUNK_MAX_BLOCK_BYTES = 64 << 20, /* of a block, packed or unpacked */

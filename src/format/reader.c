@@ -1,6 +1,7 @@
 #include "format/reader.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -40,7 +41,8 @@ static bool is_sound(const struct chunk_header *header)
 static struct err *add_chunk(struct reader *reader, const struct chunk *chunk)
 {
 	unsigned table = chunk->header.table;
-	if (table > TABLE_NONE && table < TABLE_COUNT && table != TABLE_ZOOM)
+	if ((table > TABLE_NONE && table < TABLE_COUNT && table != TABLE_ZOOM) ||
+	    table == CHUNK_PART)
 		return vec_push(&reader->chunks, *chunk);
 	if (chunk->header.flags & CHUNK_REQUIRED)
 		return err_new(ERR_UNSUPPORTED,
@@ -111,6 +113,41 @@ static struct err *list_from_headers(struct reader *reader, uint64_t size_bytes)
 	return NULL;
 }
 
+static struct err *add_part(struct reader *reader, const struct chunk *chunk)
+{
+	if (reader->parts.count == READER_MAX_PARTS || chunk->header.data_bytes > 1 << 16)
+		return err_new(ERR_MALFORMED, "is damaged in its list of merged files");
+	TRY(reader_load_packed(reader, chunk));
+	size_t size_bytes = reader->packed.count;
+	const char *name = arena_copy(&reader->arena, reader->packed.items, size_bytes);
+	if (!name)
+		return err_no_memory();
+	const char *fault = name + MIN(strlen(name) + 1, size_bytes);
+	reader->is_complete &= !*fault;
+	return vec_push(&reader->parts, (struct reader_part){ name, fault, NULL });
+}
+
+/* Takes the marks of a merged file out of the list of chunks. */
+static struct err *list_parts(struct reader *reader)
+{
+	bool was_closed = reader->is_complete;
+	if (!reader->chunks.count || reader->chunks.items->header.table != CHUNK_PART)
+		TRY(vec_push(&reader->parts, (struct reader_part){ "", "", NULL }));
+	size_t kept = 0;
+	VEC_FOR(chunk, &reader->chunks) {
+		if (chunk->header.table == CHUNK_PART) {
+			TRY(add_part(reader, chunk));
+			continue;
+		}
+		chunk->part = reader->parts.count - 1;
+		reader->chunks.items[kept++] = *chunk;
+	}
+	reader->chunks.count = kept;
+	if (!was_closed)
+		reader->parts.items[reader->parts.count - 1].fault = "is cut short";
+	return NULL;
+}
+
 struct err *reader_open(int fd, struct reader *reader_out)
 {
 	AUTO(reader_close) struct reader reader = { .fd = fd };
@@ -127,6 +164,7 @@ struct err *reader_open(int fd, struct reader *reader_out)
 		TRY(list_from_index(&reader, index_offset));
 	else
 		TRY(list_from_headers(&reader, status.st_size));
+	TRY(list_parts(&reader));
 	*reader_out = reader;
 	reader = (struct reader){ .fd = -1 };
 	return NULL;
@@ -136,6 +174,8 @@ void reader_close(struct reader *reader)
 {
 	fd_release(&reader->fd);
 	vec_deinit(&reader->chunks);
+	vec_deinit(&reader->parts);
+	arena_deinit(&reader->arena);
 	vec_deinit(&reader->packed);
 	block_codec_deinit(&reader->codec);
 }
@@ -146,6 +186,59 @@ struct err *reader_damaged(const struct chunk *chunk, struct err *cause)
 			"is damaged at byte %" PRIu64 " (`head -c %" PRIu64
 			"` keeps the part before, which opens)",
 			chunk->file_offset, chunk->file_offset);
+}
+
+static const char *path_of(const struct reader *reader, const struct chunk *chunk)
+{
+	return chunk->part < reader->parts.count ? reader->parts.items[chunk->part].path : NULL;
+}
+
+/* A folder may have more files than a process may have descriptors. */
+static struct err *open_file_of(struct reader *reader, const struct chunk *chunk)
+{
+	const char *path = path_of(reader, chunk);
+	if (path == reader->open_path)
+		return NULL;
+	int fd = io_open(path, O_RDONLY | O_NONBLOCK);
+	if (fd < 0)
+		return err_os(errno, "has a file that no longer opens, %s", io_base_name(path));
+	fd_release(&reader->fd);
+	reader->fd = fd;
+	reader->open_path = path;
+	return NULL;
+}
+
+static struct err *blame_file(const struct reader *reader, const struct chunk *chunk,
+			      struct err *cause)
+{
+	AUTO(err_release) struct err *err = reader_damaged(chunk, cause);
+	if (!err || !path_of(reader, chunk) || err_code(err) == ERR_NO_MEMORY)
+		return TAKE(err);
+	return err_new(err_code(err), "holds %s, which %s", io_base_name(path_of(reader, chunk)),
+		       err_message(err));
+}
+
+static struct err *load_both_blocks(struct reader *reader, const struct chunk *chunk)
+{
+	const struct chunk_header *header = &chunk->header;
+	if (MAX(header->zoom_bytes, header->data_bytes) > CHUNK_MAX_BLOCK_BYTES)
+		return err_new(ERR_MALFORMED, "a block is too large");
+	struct bytes *packed = &reader->packed;
+	TRY(vec_reserve(packed, chunk_size_bytes(header)));
+	packed->count = chunk_size_bytes(header) - sizeof(*header);
+	TRY(io_read_at(reader->fd, chunk->file_offset + sizeof(*header), packed->count,
+		       packed->items));
+	if (chunk_checksum(packed->items, header->zoom_bytes) != header->zoom_checksum ||
+	    chunk_checksum(packed->items + header->zoom_bytes, header->data_bytes) !=
+		    header->data_checksum)
+		return err_new(ERR_MALFORMED, "a checksum is wrong");
+	return NULL;
+}
+
+struct err *reader_load_packed(struct reader *reader, const struct chunk *chunk)
+{
+	TRY(open_file_of(reader, chunk));
+	return blame_file(reader, chunk, load_both_blocks(reader, chunk));
 }
 
 static struct err *load_block(struct reader *reader, const struct chunk *chunk, bool is_zoom,
@@ -170,11 +263,13 @@ static struct err *load_block(struct reader *reader, const struct chunk *chunk, 
 struct err *reader_load(struct reader *reader, const struct chunk *chunk, struct cells *cells,
 			struct cursor *tail_out)
 {
-	return reader_damaged(chunk, load_block(reader, chunk, false, cells, tail_out));
+	TRY(open_file_of(reader, chunk));
+	return blame_file(reader, chunk, load_block(reader, chunk, false, cells, tail_out));
 }
 
 struct err *reader_load_zoom(struct reader *reader, const struct chunk *chunk, struct cells *cells)
 {
 	struct cursor tail;
-	return reader_damaged(chunk, load_block(reader, chunk, true, cells, &tail));
+	TRY(open_file_of(reader, chunk));
+	return blame_file(reader, chunk, load_block(reader, chunk, true, cells, &tail));
 }

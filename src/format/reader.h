@@ -1,6 +1,7 @@
 /* Finds and decodes the chunks of a recording. Ids in the rows are their segment's own. */
 #pragma once
 
+#include "base/arena.h"
 #include "format/block.h"
 #include "format/chunk.h"
 #include "format/schema.h"
@@ -8,12 +9,25 @@
 struct chunk {
 	struct chunk_header header;
 	uint64_t file_offset;
+	uint32_t part; /* a position in `reader.parts` */
 };
+
+/* What one recorder wrote. A folder and a merged file have several, and any other file one. */
+struct reader_part {
+	const char *name;  /* of its file; "" if it is the whole recording */
+	const char *fault; /* continues a sentence that starts with the name; "" if it is whole */
+	const char *path;  /* in a folder, the file that holds it; else NULL */
+};
+
+enum { READER_MAX_PARTS = 1 << 17 };
 
 struct reader {
 	int fd;
-	bool is_complete;	  /* the recorder closed it */
+	bool is_complete;	  /* the recorder of every part closed it */
 	VEC(struct chunk) chunks; /* in file order; only of tables that this version knows */
+	VEC(struct reader_part) parts;
+	const char *open_path; /* of a folder's files, only this one is open, as `fd` */
+	struct arena arena;
 	struct block_codec codec;
 	struct bytes packed;
 };
@@ -24,6 +38,9 @@ struct reader {
  */
 MUST_USE struct err *reader_open(int fd, struct reader *reader_out);
 void reader_close(struct reader *reader);
+
+/* Replaces `packed` with a chunk's blocks as they are in the file, if their checksums hold. */
+MUST_USE struct err *reader_load_packed(struct reader *reader, const struct chunk *chunk);
 
 /* Replaces `cells`. For STRINGS they are lengths, and `*tail_out` is the texts, until the next
  * call. */

@@ -1,5 +1,4 @@
 /* Brings the times of every clock domain onto one axis, which starts with the run. */
-#include "format/keys.h"
 #include "model/load.h"
 
 /* A device's clock is tied to its host's, and that to another host's. More is a cycle. */
@@ -43,10 +42,16 @@ static bool hop(const struct model *model, int64_t *clock, int64_t *time_ns)
 	return true;
 }
 
+static int64_t root_of(const struct model *model, int64_t clock, int64_t *time_ns)
+{
+	for (int hops = 0; hops < MAX_CLOCK_HOPS && hop(model, &clock, time_ns); hops++)
+		continue;
+	return clock;
+}
+
 static int64_t convert(const struct model *model, int64_t clock, int64_t time_ns)
 {
-	for (int hops = 0; hops < MAX_CLOCK_HOPS && hop(model, &clock, &time_ns); hops++)
-		continue;
+	root_of(model, clock, &time_ns);
 	return time_ns - model->origin_ns;
 }
 
@@ -133,20 +138,69 @@ static struct err *load_zoom(struct model *model, struct model_chunk *chunk, str
 	return NULL;
 }
 
+/* Hosts that never compared their clocks, as in a job that died early, go by the time of day. */
+static struct err *tie_by_date(struct model *model)
+{
+	const struct part_info *first = NULL;
+	bool has_tied = false;
+	VEC_FOR(part, &model->parts) {
+		if (!part->clock || !part->date_ns || !part->has_start)
+			continue;
+		first = first ? first : part;
+		struct clock_sync_row sync = { .time_ns = part->date_clock_ns,
+					       .reference_ns = first->date_clock_ns };
+		sync.clock = root_of(model, part->clock, &sync.time_ns);
+		sync.reference = root_of(model, first->clock, &sync.reference_ns);
+		if (sync.clock == sync.reference)
+			continue;
+		sync.reference_ns += part->date_ns - first->date_ns;
+		TRY(vec_push(&model->syncs, sync));
+		vec_sort(&model->syncs, compare_syncs);
+		has_tied = true;
+	}
+	if (!has_tied)
+		return NULL;
+	return load_note(model, NOTE_METHOD, "Times on different hosts may be off by milliseconds",
+			 "some hosts never compared clocks, so their time of day aligns them", "");
+}
+
+/* The run starts with its first part. */
+static void place_parts(struct model *model)
+{
+	int64_t origin_ns = INT64_MAX;
+	VEC_FOR(part, &model->parts) {
+		part->start_ns = convert(model, part->clock, part->start_ns);
+		part->end_ns = convert(model, part->clock, part->end_ns);
+		/* Without a clock, a part's times mean nothing beside the others'. */
+		if (!part->clock && model->parts.count > 1)
+			part->has_start = part->has_end = false;
+		if (part->has_start)
+			origin_ns = MIN(origin_ns, part->start_ns);
+	}
+	model->origin_ns = origin_ns == INT64_MAX ? 0 : origin_ns;
+	VEC_FOR(part, &model->parts) {
+		part->start_ns = part->has_start ? part->start_ns - model->origin_ns : 0;
+		part->end_ns = part->has_end ? part->end_ns - model->origin_ns : 0;
+	}
+}
+
 struct err *load_axis(struct model *model)
 {
 	TRY(load_log(model, TABLE_CLOCK_SYNCS, &model->syncs));
 	vec_sort(&model->syncs, compare_syncs);
-	model->origin_ns = model_fact_number(model, FACT_START_NS);
+	TRY(tie_by_date(model));
+	place_parts(model);
 
 	AUTO(vec_deinit) struct cells cells = { 0 };
 	VEC_FOR(chunk, &model->chunks) {
 		if (!schema_of(chunk->chunk->header.table)->is_timed)
 			continue;
 		TRY(load_zoom(model, chunk, &cells));
-		model->wall_ns = MAX(model->wall_ns, chunk->bounds.end_ns);
+		struct part_info *part = &model->parts.items[chunk->chunk->part];
+		if (!part->has_end)
+			part->end_ns = MAX(part->end_ns, chunk->bounds.end_ns);
 	}
-	if (model_fact(model, FACT_END_NS))
-		model->wall_ns = MAX(model_fact_number(model, FACT_END_NS) - model->origin_ns, 0);
+	VEC_FOR(part, &model->parts)
+		model->wall_ns = MAX(model->wall_ns, part->end_ns);
 	return intervals_add(&model->window, 0, model->wall_ns);
 }

@@ -62,9 +62,31 @@ static struct err *translate(struct model *model, const struct segment *segment,
 	return NULL;
 }
 
+/* Every recorder numbers its spans from 1. Moved apart by this much, they still fit a double. */
+static void separate_spans(uint64_t part, enum table table, struct cells *cells)
+{
+	static const struct {
+		enum table table;
+		size_t offset_bytes;
+	} ids[] = {
+		{ TABLE_SPANS, offsetof(struct span_row, id) },
+		{ TABLE_LINKS, offsetof(struct link_row, from) },
+		{ TABLE_LINKS, offsetof(struct link_row, to) },
+		{ TABLE_OPERATIONS, offsetof(struct operation_row, span) },
+		{ TABLE_OPERATIONS, offsetof(struct operation_row, begin_span) },
+	};
+	size_t columns = schema_of(table)->column_count;
+	for (size_t i = 0; part && i < COUNT_OF(ids); i++)
+		for (size_t at = ids[i].offset_bytes / sizeof(int64_t);
+		     ids[i].table == table && at < cells->count; at += columns)
+			if (cells->items[at])
+				cells->items[at] = (int64_t)(cells->items[at] + (part << 36));
+}
+
 struct err *load_ids(struct model *model, const struct model_chunk *chunk, enum table table,
 		     struct cells *cells)
 {
+	separate_spans(chunk->chunk->part, table, cells);
 	size_t tile = (size_t)BLOCK_TILE_ROWS * schema_of(table)->column_count;
 	for (size_t at = 0; at < cells->count; at += tile)
 		TRY(reader_damaged(chunk->chunk,
@@ -100,6 +122,7 @@ struct err *load_dictionaries(struct model *model, struct reader *reader)
 	VEC_FOR(chunk, &reader->chunks) {
 		struct segment *segment = NULL;
 		TRY(find_segment(model, reader, chunk->header.segment, &segment));
+		segment->part = chunk->part;
 		if (!schema_of(chunk->header.table)->is_dictionary) {
 			TRY(vec_push(&model->chunks, (struct model_chunk){ .reader = reader,
 									   .chunk = chunk,

@@ -6,6 +6,7 @@
 /* For each dictionary, the model's id for each of the segment's own. */
 struct segment {
 	VEC(uint32_t) ids[TABLE_COUNT];
+	uint32_t part;
 };
 
 /* Joins the dictionaries of a reader to the model's, and lists its other chunks. */
@@ -19,6 +20,12 @@ MUST_USE struct err *load_ids(struct model *model, const struct model_chunk *chu
 /* Appends all rows of a log to a vector of its row type. */
 MUST_USE struct err *load_log(struct model *model, enum table table, void *rows);
 
+/* Reads the facts, and lists the parts with their times still raw. */
+MUST_USE struct err *load_parts(struct model *model);
+
+/* Adds the notes about files that are cut, unreadable or of no job. */
+MUST_USE struct err *note_parts(struct model *model);
+
 /* Reads the clock syncs and zoom summaries, and sets the time axis. Needs the facts. */
 MUST_USE struct err *load_axis(struct model *model);
 
@@ -27,6 +34,10 @@ void load_times(const struct model *model, enum table table, struct cells *cells
 
 /* The place on the axis of a time on a process's clock. */
 int64_t load_process_time(const struct model *model, int64_t process, int64_t time_ns);
+
+/* Adds a note that follows from the recording. */
+MUST_USE struct err *load_note(struct model *model, enum note_kind kind, const char *subject,
+			       const char *reason, const char *remedy);
 
 MUST_USE struct err *load_places(struct model *model);
 MUST_USE struct err *load_tasks(struct model *model);

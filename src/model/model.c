@@ -1,10 +1,9 @@
 #include "model/model.h"
 
-#include <errno.h>
 #include <fcntl.h>
 
-#include "base/io.h"
 #include "base/mem.h"
+#include "format/folder.h"
 #include "format/keys.h"
 #include "model/load.h"
 
@@ -23,21 +22,36 @@ struct err *load_log(struct model *model, enum table table, void *rows)
 	return NULL;
 }
 
-static struct err *load(struct model *model, int fd, int supplement_fd)
+struct err *load_note(struct model *model, enum note_kind kind, const char *subject,
+		      const char *reason, const char *remedy)
 {
-	TRY(reader_open(fd, &model->readers[0]));
+	const char *texts[] = { subject, reason, remedy };
+	uint32_t ids[COUNT_OF(texts)] = { 0 };
+	for (size_t i = 0; i < COUNT_OF(texts); i++) {
+		if (!texts[i])
+			return err_no_memory();
+		if (*texts[i])
+			TRY(pool_intern(&model->dictionaries[TABLE_STRINGS], texts[i],
+					strlen(texts[i]), &ids[i]));
+	}
+	return vec_push(&model->notes, (struct note_row){ kind, 0, ids[0], ids[1], ids[2] });
+}
+
+static struct err *load(struct model *model, int supplement_fd)
+{
 	model->is_complete = model->readers[0].is_complete;
 	TRY(load_dictionaries(model, &model->readers[0]));
 	if (supplement_fd > 0) {
 		TRY(reader_open(fcntl(supplement_fd, F_DUPFD_CLOEXEC, 0), &model->readers[1]));
 		TRY(load_dictionaries(model, &model->readers[1]));
 	}
-	TRY(load_log(model, TABLE_FACTS, &model->facts));
+	TRY(load_parts(model));
 	TRY(load_log(model, TABLE_NOTES, &model->notes));
 	TRY(load_log(model, TABLE_LOSSES, &model->losses));
 	VEC_FOR(loss, &model->losses)
 		model->lost_events += loss->count;
 	TRY(load_axis(model));
+	TRY(note_parts(model));
 	TRY(load_places(model));
 	return load_tasks(model);
 }
@@ -53,11 +67,8 @@ struct err *model_open(const char *path, const struct model_options *options,
 	if (!(model->path = arena_strdup(&model->arena, path)))
 		return err_no_memory();
 
-	/* Opening a pipe that nobody writes to would block. */
-	int fd = io_open(path, O_RDONLY | O_NONBLOCK);
-	if (fd < 0)
-		return err_os(errno, "cannot open %s", path);
-	TRY(model_blame(model, load(model, fd, options->supplement_fd)));
+	TRY(folder_or_file_open(path, &model->readers[0]));
+	TRY(model_blame(model, load(model, options->supplement_fd)));
 	*model_out = TAKE(model);
 	return NULL;
 }
@@ -76,11 +87,11 @@ void model_close(struct model *model)
 		return;
 	VEC_FOR(chunk, &model->chunks)
 		vec_deinit(&chunk->cells);
-	void *vectors[] = { &model->chunks,	  &model->zoom,	    &model->facts,
-			    &model->notes,	  &model->losses,   &model->processes,
-			    &model->threads,	  &model->window,   &model->syncs,
-			    &model->places,	  &model->routines, &model->first_place,
-			    &model->was_looked_up };
+	void *vectors[] = { &model->chunks,	   &model->zoom,     &model->facts,
+			    &model->notes,	   &model->losses,   &model->processes,
+			    &model->threads,	   &model->window,   &model->syncs,
+			    &model->places,	   &model->routines, &model->first_place,
+			    &model->was_looked_up, &model->parts };
 	for (size_t i = 0; i < COUNT_OF(vectors); i++)
 		vec_deinit(vectors[i]);
 	unload_dictionaries(model);

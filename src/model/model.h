@@ -28,6 +28,21 @@ struct process_info {
 	int64_t name, command; /* → STRINGS */
 	int64_t start_ns, end_ns;
 	bool outlived;
+	int64_t host;  /* → STRINGS */
+	uint32_t part; /* the recorder that saw it: a position in `model.parts` */
+	int32_t rank;  /* in MPI_COMM_WORLD, or NO_RANK */
+};
+
+enum { NO_RANK = -1, MAX_RANKS = 1 << 20 };
+
+/* What one recorder wrote. A parallel job has several. */
+struct part_info {
+	const char *name, *fault; /* as in struct reader_part */
+	int64_t clock;		  /* → CLOCKS: its host's; 0 if it saw no process */
+	int64_t start_ns, end_ns;
+	bool has_start, has_end;
+	int64_t exit_code, signal, cpu_count;
+	int64_t date_ns, date_clock_ns; /* a time since 1970, and the same on `clock` */
 };
 
 struct thread_info {
@@ -62,11 +77,13 @@ struct model {
 	VEC(struct loss_row) losses;
 	VEC(struct process_info) processes; /* by id; the first is empty */
 	VEC(struct thread_info) threads;
+	VEC(struct part_info) parts;
 
 	/* What model_narrow() chose. */
 	struct intervals window;
 	bool is_narrowed_in_time, follows_launches;
-	int64_t pid; /* 0 for all */
+	int64_t pid;  /* 0 for all; model_selects() tells whether a process is meant */
+	int64_t host; /* → STRINGS: where that pid is */
 
 	/* The rest is the model's own. */
 	struct arena arena;
@@ -92,6 +109,7 @@ struct model_options {
 	int supplement_fd;
 };
 
+/* `path` is a recording, or a folder with the files of one job. */
 MUST_USE struct err *model_open(const char *path, const struct model_options *options,
 				struct model **model_out);
 
@@ -145,6 +163,12 @@ static inline const struct process_info *model_track_process(const struct model 
 	return &model->processes.items[model_track(model, track)->process];
 }
 
+/* Whether model_narrow() left this process in. A pid alone may name one on each host. */
+static inline bool model_selects(const struct model *model, const struct process_info *process)
+{
+	return !model->pid || (process->pid == model->pid && process->host == model->host);
+}
+
 /* 0 if the recording lacks this text. */
 int64_t model_find_text(const struct model *model, const char *text);
 
@@ -179,6 +203,9 @@ struct narrowing {
 	struct interval time;
 	const char *range; /* NULL, or the name of the ranges whose time counts */
 	int64_t pid;	   /* 0 for all */
+	const char *host;  /* NULL, or where that pid is */
+	bool has_rank;
+	int64_t rank;
 };
 
 /* Limits later scans. Fails with ERR_NOT_FOUND if the recording has no such time, range or pid. */

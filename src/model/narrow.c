@@ -27,21 +27,50 @@ static struct err *find_ranges(struct model *model, const char *name, struct int
 		       suggestions_text(&suggestions));
 }
 
-static bool has_pid(const struct model *model, int64_t pid)
+static bool is_named(const struct model *model, const struct narrowing *narrowing,
+		     const struct process_info *process)
 {
-	VEC_FOR(process, &model->processes)
-		if (process->pid == pid)
-			return true;
-	return false;
+	if (narrowing->has_rank)
+		return process->rank == narrowing->rank;
+	return process->pid == narrowing->pid &&
+	       (!narrowing->host || strcmp(model_text(model, process->host), narrowing->host) == 0);
+}
+
+static struct err *choose_process(struct model *model, const struct narrowing *narrowing)
+{
+	const struct process_info *found = NULL;
+	VEC_FOR(process, &model->processes) {
+		if (!is_named(model, narrowing, process))
+			continue;
+		if (found && found->host != process->host && !narrowing->has_rank)
+			return err_new(ERR_NOT_FOUND,
+				       "%s has a process %" PRId64
+				       " on several hosts; name one, as "
+				       "in --pid %s:%" PRId64 ", or use --rank",
+				       model->path, narrowing->pid, model_text(model, found->host),
+				       narrowing->pid);
+		found = found ? found : process;
+	}
+	if (!found && narrowing->has_rank)
+		return err_new(ERR_NOT_FOUND,
+			       "%s has no MPI rank %" PRId64 "; `report --by rank` lists them",
+			       model->path, narrowing->rank);
+	if (!found)
+		return err_new(ERR_NOT_FOUND,
+			       "%s has no process %" PRId64
+			       "%s%s; `report --by process` lists them",
+			       model->path, narrowing->pid, narrowing->host ? " on " : "",
+			       narrowing->host ? narrowing->host : "");
+	model->pid = found->pid;
+	model->host = found->host;
+	return NULL;
 }
 
 struct err *model_narrow(struct model *model, const struct narrowing *narrowing)
 {
-	if (narrowing->pid && !has_pid(model, narrowing->pid))
-		return err_new(ERR_NOT_FOUND,
-			       "%s has no process %" PRId64 "; `report --by process` lists them",
-			       model->path, narrowing->pid);
-	model->pid = narrowing->pid;
+	model->pid = model->host = 0;
+	if (narrowing->pid || narrowing->has_rank)
+		TRY(choose_process(model, narrowing));
 	model->is_narrowed_in_time = narrowing->has_time || narrowing->range;
 	model->follows_launches = narrowing->range != NULL;
 

@@ -31,10 +31,37 @@ static struct err *add_unknown(struct model *model, int64_t module)
 	return vec_push(&model->places, (struct place){ .function = id });
 }
 
+struct locations {
+	struct location_row *items; /* a vector */
+	size_t count, capacity;
+};
+
+/* The parts of a job mostly say the same, so each row is kept once. */
+static struct err *load_locations(struct model *model, struct locations *locations)
+{
+	AUTO(pool_deinit) struct pool seen = { 0 };
+	AUTO(vec_deinit) struct cells cells = { 0 };
+	VEC_FOR(chunk, &model->chunks) {
+		if (chunk->chunk->header.table != TABLE_LOCATIONS)
+			continue;
+		struct cursor tail;
+		TRY(reader_load(chunk->reader, chunk->chunk, &cells, &tail));
+		TRY(load_ids(model, chunk, TABLE_LOCATIONS, &cells));
+		const struct location_row *rows = (const struct location_row *)cells.items;
+		for (size_t i = 0; i < chunk->chunk->header.rows; i++) {
+			uint32_t number = 0;
+			TRY(pool_intern(&seen, &rows[i], sizeof(*rows), &number));
+			if (number > locations->count)
+				TRY(vec_push(locations, rows[i]));
+		}
+	}
+	return NULL;
+}
+
 static struct err *add_frames(struct model *model)
 {
-	AUTO(vec_deinit) VEC(struct location_row) locations = { 0 };
-	TRY(load_log(model, TABLE_LOCATIONS, &locations));
+	AUTO(vec_deinit) struct locations locations = { 0 };
+	TRY(load_locations(model, &locations));
 	vec_sort(&locations, compare_locations);
 
 	size_t next = 0, frames = model_count(model, TABLE_FRAMES);

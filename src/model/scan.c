@@ -69,7 +69,7 @@ static bool wants_row(const struct scan *scan, const struct event_head *head)
 {
 	const struct model *model = scan->model;
 	if (scan->keeps_to_pid && model->pid &&
-	    model_track_process(model, head->track)->pid != model->pid)
+	    !model_selects(model, model_track_process(model, head->track)))
 		return false;
 	if (!scan->keeps_to_window)
 		return true;

@@ -355,7 +355,8 @@ static void process_column(const struct sql_cursor *cursor, int column, sqlite3_
 	GIVE(result, column, number(row->pid), unless_zero(row->parent_pid),
 	     text(cursor->model, row->name), text(cursor->model, row->command),
 	     number(row->start_ns), number(row->end_ns), number(row->exec_count),
-	     number(row->outlived));
+	     number(row->outlived), text(cursor->model, row->host),
+	     { .number = row->rank, .is_number = row->rank != NO_RANK });
 }
 
 static void thread_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
@@ -455,7 +456,7 @@ const struct sql_table sql_tables[] = {
 	  next_entry, function_column, .source = TABLE_FUNCTIONS },
 	{ "processes",
 	  "pid INT, parent_pid INT, name TEXT, command TEXT, start_ns INT, end_ns INT, "
-	  "exec_count INT, outlived INT",
+	  "exec_count INT, outlived INT, host TEXT, rank INT",
 	  next_process, process_column, .source = TABLE_NONE },
 	{ "threads", "pid INT, tid INT, name TEXT, start_ns INT, end_ns INT", next_thread,
 	  thread_column, .source = TABLE_NONE },

@@ -1,5 +1,6 @@
 /* Gathers what the facts and tracks say about each process and thread. */
 #include "format/keys.h"
+#include "format/mpi_keys.h"
 #include "model/load.h"
 
 struct thread_info *model_thread(const struct model *model, int64_t process, int64_t tid)
@@ -15,6 +16,11 @@ static struct err *add_thread(struct model *model, int64_t process, int64_t tid)
 	TRY(vec_push(&model->threads,
 		     (struct thread_info){ process, tid, 0, INT64_MAX, INT64_MIN }));
 	return map_put(&model->thread_positions, map_key_pair(process, tid), model->threads.count);
+}
+
+static bool is_rank(int64_t number)
+{
+	return number >= 0 && number < MAX_RANKS;
 }
 
 static struct err *apply_fact(struct model *model, const struct fact_row *fact)
@@ -34,6 +40,8 @@ static struct err *apply_fact(struct model *model, const struct fact_row *fact)
 		process->command = fact->text;
 	else if (strcmp(key, FACT_OUTLIVED) == 0)
 		process->outlived = true;
+	else if (strcmp(key, FACT_MPI_RANK) == 0 && is_rank(fact->number))
+		process->rank = (int32_t)fact->number;
 	return NULL;
 }
 
@@ -64,23 +72,45 @@ static struct err *bound_threads(struct model *model)
 	return NULL;
 }
 
+/* Where no process got as far as MPI_Init, the rank is the one that the launcher started. */
+static struct err *add_launched_ranks(struct model *model)
+{
+	AUTO(map_deinit) struct map taken = { 0 };
+	VEC_FOR(process, &model->processes)
+		TRY(map_put(&taken, process->rank, 1));
+	int64_t key = model_find_text(model, FACT_JOB_RANK);
+	VEC_FOR(fact, &model->facts) {
+		struct process_info *process = &model->processes.items[fact->process];
+		if (key && fact->key == key && fact->process && process->rank == NO_RANK &&
+		    is_rank(fact->number) && !map_get(&taken, fact->number))
+			process->rank = (int32_t)fact->number;
+	}
+	return NULL;
+}
+
 struct err *load_tasks(struct model *model)
 {
 	uint32_t count = model_count(model, TABLE_PROCESSES);
-	TRY(vec_resize(&model->processes, count + 1));
+	model->processes.items[0].rank = NO_RANK;
 	for (uint32_t id = 1; id <= count; id++) {
 		const struct process_row *row = model_row(model, TABLE_PROCESSES, id);
+		const struct clock_row *clock = model_row(model, TABLE_CLOCKS, row->clock);
 		int64_t start_ns = load_process_time(model, id, row->start_ns);
+		uint32_t part = model->processes.items[id].part;
 		model->processes.items[id] = (struct process_info){
 			.pid = row->pid,
 			.parent_pid = row->parent_pid,
 			.exec_count = row->exec_count,
 			.start_ns = start_ns,
-			.end_ns = MAX(model->wall_ns, start_ns),
+			.end_ns = MAX(model->parts.items[part].end_ns, start_ns),
+			.host = clock->host,
+			.part = part,
+			.rank = NO_RANK,
 		};
 	}
 	VEC_FOR(fact, &model->facts)
 		if (fact->process)
 			TRY(apply_fact(model, fact));
+	TRY(add_launched_ranks(model));
 	return bound_threads(model);
 }

@@ -194,7 +194,7 @@ def test_damaged_foreign_and_newer_files_get_one_line(work, scenes):
             result = work.warpline(command, "bad.wl", *rest, status=1)
             assert result.stderr.startswith("warpline: bad.wl ") and cause in result.stderr
             assert (result.stdout, result.stderr.count("\n")) == ("", 1)
-    assert "is a folder" in work.warpline("report", ".", status=1).stderr
+    assert "bad.wl" in work.warpline("report", ".", status=1).stderr
 
 
 def test_a_real_recording_cut_anywhere_opens(work, scenes):

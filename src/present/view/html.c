@@ -142,7 +142,7 @@ static struct err *keep_timeline(struct saver *saver)
 		processes[model_track(model, lane->track)->process].weight_ns += weight_ns;
 	}
 	for (size_t id = 1; model->pid && id < process_count; id++)
-		if (model->processes.items[id].pid != model->pid)
+		if (!model_selects(model, &model->processes.items[id]))
 			processes[id].weight_ns = -1;
 	processes[0].weight_ns = INT64_MAX;
 	choose(processes, process_count, MAX_PROCESSES, has_process, process_ids);
