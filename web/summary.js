@@ -18,6 +18,7 @@ const SPLIT_COLOURS = {
 	cpu_compute: "running",
 	system: "system",
 	not_sampled: "tint-b",
+	replays: "tint-b",
 };
 
 /** @param {Summary} summary */

@@ -93,12 +93,12 @@ def seconds_within(context: Context, command: Command, limit_s: float) -> float 
     return time.monotonic() - start
 
 
-def compare_answers(context: Context, subject: str, command: Command) -> Iterator[Row]:
+def compare_answers(context: Context, mode: str, subject: str, command: Command) -> Row:
     """Nsight Compute runs once, and only until the target is met: it can take many minutes."""
     need("ncu")
     recording = context.folder / "answer.wl"
 
-    def answer(mode: str) -> None:
+    def answer() -> None:
         context.run(context.warpline, "record", f"--gpu={mode}", "-o", recording, "--", *command)
         sql = "select name from kernels group by 1 order by sum(end_ns - start_ns) desc limit 1"
         [hottest] = context.query(recording, sql)
@@ -108,38 +108,50 @@ def compare_answers(context: Context, subject: str, command: Command) -> Iterato
 
     alone = min(seconds(lambda: context.run(*command)) for _ in range(2))
     ncu = ["ncu", "--set", "full", "--clock-control", "none", "-f", "-o", "peer"]
-    cases: list[tuple[str, str, list[str], int]] = [
-        ("counters", "one launch of each kernel", ["--kernel-id", ":::1"], 3),
-        ("sample", "every launch", [], 20),
-    ]
-    for mode, launches, options, share in cases:
-        ours = [seconds(lambda: answer(mode)) for _ in range(2)]
-        limit_s = 1.05 * share * max(ours)
-        theirs = seconds_within(context, [*ncu, *options, *command], limit_s)
-        yield Row(
-            f"From start to annotated lines, {subject}, `--gpu={mode}`",
-            f"{min(ours):.1f} and {max(ours):.1f} s, alone {alone:.1f}; "
-            f"{'' if theirs else 'under '}1/{(theirs or limit_s) / max(ours):.1f} of ncu",
-            f"`ncu --set full` on {launches} "
-            f"{'' if theirs else 'was stopped at '}{theirs or limit_s:.1f} s",
-            f"at most 1/{share} of ncu",
-            not theirs or max(ours) <= theirs / share,
-            {"alone": alone, "warpline": ours, "ncu": theirs},
-        )
+    launches, share = "every launch", 20
+    if mode == "counters":
+        launches, share = "one launch of each kernel", 3
+        # By default, all instances of a template would count as one kernel.
+        ncu += ["--kernel-name-base", "mangled", "--kernel-id", ":::1"]
+    ours = [seconds(answer) for _ in range(2)]
+    limit_s = 1.05 * share * max(ours)
+    theirs = seconds_within(context, [*ncu, *command], limit_s)
+    measured = (context.folder / "peer.log").read_text().count("==PROF== Profiling")
+    [ran] = context.query(recording, "select count(*) n, sum(replayed > 0) again from kernels")
+    return Row(
+        f"From start to annotated lines, {subject}, `--gpu={mode}`",
+        f"{min(ours):.1f} and {max(ours):.1f} s for {ran['again'] or ran['n']} launches, "
+        f"alone {alone:.1f}; "
+        f"{'' if theirs else 'under '}1/{(theirs or limit_s) / max(ours):.1f} of ncu",
+        f"`ncu --set full` on {launches} "
+        f"{'' if theirs else 'was stopped at '}{theirs or limit_s:.1f} s, after {measured}",
+        f"at most 1/{share} of ncu",
+        not theirs or max(ours) <= theirs / share,
+        {"alone": alone, "warpline": ours, "ncu": theirs},
+    )
 
 
 def tutorial(context: Context) -> Iterator[Row]:
     build(context, "examples/edges.cu", "edges")
-    yield from compare_answers(context, "the tutorial", ["./edges"])
+    for mode in "sample", "counters":
+        yield compare_answers(context, mode, "the tutorial", ["./edges"])
 
 
-def step(context: Context) -> Iterator[Row]:
+def train(context: Context, mode: str) -> Iterator[Row]:
     need_gpu()
     if not importlib.util.find_spec("torch"):
         raise Skip("PyTorch is not installed")
     layers = "--layers=1" if context.quick else "--layers=6"
-    train = [sys.executable, str(ROOT / "tests/gpu/train.py"), "--warm-up=0", "--steps=1", layers]
-    yield from compare_answers(context, "a PyTorch step", train)
+    script = [sys.executable, str(ROOT / "tests/gpu/train.py"), "--warm-up=0", "--steps=1", layers]
+    yield compare_answers(context, mode, "a PyTorch step", script)
 
 
-BENCHMARKS = {"sampling": sampling, "tutorial": tutorial, "step": step}
+def step(context: Context) -> Iterator[Row]:
+    return train(context, "sample")
+
+
+def replay(context: Context) -> Iterator[Row]:
+    return train(context, "counters")
+
+
+BENCHMARKS = {"sampling": sampling, "tutorial": tutorial, "step": step, "replay": replay}

@@ -1,7 +1,6 @@
 #include "analysis/kernels.h"
 
 #include "analysis/gpu/launches.h"
-#include "format/gpu_metrics.h"
 #include "format/keys.h"
 #include "model/scan.h"
 
@@ -89,7 +88,7 @@ struct err *work_sum(struct model *model, const struct stack_traits *traits,
 		     struct work_rows *kernels, struct work_rows *copies)
 {
 	AUTO(summer_deinit) struct summer summer = { .model = model, .traits = traits };
-	summer.has_replays = model_find_text(model, ATTRIBUTE_REPLAYED);
+	summer.has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
 	for (const struct span_row *span; (span = scan_next(&scan));)
 		if (span_is_on_device(span->kind))

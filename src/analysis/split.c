@@ -1,5 +1,6 @@
 #include "analysis/split.h"
 
+#include "analysis/gpu/launches.h"
 #include "format/keys.h"
 #include "model/scan.h"
 
@@ -25,6 +26,7 @@ static enum activity activity_of(const struct stack_traits *stack)
 
 static struct err *cover_spans(struct model *model, struct covers *covers, struct interval *gpu_use)
 {
+	bool has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_process(model, TABLE_SPANS);
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		int64_t end_ns = span->time_ns + span->duration_ns;
@@ -32,6 +34,9 @@ static struct err *cover_spans(struct model *model, struct covers *covers, struc
 			TRY(intervals_add(&covers->sets[ACTIVITY_DRIVER], span->time_ns, end_ns));
 		if (!span_is_on_device(span->kind))
 			continue;
+		if (has_replays && span->cause_ns && gpu_was_replayed(model, span->attributes))
+			TRY(intervals_add(&covers->sets[ACTIVITY_REPLAYS], span->cause_ns,
+					  span->time_ns));
 		enum activity activity =
 			span->kind == SPAN_KERNEL ? ACTIVITY_KERNELS : ACTIVITY_COPIES;
 		TRY(intervals_add(&covers->sets[activity], span->time_ns, end_ns));

@@ -9,7 +9,8 @@
 enum activity {
 	ACTIVITY_KERNELS,
 	ACTIVITY_COPIES,
-	ACTIVITY_DRIVER, /* CUDA calls and start-up */
+	ACTIVITY_REPLAYS, /* of --gpu=counters: not the program's own time */
+	ACTIVITY_DRIVER,  /* CUDA calls and start-up */
 	ACTIVITY_COMPUTE,
 	ACTIVITY_SYSTEM,
 	ACTIVITY_NOT_SAMPLED,

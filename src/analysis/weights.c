@@ -1,5 +1,6 @@
 #include "analysis/weights.h"
 
+#include "analysis/gpu/launches.h"
 #include "base/mem.h"
 #include "model/scan.h"
 
@@ -22,12 +23,14 @@ static struct err *sum_samples(struct model *model, const struct stack_traits *t
 
 static struct err *sum_device_work(struct model *model, struct weights *weights)
 {
+	bool has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		if (!span_is_on_device(span->kind))
 			continue;
-		weights->gpu_ns[span->stack] += span->duration_ns;
-		weights->all_gpu_ns += span->duration_ns;
+		int64_t work_ns = gpu_work_ns(model, has_replays, span);
+		weights->gpu_ns[span->stack] += work_ns;
+		weights->all_gpu_ns += work_ns;
 	}
 	return TAKE(scan.err);
 }

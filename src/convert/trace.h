@@ -36,7 +36,7 @@ enum event_type {
 	EVENT_FLOW_END_AT_NEXT, /* or rather the next span that starts on the track */
 };
 
-enum event_flag { EVENT_FLOWS_IN = 1, EVENT_FLOWS_OUT = 2 };
+enum trace_flag { EVENT_FLOWS_IN = 1, EVENT_FLOWS_OUT = 2 };
 
 struct event {
 	int64_t time_ns, duration_ns;
@@ -47,7 +47,7 @@ struct event {
 	uint32_t track;
 	uint8_t type;			  /* enum event_type */
 	uint8_t kind;			  /* enum span_kind */
-	uint8_t flags;			  /* enum event_flag */
+	uint8_t flags;			  /* enum trace_flag */
 	uint32_t name_length, args_bytes; /* both follow this struct in a sorter */
 };
 

@@ -85,6 +85,8 @@
 #define GPU_OPERATIONS(opcode) "smsp__sass_thread_inst_executed_op_" opcode "_pred_on.sum"
 /* FLOPs of the tensor cores, by the type of their inputs. */
 #define GPU_TENSOR_OPERATIONS(type) "sm__ops_path_tensor_src_" type ".sum"
+/* The tensor pipe at real work: the compiler also sends plain moves through it. */
+#define GPU_MATRIX_PIPE "sm__pipe_tensor_type_hmma_hgmma_qgmma_imma_igmma_bmma_bgmma_cycles_active"
 
 /* The counters of each replayed launch, as far as its GPU has them: X(GPU_ constant, name). */
 #define GPU_COUNTERS(X)                                                                            \
@@ -121,6 +123,8 @@
 	X(GPU_DMUL, GPU_OPERATIONS("dmul"))                                                        \
 	X(GPU_DFMA, GPU_OPERATIONS("dfma"))                                                        \
 	/* Older GPUs lack these. */                                                               \
+	X(GPU_MATRIX_CYCLES, GPU_MATRIX_PIPE ".sum")                                               \
+	X(GPU_FP64_MATRIX_CYCLES, "sm__pipe_tensor_op_dmma_cycles_active.sum")                     \
 	X(GPU_TENSOR_FP8, GPU_TENSOR_OPERATIONS("fp8"))                                            \
 	X(GPU_TENSOR_FP16, GPU_TENSOR_OPERATIONS("fp16"))                                          \
 	X(GPU_TENSOR_BF16, GPU_TENSOR_OPERATIONS("bf16_dst_fp32"))                                 \

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/gpu/launches.h"
 #include "analysis/weights.h"
 #include "model/scan.h"
 #include "present/json.h"
@@ -72,13 +73,14 @@ static struct err *weigh_waiting(struct folder *folder)
 
 static struct err *weigh_device_work(struct folder *folder)
 {
+	bool has_replays = gpu_has_replays(folder->model);
 	AUTO(scan_deinit) struct scan scan = scan_selected(folder->model, TABLE_SPANS);
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		if (!span_is_on_device(span->kind))
 			continue;
 		uint32_t node = folder->node_of_stack.items[span->stack];
 		TRY(descend(folder, model_text(folder->model, span->name), &node));
-		folder->weights_ns.items[node] += span->duration_ns;
+		folder->weights_ns.items[node] += gpu_work_ns(folder->model, has_replays, span);
 	}
 	return TAKE(scan.err);
 }

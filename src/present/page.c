@@ -77,7 +77,7 @@ const char *page_activity_title(const struct summary *summary, enum activity act
 		[ACTIVITY_KERNELS] = "GPU kernels",	[ACTIVITY_COPIES] = "Copies",
 		[ACTIVITY_DRIVER] = "CUDA calls",	[ACTIVITY_COMPUTE] = "CPU compute",
 		[ACTIVITY_SYSTEM] = "Operating system", [ACTIVITY_NOT_SAMPLED] = "CPU, not sampled",
-		[ACTIVITY_WAITING] = "Waiting",
+		[ACTIVITY_WAITING] = "Waiting",		[ACTIVITY_REPLAYS] = "Warpline's replays",
 	};
 	bool is_sampled = model_fact(summary->model, FACT_SAMPLER) || summary->weights.all_cpu_ns;
 	return activity == ACTIVITY_WAITING && !is_sampled ? "Not measured" : titles[activity];

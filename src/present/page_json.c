@@ -22,12 +22,14 @@ static json_t *split_json(const struct summary *summary)
 		[ACTIVITY_KERNELS] = "gpu_kernels", [ACTIVITY_COPIES] = "copies",
 		[ACTIVITY_DRIVER] = "cuda_calls",   [ACTIVITY_COMPUTE] = "cpu_compute",
 		[ACTIVITY_SYSTEM] = "system",	    [ACTIVITY_NOT_SAMPLED] = "not_sampled",
-		[ACTIVITY_WAITING] = "waiting",
+		[ACTIVITY_WAITING] = "waiting",	    [ACTIVITY_REPLAYS] = "replays",
 	};
 	json_t *array = json_array();
 	bool lacks_cpu_time = model_lacks_cpu_time(summary->model);
 	for (int i = 0; i < ACTIVITY_COUNT; i++)
-		if (!lacks_cpu_time || i <= ACTIVITY_DRIVER || i == ACTIVITY_WAITING)
+		if (i == ACTIVITY_REPLAYS
+			    ? summary->split.parts_ns[i] > 0
+			    : !lacks_cpu_time || i <= ACTIVITY_DRIVER || i == ACTIVITY_WAITING)
 			json_push(&array,
 				  json_pack("{ss ss sI}", "kind",
 					    lacks_cpu_time && i == ACTIVITY_WAITING ? "not_measured"

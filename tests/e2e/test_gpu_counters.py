@@ -68,3 +68,17 @@ def test_tensor_cores_are_busy_only_in_their_kernel(work):
 def test_replays_are_not_taken_for_idle_time(work):
     findings = Recording(work, FOLDER / "gemm.wl").report()["findings"]
     assert not [finding for finding in findings if "idle" in finding["title"]]
+
+
+def test_replays_are_in_no_time_of_the_program(work):
+    recording = Recording(work, FOLDER / "faults.wl")
+    parts = {part["kind"]: part["time_ns"] for part in recording.report()["split"]}
+    held_ns = recording.value("select sum(start_ns - launch_ns) from kernels where replayed")
+    assert parts["replays"] == pytest.approx(held_ns, rel=0.01)
+    measured_ns = recording.value(
+        "select (select sum(value) from kernel_counters where metric = 'gpu__time_duration.sum')"
+        " + (select sum(end_ns - start_ns) from kernels where not replayed)"
+    )
+    folded = recording.read("export", "--format=folded", "--metric=gpu").splitlines()
+    kernels = [line for line in folded if ";Copy " not in line and ";Memset" not in line]
+    assert sum(int(line.rsplit(" ", 1)[1]) for line in kernels) == measured_ns

@@ -123,6 +123,10 @@ def test_the_roofline_has_the_known_flops(recording, name, precision, flops, roo
     assert 0 < point["flops_per_s"] < point["roof_flops_per_s"]
 
 
+def test_moves_through_the_tensor_pipe_do_not_hide_the_roofline():
+    assert kernel(COUNTED, "divergence")["roofline"]["precision"] == "FP32"
+
+
 @pytest.mark.parametrize("name", ["nvjet", "xmma"])
 def test_cublas_is_limited_by_compute_and_has_no_fault(name):
     profile = kernel(COUNTERS / "gemm.wl", name)

@@ -4,6 +4,11 @@
 #include "format/gpu_metrics.h"
 #include "model/scan.h"
 
+bool gpu_has_replays(const struct model *model)
+{
+	return model_find_text(model, ATTRIBUTE_REPLAYED);
+}
+
 bool gpu_was_replayed(const struct model *model, int64_t attributes)
 {
 	return model_attribute(model, attributes, ATTRIBUTE_REPLAYED) != NULL;

@@ -23,10 +23,20 @@ struct gpu_launches {
 	VEC(struct gpu_kernel) kernels; /* most time first */
 };
 
+bool gpu_has_replays(const struct model *model);
 bool gpu_was_replayed(const struct model *model, int64_t attributes);
 
 /* Replay disturbs a span's own duration, so this is the one that the counters measured. */
 int64_t gpu_replayed_ns(const struct model *model, const struct span_row *span);
+
+/* The time of any work on a device. `has_replays`, from gpu_has_replays(), spares a search. */
+static inline int64_t gpu_work_ns(const struct model *model, bool has_replays,
+				  const struct span_row *span)
+{
+	return has_replays && gpu_was_replayed(model, span->attributes)
+		       ? gpu_replayed_ns(model, span)
+		       : span->duration_ns;
+}
 
 /* `launches` starts zeroed, and needs gpu_launches_deinit() after a failure too. */
 MUST_USE struct err *gpu_launches_sum(struct model *model, struct gpu_launches *launches);

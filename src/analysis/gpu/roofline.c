@@ -71,6 +71,15 @@ static bool counts_tensor_work(const struct gpu_metrics *metrics)
 	return false;
 }
 
+/* The pipe is also busy with plain moves. */
+static bool uses_tensor_cores(const struct gpu_metrics *metrics, const struct gpu_code *code)
+{
+	bool may = !code->has_text;
+	VEC_FOR(instruction, &code->instructions)
+		may |= instruction->op.kind == GPU_KIND_TENSOR;
+	return may && gpu_share(metrics, GPU_TENSOR_PIPE) > 0.01;
+}
+
 struct roofline roofline_of(const struct gpu_device *device, const struct gpu_metrics *metrics,
 			    const struct gpu_code *code)
 {
@@ -82,7 +91,7 @@ struct roofline roofline_of(const struct gpu_device *device, const struct gpu_me
 		.peak_bytes_per_s = device->bytes_per_s > 0 ? (double)device->bytes_per_s : NAN,
 	};
 	choose_precision(device, metrics, code, &roofline);
-	if (gpu_share(metrics, GPU_TENSOR_PIPE) > 0.01 && !counts_tensor_work(metrics))
+	if (uses_tensor_cores(metrics, code) && !counts_tensor_work(metrics))
 		roofline = (struct roofline){ .flops = NAN,
 					      .dram_bytes = roofline.dram_bytes,
 					      .peak_flops_per_s = NAN,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/gpu/launches.h"
 #include "analysis/weights.h"
 #include "base/io.h"
 #include "model/scan.h"
@@ -95,6 +96,7 @@ static struct err *weigh_waiting(struct tree *tree, struct model *model)
 
 static struct err *weigh_device_work(struct tree *tree, struct model *model)
 {
+	bool has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		if (!span_is_on_device(span->kind))
@@ -103,7 +105,7 @@ static struct err *weigh_device_work(struct tree *tree, struct model *model)
 		TRY(find_stack(tree, model, span->stack, &node));
 		TRY(descend(tree, span->kind == SPAN_KERNEL ? ROLE_KERNEL : ROLE_DEVICE, span->name,
 			    &node));
-		tree->self_ns.items[node] += span->duration_ns;
+		tree->self_ns.items[node] += gpu_work_ns(model, has_replays, span);
 	}
 	return TAKE(scan.err);
 }

@@ -42,7 +42,6 @@ struct replay {
 	struct gpu *gpu;
 	struct checkpoint checkpoint;
 	bool is_dirty;
-	bool has_idle_tensor_cores;
 	struct cuda_replay head;
 	struct cuda_counter counters[PLAN_MAX_METRICS];
 	size_t counter_count;
@@ -196,10 +195,15 @@ static CUptiResult run_passes(struct replay *replay)
 	return CUPTI_ERROR_MAX_LIMIT_REACHED;
 }
 
-static void add_counter(struct replay *replay, const char *name, int64_t value)
+static uint64_t key_of(const char *name)
 {
 	/* The top bit is for kernels, and the low keys are taken. */
-	uint64_t key = (launch_hash(name) >> 2) | CUDA_KEY_COUNTERS;
+	return (launch_hash(name) >> 2) | CUDA_KEY_COUNTERS;
+}
+
+static void add_counter(struct replay *replay, const char *name, int64_t value)
+{
+	uint64_t key = key_of(name);
 	session_name(key, name);
 	replay->counters[replay->counter_count++] = (struct cuda_counter){ key, value };
 }
@@ -223,8 +227,6 @@ static CUptiResult collect_into(struct replay *replay, struct plan *plan, uint8_
 	CHECK(plan_evaluate(plan, data, data_bytes, 0, values));
 	for (size_t i = 0; i < plan->count; i++) {
 		double value = values[i] * (double)gpu_metric_scale(plan->names[i]);
-		replay->has_idle_tensor_cores |=
-			value == 0 && !strcmp(plan->names[i], gpu_counter_name(GPU_TENSOR_PIPE));
 		/* Not a number where a ratio has nothing to divide by. */
 		if (value > -9e18 && value < 9e18)
 			add_counter(replay, plan->names[i],
@@ -246,10 +248,22 @@ static CUptiResult collect(struct replay *replay, struct plan *plan)
 	return result;
 }
 
+static bool was_zero(const struct replay *replay, enum gpu_counter counter)
+{
+	uint64_t key = key_of(gpu_counter_name(counter));
+	for (size_t i = 0; i < replay->counter_count; i++) {
+		if (replay->counters[i].metric == key)
+			return !replay->counters[i].value;
+	}
+	return false;
+}
+
 static CUptiResult collect_tensor_work(struct replay *replay)
 {
 	struct plan *plan = &replay->gpu->tensor_plan;
-	if (plan->count && !replay->has_idle_tensor_cores) {
+	bool was_idle =
+		was_zero(replay, GPU_MATRIX_CYCLES) && was_zero(replay, GPU_FP64_MATRIX_CYCLES);
+	if (plan->count && !was_idle) {
 		CHECK(renew_profiler(replay->gpu));
 		return collect(replay, plan);
 	}

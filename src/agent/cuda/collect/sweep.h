@@ -8,7 +8,7 @@
 
 /* A zeroed struct has nothing yet. All of it belongs to the current context. */
 struct sweep {
-	CUfunction function;
+	CUfunction reader, discarder; /* the second needs compute capability 8.0 */
 	CUdeviceptr memory;
 	size_t size_bytes;
 };
