@@ -5,10 +5,11 @@
 /* Without this, gcc's ASan exits when any library comes before its own. */
 #define ASAN_OPTION "verify_asan_link_order=0"
 
-enum variable { SEGMENT, PRELOAD, ASAN, CUDA, NVTX, VARIABLES };
+enum variable { SEGMENT, PRELOAD, ASAN, CUDA, NVTX, OPENCL, VARIABLES };
 
 static const char variable_names[VARIABLES][24] = {
-	RING_VARIABLE, "LD_PRELOAD", "ASAN_OPTIONS", RING_CUDA_VARIABLE, RING_NVTX_VARIABLE,
+	RING_VARIABLE,	    "LD_PRELOAD",	"ASAN_OPTIONS",
+	RING_CUDA_VARIABLE, RING_NVTX_VARIABLE, "OPENCL_LAYERS",
 };
 
 static const char *value_of(const char *entry, const char *name)
@@ -85,12 +86,14 @@ static char *append_item(const char *list, char *end, const char *item, size_t l
 	return append(end, item, length);
 }
 
-static char *write_preloads(char *list, const char *old, const struct ring_names *names)
+/* The list is split at colons and at `separator`. The agent goes last. */
+static char *write_libraries(char *list, const char *old, char separator,
+			     const struct ring_names *names)
 {
 	char *end = list;
 	while (*old) {
 		size_t length = 0;
-		while (old[length] && old[length] != ':' && old[length] != ' ')
+		while (old[length] && old[length] != ':' && old[length] != separator)
 			length++;
 		if (!ends_with(old, length, "/" RING_AGENT_LIBRARY))
 			end = append_item(list, end, old, length);
@@ -114,7 +117,10 @@ static char *write_value(char *text, enum variable variable, const char *old,
 			 const struct ring_names *names)
 {
 	if (variable == PRELOAD)
-		return write_preloads(text, old, names);
+		return write_libraries(text, old, ' ', names);
+	if (variable == OPENCL)
+		return write_libraries(text, old, ':',
+				       names && names->traces_opencl ? names : NULL);
 	if (variable == ASAN)
 		return write_asan_options(text, old, names);
 	const char *value = !names ? "" : variable == SEGMENT ? names->segment : names->cuda;

@@ -19,6 +19,7 @@ struct ring_names {
 	char segment[32];	/* the value of RING_VARIABLE */
 	char library[PATH_MAX]; /* without spaces or colons, at which LD_PRELOAD is split */
 	char cuda[PATH_MAX];	/* "" unless the GPU is traced */
+	bool traces_opencl;	/* then `library` is also a layer of the OpenCL loader */
 };
 
 /* NULL if it is not set. `environment` may be NULL here and below. */

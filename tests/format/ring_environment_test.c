@@ -12,7 +12,9 @@
 #define ASAN "ASAN_OPTIONS=verify_asan_link_order=0"
 #define GPU "CUDA_INJECTION64_PATH=" CUDA "|NVTX_INJECTION64_PATH=" CUDA "|"
 
-static const struct ring_names cpu = { "1:a", AGENT, "" }, gpu = { "1:a", AGENT, CUDA };
+static const struct ring_names cpu = { "1:a", AGENT, "", false },
+			       gpu = { "1:a", AGENT, CUDA, false },
+			       opencl = { "1:a", AGENT, "", true };
 
 static char **edit(char *const *environment, const struct ring_names *names)
 {
@@ -57,6 +59,15 @@ static void editing_keeps_what_is_the_users(void **state)
 		  &gpu,
 		  "CUDA_INJECTION64_PATH=/tool.so|" SEGMENT "LD_PRELOAD=" AGENT "|" ASAN
 		  "|NVTX_INJECTION64_PATH=" CUDA "|" },
+		{ "own OpenCL layers",
+		  { "OPENCL_LAYERS=/my layer.so" },
+		  &opencl,
+		  "OPENCL_LAYERS=/my layer.so:" AGENT "|" SEGMENT "LD_PRELOAD=" AGENT "|" ASAN
+		  "|" },
+		{ "the OpenCL layer taken out",
+		  { "OPENCL_LAYERS=" AGENT },
+		  &cpu,
+		  SEGMENT "LD_PRELOAD=" AGENT "|" ASAN "|" },
 		{ "taken out",
 		  { "A=1", "WARPLINE_AGENT=1:a", "LD_PRELOAD=a.so:" AGENT,
 		    "NVTX_INJECTION64_PATH=" CUDA },
