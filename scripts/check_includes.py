@@ -23,6 +23,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
         "format/message.h",
         "format/cuda*",
         "format/gpu*",
+        "format/mpi*",
         "format/schema.h",
     ],
     "record": ["format", "unwind", "symbols"],

@@ -17,6 +17,8 @@ target_link_options(warpline-agent PRIVATE
 	LINKER:-z,now,-z,nodelete,-z,defs,-z,noseparate-code,--as-needed)
 target_link_libraries(warpline-agent PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_subdirectory(mpi)
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
 	add_subdirectory(cuda)
 endif()

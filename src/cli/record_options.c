@@ -51,6 +51,17 @@ static struct err *take_sampler(struct record_request *request, const char *text
 	return NULL;
 }
 
+static struct err *take_mpi(struct record_request *request, const char *text)
+{
+	static const char *const modes[] = {
+		[MPI_TRACE] = "trace", [MPI_SUMMARY] = "summary", [MPI_OFF] = "off", NULL
+	};
+	int mode = MPI_TRACE;
+	TRY(cli_parse_word("--mpi", text, modes, &mode));
+	request->recorder.guests.mpi = mode;
+	return NULL;
+}
+
 static struct err *take_no_source(struct record_request *request, const char *text)
 {
 	(void)text;
@@ -76,6 +87,8 @@ static struct err *take_no_source(struct record_request *request, const char *te
 	  "  --launches N          counters for the first N launches of each (default 1)\n") \
 	X(0, "metric", true, take_metric, \
 	  "  --metric NAME         one more counter; `warpline doctor --metrics` lists them\n") \
+	X(0, "mpi", true, take_mpi, \
+	  "  --mpi=MODE            trace (the default), off, or summary, which keeps only totals\n") \
 	X(0, "sampler", true, take_sampler, \
 	  "  --sampler=NAME        auto (the default), cycles, clock, or agent, which has no limit\n" \
 	  "                        on stack depth and needs no perf_event\n") \

@@ -15,7 +15,6 @@
  *    `order` is the message of the nth OPERATION_RECEIVE by `order`. Wildcards are resolved.
  *  - The rows with one communicator and `order` are one collective. MPI_Init and MPI_Finalize have
  *    no row.
- * A job's span ids are unique across all its files.
  *
  * Files. While a job runs its recording is a folder, with a file HOST.RANK.wl for each node and
  * hidden files that a reader ignores. Each has its own run.* facts, on its host's clock, and clock
@@ -53,9 +52,10 @@ enum { MPI_COMMUNICATOR_WORLD = 1 };
 #define FACT_MPI_SIZE "mpi.size"
 #define FACT_MPI_LIBRARY "mpi.library" /* its name and version */
 #define FACT_MPI_THREAD_LEVEL                                                                      \
-	"mpi.thread_level"	 /* "single", "funneled", "serialized", "multiple" */
-#define FACT_MPI_CPUS "mpi.cpus" /* those it may run on then, as "0-3,8"; the number counts them   \
-				  */
+	"mpi.thread_level" /* "single", "funneled", "serialized", "multiple" */
+#define FACT_MPI_CPUS                                                                              \
+	"mpi.cpus" /* those it may run on then, as "0-3,8"; the number counts them                 \
+		    */
 #define FACT_MPI_INIT_NS "mpi.init_ns"	       /* when MPI_Init returned, on its host's clock */
 #define FACT_MPI_FINALIZE_NS "mpi.finalize_ns" /* when MPI_Finalize was called; absent if never */
 #define FACT_MPI_ABORT "mpi.abort"	       /* it called MPI_Abort with this code */

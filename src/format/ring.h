@@ -40,6 +40,7 @@ struct ring_control {
 	int64_t sample_period_ns; /* 0 unless the agents sample */
 	struct ring_names names;
 	struct gpu_request gpu;
+	bool skips_mpi;
 };
 
 enum ring_loss {

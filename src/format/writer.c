@@ -1,8 +1,11 @@
 #include "format/writer.h"
 
+#include <string.h>
+
 #include "base/mem.h"
 #include "base/pool.h"
 #include "format/chunk.h"
+#include "format/fold.h"
 #include "format/zoom.h"
 
 /* Small enough that decoding one chunk to answer a question takes about a millisecond. */
@@ -27,6 +30,8 @@ struct writer {
 	struct block_codec codec;
 	struct cells cells;
 	struct bytes text, packed;
+	bool folds;
+	struct fold fold;
 };
 
 static bool check(struct writer *writer, struct err *err)
@@ -212,10 +217,39 @@ struct err *writer_new(struct sink *sink, struct writer **writer_out)
 	return NULL;
 }
 
+static struct err *keep_row(struct writer *writer, enum table table, unsigned columns)
+{
+	struct cells *pending = &writer->tables[table].pending;
+	pending->count += columns;
+	return pending->count >= (size_t)ROWS_PER_CHUNK * columns ? write_log(writer, table) : NULL;
+}
+
+/* Its rows hold numbers of the current segment. */
+static struct err *end_period(struct writer *writer)
+{
+	for (size_t i = 0; i < writer->fold.sums.count; i++) {
+		int64_t row[SCHEMA_MAX_COLUMNS];
+		enum table table = fold_row(&writer->fold, i, row);
+		unsigned columns = schema_of(table)->column_count;
+		struct cells *pending = &writer->tables[table].pending;
+		TRY(vec_reserve(pending, pending->count + columns));
+		memcpy(pending->items + pending->count, row, columns * sizeof(*row));
+		TRY(keep_row(writer, table, columns));
+	}
+	fold_clear(&writer->fold);
+	return NULL;
+}
+
+void writer_fold(struct writer *writer)
+{
+	writer->folds = true;
+}
+
 void writer_free(struct writer *writer)
 {
 	if (!writer)
 		return;
+	check(writer, end_period(writer));
 	writer_flush(writer);
 	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
 		struct table_state *state = &writer->tables[table];
@@ -224,6 +258,7 @@ void writer_free(struct writer *writer)
 		pool_deinit(&state->current);
 		pool_deinit(&state->previous);
 	}
+	fold_clear(&writer->fold);
 	block_codec_deinit(&writer->codec);
 	vec_deinit(&writer->cells);
 	vec_deinit(&writer->text);
@@ -258,20 +293,24 @@ void writer_add(struct writer *writer, enum table table, const void *row)
 	if (!check(writer, vec_reserve(pending, pending->count + schema->column_count)))
 		return;
 	localise(writer, schema, row, pending->items + pending->count);
-	pending->count += schema->column_count;
-	if (pending->count >= (size_t)ROWS_PER_CHUNK * schema->column_count)
-		check(writer, write_log(writer, table));
+	if (writer->folds && fold_takes(table))
+		check(writer, fold_add(&writer->fold, table, pending->items + pending->count));
+	else
+		check(writer, keep_row(writer, table, schema->column_count));
 }
 
 static struct err *flush(struct writer *writer)
 {
 	size_t memory_bytes = 0;
-	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
+		memory_bytes += pool_memory_bytes(&writer->tables[table].current);
+	bool ends_segment = memory_bytes > writer->segment_limit_bytes;
+	if (ends_segment || fold_is_due(&writer->fold))
+		TRY(end_period(writer));
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
 		if (writer->tables[table].pending.count)
 			TRY(write_log(writer, table));
-		memory_bytes += pool_memory_bytes(&writer->tables[table].current);
-	}
-	return memory_bytes > writer->segment_limit_bytes ? start_segment(writer) : NULL;
+	return ends_segment ? start_segment(writer) : NULL;
 }
 
 void writer_flush(struct writer *writer)

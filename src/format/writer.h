@@ -44,6 +44,9 @@ bool writer_is_current(const struct writer *writer, int64_t id);
 /* The same row of `table` in the current segment; 0 if `id` is older than the segment before. */
 int64_t writer_renew(struct writer *writer, enum table table, int64_t id);
 
+/* From now on, adds up samples, totals and counters as format/fold.h says. */
+void writer_fold(struct writer *writer);
+
 /* Sets the size of the dictionaries at which a flush starts a new segment. */
 void writer_limit_segment(struct writer *writer, size_t memory_bytes);
 

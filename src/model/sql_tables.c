@@ -3,6 +3,7 @@
 
 #include "format/gpu_metrics.h"
 #include "format/keys.h"
+#include "format/mpi_keys.h"
 
 /* A cell of a row. */
 struct value {
@@ -407,6 +408,57 @@ static void chunk_column(const struct sql_cursor *cursor, int column, sqlite3_co
 	     number(row->header.segment), number((int64_t)row->file_offset));
 }
 
+static struct value rank_or_null(int64_t rank)
+{
+	return (struct value){ .number = rank, .is_number = rank >= 0 };
+}
+
+/* Folded polls get a row each, so that count(*) is exact. `depth` counts them. */
+static const void *next_mpi_call(struct sql_cursor *cursor)
+{
+	const struct span_row *span = cursor->row;
+	if (span && cursor->depth++ < MIN(span->repeats, UINT32_MAX))
+		return span;
+	cursor->depth = 0;
+	return next_span(cursor);
+}
+
+static int64_t mpi_call_time(const struct span_row *span, int64_t index)
+{
+	int64_t count = MIN(MAX(span->repeats, 0), UINT32_MAX) + 1;
+	return span->time_ns + (int64_t)((__int128)span->duration_ns * index / count);
+}
+
+static void mpi_call_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct span_row *row = cursor->row;
+	const struct process_info *process = model_track_process(model, row->track);
+	GIVE(result, column, rank_or_null(process->rank), text(model, row->name),
+	     number(mpi_call_time(row, cursor->depth)),
+	     number(mpi_call_time(row, cursor->depth + 1)), number(row->bytes),
+	     unless_zero(row->stack), rank_or_null(MAX(row->peer, 0) - 1),
+	     attribute(model, row, ATTRIBUTE_MPI_CLASS), number(process->pid),
+	     number(model_track(model, row->track)->tid), number(row->id),
+	     number(row->repeats > 0));
+}
+
+static void operation_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	static const char *const kinds[] = { NULL,	   "send",	 "receive", "all_to_all",
+					     "one_to_all", "all_to_one", "partial", "put",
+					     "get",	   "read",	 "write" };
+	const struct model *model = cursor->model;
+	const struct operation_row *row = cursor->row;
+	bool is_message = row->kind <= OPERATION_RECEIVE;
+	GIVE(result, column, rank_or_null(model_track_process(model, row->track)->rank),
+	     text(model, row->name), WORD(kinds, row->kind), number(row->begin_ns),
+	     { .number = row->time_ns + row->duration_ns, .is_number = row->span },
+	     number(row->bytes), rank_or_null(row->peer),
+	     { .number = row->tag, .is_number = is_message }, number(row->communicator),
+	     unless_zero(row->order), number(row->begin_span), unless_zero(row->span));
+}
+
 #define COPY_COLUMNS                                                                               \
 	WORK_COLUMNS "bytes INT, pinned INT, direction TEXT, source TEXT, destination TEXT, "      \
 		     "source_device INT, destination_device INT, memory TEXT"
@@ -431,6 +483,14 @@ const struct sql_table sql_tables[] = {
 	{ "ranges",
 	  "name TEXT, start_ns INT, end_ns INT, pid INT, tid INT, depth INT, domain TEXT, id INT",
 	  next_span, range_column, SPANS(1 << SPAN_RANGE) },
+	{ "mpi_calls",
+	  "rank INT, name TEXT, start_ns INT, end_ns INT, bytes INT, stack_id INT, peer INT, "
+	  "class TEXT, pid INT, tid INT, id INT, folded INT",
+	  next_mpi_call, mpi_call_column, SPANS(1 << SPAN_MPI) },
+	{ "mpi_operations",
+	  "rank INT, name TEXT, kind TEXT, start_ns INT, end_ns INT, bytes INT, peer INT, tag INT, "
+	  "communicator INT, sequence INT, start_call_id INT, end_call_id INT",
+	  next_logged, operation_column, .source = TABLE_OPERATIONS },
 	{ "counters", "name TEXT, time_ns INT, value INT, unit TEXT, pid INT, device INT",
 	  next_logged, counter_column, .source = TABLE_COUNTERS },
 	{ "totals",

@@ -6,9 +6,12 @@
 
 struct guests;
 
+enum mpi_mode { MPI_TRACE, MPI_SUMMARY, MPI_OFF };
+
 struct guests_options {
 	const char *library_folder; /* holds the agent's libraries */
 	struct gpu_request gpu;
+	enum mpi_mode mpi;
 };
 
 MUST_USE struct err *guests_new(struct run *run, const struct guests_options *options,

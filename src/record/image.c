@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "format/ring_environment.h"
 #include "unwind/table_file.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -201,6 +202,7 @@ struct err *image_find(struct image_set *set, int pid, const struct image_identi
 		image->path = (const char *)pool_get(&set->keys, number) +
 			      offsetof(struct image_key, path);
 		memcpy(image->build_id, key.build_id, sizeof(image->build_id));
+		image->is_wrapper = strcmp(io_base_name(image->path), RING_MPI_LIBRARY) == 0;
 		elf_version(EV_CURRENT);
 		open_image(set, pid, &key, image);
 	}

@@ -23,6 +23,7 @@ struct image {
 	int fd;				 /* -1 unless MODULE_ELF; use pread or mmap only */
 	const Elf64_Phdr *segments;
 	size_t segment_count;
+	bool is_wrapper; /* Warpline's own, between a caller and what it calls */
 
 	int64_t module; /* cached by the draining thread */
 	struct unwind_table *rules;

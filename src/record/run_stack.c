@@ -110,6 +110,8 @@ int64_t run_stack(struct run *run, const struct address_space *space, const stru
 		uint64_t pc = stack->pcs[i];
 		if (!mapping || pc < mapping->start || pc >= mapping->end)
 			mapping = address_space_find(space, pc);
+		if (mapping && mapping->image->is_wrapper && i > 0)
+			continue;
 		struct frame_row frame = { .address = (int64_t)pc };
 		if (mapping) {
 			frame.module = module_id(run, mapping->image);

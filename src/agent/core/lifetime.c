@@ -4,6 +4,7 @@
 
 #include "agent/core/exec.h"
 #include "agent/core/loader.h"
+#include "agent/core/mpi_watch.h"
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
 #include "format/schema.h"
@@ -87,6 +88,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 	if (!session_start())
 		return;
 	session_send_command(arguments);
+	mpi_watch_start();
 	pthread_atfork(NULL, NULL, on_fork_child);
 	if (session_samples())
 		thread_get();

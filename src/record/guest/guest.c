@@ -5,9 +5,11 @@
 #include "format/keys.h"
 #include "record/cuda/cuda.h"
 #include "record/guest/stream.h"
+#include "record/mpi/mpi.h"
 
 static const struct runtime *const runtimes[GUEST_MAX_RUNTIMES] = {
 	&cuda_runtime,
+	&mpi_runtime,
 };
 
 struct guest *guest_new(struct run *run, struct process *process)

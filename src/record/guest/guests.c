@@ -47,6 +47,9 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 		return err;
 	}
 	guests->reader->area->control.gpu = options->gpu;
+	guests->reader->area->control.skips_mpi = options->mpi == MPI_OFF;
+	if ((run->is_summary = options->mpi == MPI_SUMMARY))
+		writer_fold(run->writer);
 	*guests_out = guests;
 	return NULL;
 }
