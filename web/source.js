@@ -167,7 +167,7 @@ function pane(name, rows, ifEmpty) {
 function page(listing) {
 	const figures = [
 		place(listing),
-		baseName(listing.file ? listing.module : ""),
+		baseName(listing.file && !listing.python ? listing.module : ""),
 		!listing.kernel && `self ${duration(listing.self_ns)} · total ${duration(listing.total_ns)}`,
 		listing.gpu_ns > 0 &&
 			`${listing.kernel ? "GPU time" : "GPU work under it"} ${duration(listing.gpu_ns)}`,
@@ -192,7 +192,12 @@ function page(listing) {
 					? "The recording lacks its source."
 					: `This code has no line information; build it with ${listing.kernel ? "-lineinfo" : "-g"}.`,
 			),
-			pane("instructions", instructionRows(listing), "The recording has none of its instructions."),
+			!listing.python &&
+				pane(
+					"instructions",
+					instructionRows(listing),
+					"The recording has none of its instructions.",
+				),
 		),
 		h("p", "footnote faint", footnote(listing)),
 	];

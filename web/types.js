@@ -138,6 +138,7 @@
  * @property {number} gpu_ns
  * @property {string?} body
  * @property {boolean} [kernel]
+ * @property {boolean} [python]
  * @property {number?} [samples]
  * @property {Note[]} [missing]
  * @property {string} [skid]

@@ -10,9 +10,10 @@ static int match(const struct model *model, uint32_t routine, const char *typed,
 	if (strcmp(name, typed) == 0 ||
 	    strcmp(model_text(model, model_function(model, routine)->symbol), typed) == 0)
 		return EXACT_MATCH;
+	char separator = model_function(model, routine)->flags & FUNCTION_PYTHON ? '.' : ':';
 	int nesting = 0;
 	for (const char *at = name; *at; at++) {
-		bool starts = nesting == 0 && (at == name || at[-1] == ':');
+		bool starts = nesting == 0 && (at == name || at[-1] == separator);
 		if (starts && strncmp(at, typed, length) == 0 && strchr("<(", at[length]) &&
 		    (!at[length] ||
 		     !strstr(strrchr(at, '>') ? strrchr(at, '>') : at + length, "::")))

@@ -1,6 +1,7 @@
 /* What the reader must know to trust the numbers: the gaps in a recording, and its methods. */
 #include <inttypes.h>
 
+#include "analysis/python.h"
 #include "analysis/summary.h"
 #include "format/keys.h"
 
@@ -109,7 +110,7 @@ static struct err *add_sampling(struct summary *summary)
 			"CPU time between a thread's last sample and its end, or while sampling "
 			"was held up",
 			is_agent ? "" : "for short processes, raise -F"));
-	if (is_agent)
+	if (is_agent && !model_fact(model, FACT_AGENT_PULSES))
 		TRY(add(summary, NOTE_METHOD,
 			"Work that repeats every few milliseconds or less may be misjudged",
 			"the agent samples only at the scheduler's ticks",
@@ -127,15 +128,17 @@ static struct err *add_generated_code(struct summary *summary)
 	const struct model *model = summary->model;
 	int64_t self_ns = 0;
 	VEC_FOR(row, &summary->functions) {
-		int64_t module = model_function(model, row->routine)->module;
-		if (module && model_module(model, module)->kind == MODULE_ANONYMOUS)
+		const struct function_row *function = model_function(model, row->routine);
+		if (function->flags & FUNCTION_UNNAMED &&
+		    model_module(model, function->module)->kind == MODULE_ANONYMOUS)
 			self_ns += row->self_ns;
 	}
 	if (percent(self_ns, summary->weights.all_cpu_ns) < 5)
 		return NULL;
 	return add(summary, NOTE_NOT_MEASURED, "the functions in [generated code]",
-		   "a JIT compiler made them at run time, and no file names them",
-		   "use that language's own profiler for them");
+		   "a JIT compiler made them at run time, and no perf map names them",
+		   "run Node with --perf-basic-prof, or Java with -XX:+UnlockDiagnosticVMOptions "
+		   "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer");
 }
 
 struct err *summary_add_remarks(struct summary *summary)
@@ -144,5 +147,6 @@ struct err *summary_add_remarks(struct summary *summary)
 	TRY(add_losses(summary));
 	TRY(add_survivors(summary));
 	TRY(add_generated_code(summary));
+	TRY(python_add_remark(summary));
 	return add_sampling(summary);
 }

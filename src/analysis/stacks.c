@@ -29,6 +29,11 @@ static const char *const system_files[] = { "/usr/include/*",
 					    "*.stub.c",
 					    "*.cudafe1.*",
 					    "*/sysdeps/*",
+					    "*/site-packages/*",
+					    "*/dist-packages/*",
+					    "*/lib*/python3.*/*",
+					    "<* *>", /* Python: "<frozen os>" */
+					    "node:*",
 					    NULL };
 
 /* Answers are kept by text, as thousands of functions share a few files and modules. */
@@ -72,6 +77,13 @@ static void add_marker(const char *name, struct stack_traits *traits)
 	traits->is_not_sampled |= strcmp(name, MARKER_NOT_SAMPLED) == 0;
 }
 
+static void add_python(uint32_t stack, bool is_own, struct stack_traits *traits)
+{
+	if (is_own || !traits->has_own_python)
+		traits->python_stack = stack;
+	traits->has_own_python |= is_own;
+}
+
 struct err *stack_traits_new(const struct model *model, struct stack_traits **traits_out)
 {
 	size_t count = model_count(model, TABLE_STACKS) + 1;
@@ -79,8 +91,10 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 	AUTO(mem_release) const struct place **outer_own = mem_alloc(count, sizeof(void *));
 	AUTO(mem_release) uint8_t *is_system = mem_alloc(model_count(model, TABLE_STRINGS) + 1, 1);
 	AUTO(mem_release)
+	uint8_t *is_system_file = mem_alloc(model_count(model, TABLE_STRINGS) + 1, 1);
+	AUTO(mem_release)
 	bool *is_driver = mem_alloc(model_count(model, TABLE_MODULES) + 1, sizeof(bool));
-	if (!all || !outer_own || !is_system || !is_driver)
+	if (!all || !outer_own || !is_system || !is_system_file || !is_driver)
 		return err_no_memory();
 	for (uint32_t id = 1; id <= model_count(model, TABLE_MODULES); id++)
 		is_driver[id] = matches(io_base_name(model_module_path(model, id)), driver_modules);
@@ -109,11 +123,17 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 				text_matches(model, is_system, module_path, system_modules);
 			if (!traits->is_in_gpu_driver && has_plain_name(model, function))
 				traits->outside_driver = place;
+			if (function->flags & FUNCTION_PYTHON)
+				add_python(id,
+					   !is_library && !text_matches(model, is_system_file,
+									place->file, system_files),
+					   traits);
 			if (!place->file || is_library)
 				continue;
 			if (is_stub(model, place)) {
 				traits->own = outer_own[id];
-			} else if (!text_matches(model, is_system, place->file, system_files)) {
+			} else if (!text_matches(model, is_system_file, place->file,
+						 system_files)) {
 				outer_own[id] = traits->own;
 				traits->own = place;
 			}

@@ -11,7 +11,11 @@ struct stack_traits {
 	const struct place *own;
 	const struct place
 		*outside_driver; /* the innermost with a plain name, before any GPU driver */
-	bool has_code;		 /* more than markers */
+	/* This stack up to its innermost Python frame, one of the user's own if it has any; or 0.
+	 */
+	uint32_t python_stack;
+	bool has_own_python;
+	bool has_code; /* more than markers */
 	bool is_cut;
 	bool is_too_deep; /* the cause of the cut */
 	bool is_in_kernel;

@@ -62,6 +62,17 @@ static struct err *take_mpi(struct record_request *request, const char *text)
 	return NULL;
 }
 
+static struct err *take_python(struct record_request *request, const char *text)
+{
+	static const char *const modes[] = {
+		[PYTHON_ON] = "on", [PYTHON_FULL] = "full", [PYTHON_OFF] = "off", NULL
+	};
+	int mode = PYTHON_ON;
+	TRY(cli_parse_word("--python", text, modes, &mode));
+	request->recorder.guests.python = mode;
+	return NULL;
+}
+
 static struct err *take_no_source(struct record_request *request, const char *text)
 {
 	(void)text;
@@ -92,6 +103,9 @@ static struct err *take_no_source(struct record_request *request, const char *te
 	X(0, "sampler", true, take_sampler, \
 	  "  --sampler=NAME        auto (the default), cycles, clock, or agent, which has no limit\n" \
 	  "                        on stack depth and needs no perf_event\n") \
+	X(0, "python", true, take_python, \
+	  "  --python=MODE         Python frames: on (the default), off, or full, which also keeps\n" \
+	  "                        the interpreter's own functions between them\n") \
 	X(0, "no-source", false, take_no_source, \
 	  "  --no-source           leave source text out of the recording\n")
 /* clang-format on */

@@ -15,10 +15,11 @@ static struct err *report(const struct command *self, int argc, char **argv)
 						   OPTION_NO_INLINE },
 						 { "html", required_argument, NULL, OPTION_HTML },
 						 READING_OPTIONS };
-	static const char *const groupings[] = { [BY_FUNCTION] = "function", [BY_LINE] = "line",
-						 [BY_CALLER] = "caller",     [BY_THREAD] = "thread",
-						 [BY_PROCESS] = "process",   [BY_KERNEL] = "kernel",
-						 [BY_COPY] = "copy",	     NULL };
+	static const char *const groupings[] = {
+		[BY_FUNCTION] = "function", [BY_LINE] = "line",	      [BY_CALLER] = "caller",
+		[BY_THREAD] = "thread",	    [BY_PROCESS] = "process", [BY_KERNEL] = "kernel",
+		[BY_COPY] = "copy",	    [BY_PYTHON] = "python",   NULL
+	};
 	static const char *const orders[] = { "self", "total", NULL };
 	AUTO(reading_deinit) struct reading reading = { 0 };
 	struct table_options table = { 0 };
@@ -77,7 +78,9 @@ const struct command command_report = {
 	.summary = "Says where the time went and what to fix, or prints one table",
 	.help = "Usage: warpline report [FILE] [OPTION]...\n\n"
 		"  --by WHAT             one table: function, line, caller, thread, process, "
-		"kernel or copy\n"
+		"kernel, copy,\n"
+		"                        or python: your Python lines, with the libraries they "
+		"call\n"
 		"  --sort self|total     order code by its own time (the default), or with its "
 		"callees\n"
 		"                        and the GPU work under it\n"

@@ -15,6 +15,7 @@
 
 #include "format/gpu_request.h"
 #include "format/ring_environment.h"
+#include "format/ring_python.h"
 
 #define RING_MAGIC UINT64_C(0x01676e6972706c77) /* "wlpring", then the protocol's version */
 
@@ -38,6 +39,9 @@ struct ring_control {
 	atomic_uint stack_epoch; /* when it changes, agents send their stacks anew */
 	uint32_t owner_uid;
 	int64_t sample_period_ns; /* 0 unless the agents sample */
+	int64_t python_period_ns; /* else, if not 0, they sample the processes that run Python */
+	int64_t pulse_period_ns;  /* 0 unless they may use pulses: see format/ring_pulse.h */
+	uint32_t python;	  /* enum python_mode */
 	struct ring_names names;
 	struct gpu_request gpu;
 	bool skips_mpi;

@@ -18,6 +18,7 @@ enum {
 	MESSAGE_UNSAMPLED,
 	MESSAGE_THREAD_NAME, /* a text */
 	MESSAGE_RING_END,
+	MESSAGE_PYTHON_FRAME, /* see format/ring_python.h */
 };
 
 enum hello_kind {

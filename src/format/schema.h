@@ -85,6 +85,7 @@ enum module_kind {
 	MODULE_UNREAD,	  /* the file could not be read; addresses are file offsets */
 	MODULE_ANONYMOUS, /* generated code; addresses are the process's own */
 	MODULE_GPU,	  /* device code; addresses are offsets in their function */
+	MODULE_PYTHON,	  /* a source file; its frames have functions and lines, and no address */
 };
 
 struct module_row {
@@ -101,6 +102,7 @@ enum function_flag {
 	FUNCTION_UNOPTIMIZED = 1 << 1, /* built with -O0, or nvcc's -G */
 	FUNCTION_GPU = 1 << 2,
 	FUNCTION_MARKER = 1 << 3, /* not code: one of the MARKER_ names below */
+	FUNCTION_PYTHON = 1 << 4,
 };
 
 /* Leaves. */
@@ -125,7 +127,8 @@ struct function_row {
 	int64_t compiler; /* → STRINGS: the compiler and its flags */
 };
 
-/* Either an address, which LOCATIONS explains, or a `function` and `line` that need no lookup. */
+/* Either an address, which LOCATIONS explains, or a `function` and `line` that need no lookup.
+ * Beside an address of generated code, `line` is the pid, which keeps processes apart. */
 struct frame_row {
 	int64_t module;	  /* → MODULES */
 	int64_t address;  /* in a caller: the return address less 1, inside the call */

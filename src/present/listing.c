@@ -3,15 +3,24 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/python.h"
 #include "base/io.h"
 #include "format/keys.h"
+#include "present/python_listing.h"
 #include "present/sheet.h"
 #include "present/tables.h"
 
 enum { HOT_LINES = 8, WINDOW = 60, MARGIN = 6, MAX_GUTTER = 4 };
 
+static bool is_python(const struct listing *listing)
+{
+	return python_is_function(listing->model, listing->routine);
+}
+
 const char *listing_skid(const struct listing *listing)
 {
+	if (is_python(listing))
+		return "Each sample has the very line that was running.";
 	if (strcmp(model_fact_text(listing->model, FACT_SAMPLER), SAMPLER_CYCLES) == 0)
 		return "A cycle sample lands a few instructions after its cause, at times tens. "
 		       "Trust the shares of "
@@ -35,7 +44,8 @@ static void print_title(FILE *out, const struct listing *listing)
 							   function->line }));
 		fputs(" in ", out);
 	}
-	text_put(out, io_base_name(model_module_path(model, function->module)));
+	const char *module = model_module_path(model, function->module);
+	text_put(out, is_python(listing) ? module : io_base_name(module));
 	fprintf(out, "\nself %s, %s of all CPU time; with callees %s",
 		text_duration(listing->self_ns).text,
 		text_share(listing->self_ns, listing->all_cpu_ns).text,
@@ -250,7 +260,7 @@ static void print_caveats(FILE *out, const struct listing *listing)
 							     listing->lines.items[0].line }
 					   : (struct place){ 0 };
 	fputc('\n', out);
-	if (!listing->instructions.count)
+	if (!listing->instructions.count && !is_python(listing))
 		fputs("Not stored: its instructions (the recording keeps only code that was "
 		      "sampled often).\n",
 		      out);
@@ -274,7 +284,8 @@ static void print_caveats(FILE *out, const struct listing *listing)
 		fputs("The source text was read from disk just now, and may have changed since the "
 		      "run.\n",
 		      out);
-	fprintf(out, "Skid: %s\n", listing_skid(listing));
+	if (!is_python(listing))
+		fprintf(out, "Skid: %s\n", listing_skid(listing));
 
 	double samples = listing->all_cpu_ns > 0
 				 ? (double)listing->samples * (double)listing->total_ns /
@@ -290,7 +301,8 @@ static void print_caveats(FILE *out, const struct listing *listing)
 struct err *listing_print(FILE *out, const struct listing *listing, bool shows_all)
 {
 	print_title(out, listing);
-	TRY(print_lines(out, listing, shows_all));
+	TRY(is_python(listing) ? python_listing_print(out, listing, shows_all)
+			       : print_lines(out, listing, shows_all));
 	if (listing->instructions.count)
 		print_code(out, listing, shows_all);
 	print_caveats(out, listing);

@@ -65,7 +65,8 @@ json_t *listing_json(const struct listing *listing)
 		listing->instructions.count
 			? json_integer(listing->instructions.items[listing->hottest].row.address)
 			: json_null();
-	return json_pack("{so so so so sI sI sI so sb so ss so so so}", "function",
+	return json_pack("{sb so so so so sI sI sI so sb so ss so so so}", "python",
+			 !!(function->flags & FUNCTION_PYTHON), "function",
 			 text_json(model_text(model, function->name)), "module",
 			 text_json(model_module_path(model, function->module)), "file",
 			 text_json(model_text(model, function->file)), "line",

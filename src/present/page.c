@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/python.h"
 #include "base/io.h"
 #include "format/keys.h"
 #include "present/tables.h"
@@ -143,6 +144,8 @@ static struct err *print_tables(FILE *out, const struct summary *summary, size_t
 	} tables[] = {
 		{ summary->kernels.count > 0, { BY_KERNEL, limit, .heading = "Hottest kernels" } },
 		{ summary->copies.count > 0, { BY_COPY, limit, .heading = "Copies" } },
+		{ python_matters(summary),
+		  { BY_PYTHON, limit, .heading = "Hottest Python lines (with their libraries)" } },
 		{ summary->weights.all_cpu_ns > 0, { BY_FUNCTION, limit, .heading = heading } },
 	};
 	for (size_t i = 0; i < COUNT_OF(tables); i++) {

@@ -118,9 +118,9 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		remarks_json(summary), "losses", losses_json(summary));
 
 	static const char *const keys[] = {
-		[BY_FUNCTION] = "functions", [BY_LINE] = "lines",	 [BY_CALLER] = "callers",
-		[BY_THREAD] = "threads",     [BY_PROCESS] = "processes", [BY_KERNEL] = "kernels",
-		[BY_COPY] = "copies"
+		[BY_FUNCTION] = "functions", [BY_LINE] = "lines",	  [BY_CALLER] = "callers",
+		[BY_THREAD] = "threads",     [BY_PROCESS] = "processes",  [BY_KERNEL] = "kernels",
+		[BY_COPY] = "copies",	     [BY_PYTHON] = "python_lines"
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
 		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/python.h"
 #include "base/io.h"
 #include "present/sheet.h"
 
@@ -97,6 +98,8 @@ static struct err *add_code(struct grid *table)
 	AUTO(vec_deinit) struct tally tally = { 0 };
 	if (options->by == BY_FUNCTION)
 		TRY(vec_append(&tally, summary->functions.items, summary->functions.count));
+	else if (options->by == BY_PYTHON)
+		TRY(python_tally_lines(summary, &tally));
 	else
 		TRY(tally_make(summary->model, &summary->weights,
 			       options->by == BY_LINE ? TALLY_LINE : TALLY_CALLER,

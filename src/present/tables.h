@@ -4,7 +4,16 @@
 #include "analysis/summary.h"
 #include "present/json.h"
 
-enum grouping { BY_FUNCTION, BY_LINE, BY_CALLER, BY_THREAD, BY_PROCESS, BY_KERNEL, BY_COPY };
+enum grouping {
+	BY_FUNCTION,
+	BY_LINE,
+	BY_CALLER,
+	BY_THREAD,
+	BY_PROCESS,
+	BY_KERNEL,
+	BY_COPY,
+	BY_PYTHON
+};
 
 struct table_options {
 	enum grouping by;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/gpu_request.h"
+#include "format/ring_python.h"
 #include "record/run.h"
 
 struct guests;
@@ -12,6 +13,7 @@ struct guests_options {
 	const char *library_folder; /* holds the agent's libraries */
 	struct gpu_request gpu;
 	enum mpi_mode mpi;
+	enum python_mode python;
 };
 
 MUST_USE struct err *guests_new(struct run *run, const struct guests_options *options,
@@ -30,6 +32,12 @@ MUST_USE struct err *guests_environment(struct guests *guests, const char *progr
  * then also report forks, execs, exits and thread names, which otherwise come from perf_event.
  */
 void guests_take_over_sampling(struct guests *guests, unsigned frequency_hz);
+
+/*
+ * Lets the agents sample the processes that run Python, and time their samples by perf_event if
+ * that works. Call it before the program starts, and after any guests_take_over_sampling().
+ */
+void guests_share_sampling(struct guests *guests, unsigned frequency_hz);
 
 /*
  * Turns what the agents wrote into rows. With perf_event, call it after draining that, which has

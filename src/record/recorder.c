@@ -75,6 +75,7 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	run->survey = &recorder->survey;
 	TRY(guests_new(run, &options->guests, &recorder->guests));
 	TRY(choose_sampler(recorder));
+	guests_share_sampling(recorder->guests, options->frequency_hz);
 	char **environment = NULL;
 	TRY(guests_environment(recorder->guests, options->program, environ, &environment));
 

@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "record/languages/perf_map.h"
+#include "record/languages/python.h"
 #include "unwind/table_file.h"
 
 /* An agent's messages may be drained well after perf_event has reported its process's end. */
@@ -23,6 +25,7 @@ struct err *run_init(struct run *run, struct sink *sink, const struct symbolizer
 
 void run_deinit(struct run *run)
 {
+	perf_maps_settle(run, true);
 	writer_free(run->writer);
 	symbolizer_finish(run->symbolizer);
 	size_t position = 0;
@@ -35,6 +38,7 @@ void run_deinit(struct run *run)
 	}
 	map_deinit(&run->processes);
 	vec_deinit(&run->ended);
+	python_free(run->python);
 	image_set_deinit(&run->images);
 	*run = (struct run){ 0 };
 }
@@ -195,6 +199,7 @@ void run_tidy(struct run *run, int64_t now_ns)
 {
 	VEC_FOR(image, &run->images.images)
 		unwind_table_trim((*image)->rules);
+	perf_maps_settle(run, false);
 	size_t kept = 0;
 	VEC_FOR(ended, &run->ended) {
 		if (ended->time_ns < now_ns - REMEMBER_NS)

@@ -46,6 +46,8 @@ struct run {
 	struct writer *writer;
 	struct symbolizer *symbolizer;
 	struct survey *survey; /* of the GPUs; may be NULL */
+	struct python *python; /* NULL until an agent describes a Python frame */
+	struct map perf_maps;  /* by process */
 	struct image_set images;
 	struct map processes; /* pid to the newest `struct process *` */
 	char host[65];
@@ -114,16 +116,21 @@ void run_name_thread(struct run *run, struct process *process, int tid, const ch
 void run_map(struct run *run, struct process *process, struct address_space *space, uint64_t start,
 	     uint64_t end, uint64_t file_offset, const struct image_identity *identity);
 
+/* What the new mapping does not cover of its first and last neighbours survives. */
+MUST_USE struct err *address_space_overlay(struct address_space *space,
+					   const struct mapping *mapping);
+
 /* NULL if no code is mapped there. */
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 
 /* What unwind_walk() gave. */
 struct raw_stack {
-	const uint64_t *pcs; /* innermost first */
+	const uint64_t *pcs; /* innermost first; also words from python_describe() */
 	size_t count;
 	enum unwind_end end;
-	bool is_sampled;  /* pcs[0] was interrupted, and gets the sample's own time */
-	const char *leaf; /* a MARKER_ to put on top, or NULL */
+	bool is_sampled;	 /* pcs[0] was interrupted, and gets the sample's own time */
+	const char *leaf;	 /* a MARKER_ to put on top, or NULL */
+	struct process *process; /* whose perf map names generated code; may be NULL */
 };
 
 /* Interns a stack, and asks for its symbols. */

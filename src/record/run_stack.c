@@ -1,6 +1,9 @@
 /* Address spaces, and the step from run-time addresses to stacks and samples in the recording. */
 #include "base/clock.h"
 #include "format/keys.h"
+#include "format/ring_python.h"
+#include "record/languages/perf_map.h"
+#include "record/languages/python.h"
 #include "record/run.h"
 
 /* The first mapping that ends after `address`. */
@@ -23,8 +26,7 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 	return at < space->count && space->items[at].start <= address ? &space->items[at] : NULL;
 }
 
-/* What the new mapping does not cover of its first and last neighbours survives. */
-static struct err *overlay(struct address_space *space, const struct mapping *mapping)
+struct err *address_space_overlay(struct address_space *space, const struct mapping *mapping)
 {
 	TRY(vec_reserve(space, space->count + 2));
 	size_t first = position_of(space, mapping->start), end = first;
@@ -82,7 +84,7 @@ void run_map(struct run *run, struct process *process, struct address_space *spa
 			writer_add(run->writer, TABLE_FACTS, &row);
 		}
 	}
-	run_check(run, overlay(space, &mapping));
+	run_check(run, address_space_overlay(space, &mapping));
 }
 
 static const char *cut_marker(enum unwind_end end)
@@ -108,6 +110,10 @@ int64_t run_stack(struct run *run, const struct address_space *space, const stru
 	const struct mapping *mapping = NULL;
 	for (size_t i = stack->count; i-- > 0;) {
 		uint64_t pc = stack->pcs[i];
+		if (python_is_frame(pc)) {
+			id = writer_stack(writer, id, python_frame_id(run, pc));
+			continue;
+		}
 		if (!mapping || pc < mapping->start || pc >= mapping->end)
 			mapping = address_space_find(space, pc);
 		if (mapping && mapping->image->is_wrapper && i > 0)
@@ -118,6 +124,8 @@ int64_t run_stack(struct run *run, const struct address_space *space, const stru
 			frame.address = (int64_t)(pc - mapping->bias);
 			symbolizer_request(run->symbolizer, mapping->image, frame.address,
 					   i == 0 && stack->is_sampled);
+			if (mapping->image->kind == MODULE_ANONYMOUS && stack->process)
+				perf_maps_name(run, stack->process, mapping->image, &frame);
 		}
 		id = writer_stack(writer, id, writer_intern(writer, TABLE_FRAMES, &frame));
 	}

@@ -24,6 +24,10 @@ MUST_USE struct err *symbolizer_start(struct sink *sink, const struct symbolizer
 void symbolizer_request(struct symbolizer *symbolizer, const struct image *image, uint64_t address,
 			bool is_sampled);
 
+/* Asks for lines of the source file that an image of MODULE_PYTHON is. */
+void symbolizer_request_lines(struct symbolizer *symbolizer, const struct image *image,
+			      uint32_t first, uint32_t last);
+
 /* Hands the requests so far to the thread. Call it after each round of draining. */
 void symbolizer_submit(struct symbolizer *symbolizer);
 

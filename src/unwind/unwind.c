@@ -399,7 +399,7 @@ static enum step step_by_rule(struct walk *walk, struct rule rule, size_t depth,
  * directly, with all its state in machine registers. Returns the end of what it stored.
  */
 static uint64_t *run_cached(const struct walk *walk, struct frame *frame, uint64_t *pcs,
-			    const uint64_t *pcs_end)
+			    const uint64_t *pcs_end, uint64_t *sps)
 {
 	const struct unwind_target *target = walk->target;
 	if (!frame->has_fp || frame->is_exact || target->stack_bytes < 8)
@@ -424,6 +424,8 @@ static uint64_t *run_cached(const struct walk *walk, struct frame *frame, uint64
 		if (rule.kind > RULE_FROM_FP || cfa <= sp || return_at > last || fp_at > last)
 			break;
 		*pcs++ = pc - 1;
+		if (sps)
+			*sps++ = sp;
 		memcpy(&pc, stack + return_at, sizeof(pc));
 		pc &= ADDRESS_MASK;
 		if (rule.fp_offset)
@@ -464,7 +466,9 @@ enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_ca
 	struct frame frame = frame_of(registers, true);
 
 	for (size_t depth = 0;; depth++) {
-		depth = run_cached(&walk, &frame, pcs_out + depth, pcs_out + capacity) - pcs_out;
+		uint64_t *sps = target->sps_out ? target->sps_out + depth : NULL;
+		depth = run_cached(&walk, &frame, pcs_out + depth, pcs_out + capacity, sps) -
+			pcs_out;
 		*count_out = depth;
 		if (depth == capacity)
 			return UNWIND_TOO_DEEP;
@@ -473,6 +477,8 @@ enum unwind_end unwind_walk(const struct unwind_target *target, struct unwind_ca
 		if (rule.kind == RULE_UNMAPPED && !frame.is_exact)
 			return UNWIND_BAD_FRAME;
 		pcs_out[depth] = address;
+		if (sps)
+			target->sps_out[depth] = frame.sp;
 		*count_out = depth + 1;
 		if (rule.kind == RULE_OUTERMOST)
 			return UNWIND_COMPLETE;

@@ -57,6 +57,8 @@ struct unwind_target {
 	 * stays the same. Cached frames then do without it.
 	 */
 	uint64_t epoch;
+	/* If not NULL, gets each frame's stack pointer, at the same position as its address. */
+	uint64_t *sps_out;
 };
 
 /* Parsed rules by module and address. Zeroed is empty; for one thread at a time. */

@@ -7,6 +7,7 @@
 #include "agent/core/mpi_watch.h"
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
+#include "agent/python/interpreter.h"
 #include "format/schema.h"
 
 enum { MAX_FLUSHES = 16 };
@@ -71,7 +72,7 @@ EXPORT void _Exit(int status)
 static void on_fork_child(void)
 {
 	session_forget_image();
-	if (session_samples())
+	if (session_own_period_ns())
 		thread_get();
 }
 
@@ -92,18 +93,21 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 	pthread_atfork(NULL, NULL, on_fork_child);
 	if (session_samples())
 		thread_get();
+	interpreter_search();
 }
 
 __attribute__((destructor)) static void on_unload(void)
 {
 	KEEP_ERRNO;
-	if (!session_samples() || !session_owns_memory())
+	if (!session_own_period_ns() || !session_owns_memory())
 		return;
 	if (sampler_install())
 		session_send_note(
 			NOTE_NOT_MEASURED, "Some CPU stacks",
 			"glibc took the sampler's signal when it started a thread of its own",
-			"allow perf_event");
+			session_samples() ? "allow perf_event" : "use --python=off");
+	if (!session_samples())
+		return;
 	/* In a fork, the loader's lock may be held by a thread that is no longer there. */
 	if (session.image->pid == session.first_pid) {
 		struct ring_writer writer = { .area = session.area,

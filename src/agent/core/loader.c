@@ -1,7 +1,6 @@
 #include "agent/core/loader.h"
 
 #include <fcntl.h>
-#include <link.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
@@ -80,6 +79,12 @@ static bool find_library(uint64_t address, struct link_map *library_out, uint64_
 	return true;
 }
 
+bool loader_find_library(uint64_t address, struct link_map *library_out)
+{
+	uint64_t header_address;
+	return find_library(address, library_out, &header_address);
+}
+
 static bool read_segments(uint64_t header_address, Elf64_Ehdr *header_out,
 			  struct segments *segments_out)
 {
@@ -139,21 +144,27 @@ static void find_rules(const struct segments *segments, struct loaded_code *code
 }
 
 /* Of the file's name and first bytes, which hold its layout and usually its build id. */
+static uint64_t fingerprint_of(uint64_t start, const uint64_t *words, const char *name)
+{
+	uint64_t hash = start;
+	for (size_t i = 0; i < FINGERPRINT_BYTES / 8; i++)
+		hash = (hash << 5 | hash >> 59) + hash_u64(words[i] + i);
+	for (size_t i = 0; i + 1 < FINGERPRINT_BYTES && name[i]; i++)
+		hash = hash * 257 + (uint8_t)name[i];
+	return hash | 1;
+}
+
 static uint64_t take_fingerprint(const struct loaded_code *code, bool *is_agent_out)
 {
-	uint64_t words[FINGERPRINT_BYTES / 8], hash = code->start;
+	uint64_t words[FINGERPRINT_BYTES / 8];
+	char name[FINGERPRINT_BYTES];
 	if (!system_read(code->header_address, sizeof(words), words))
 		return 0;
-	for (size_t i = 0; i < COUNT_OF(words); i++)
-		hash = hash_u64(hash ^ words[i]);
-	char *name = (char *)words;
-	size_t length = system_read_text(code->name_address, sizeof(words), name);
-	for (size_t i = 0; i < length; i++)
-		hash = hash * 257 + (uint8_t)name[i];
+	system_read_text(code->name_address, sizeof(name), name);
 	const char *base = system_base_name(name);
 	*is_agent_out = strlen(base) > strlen(RING_LIBRARY_PREFIX) &&
 			memcmp(base, RING_LIBRARY_PREFIX, strlen(RING_LIBRARY_PREFIX)) == 0;
-	return hash | 1;
+	return fingerprint_of(code->start, words, name);
 }
 
 enum loader_result loader_find(uint64_t address, struct loaded_code *code_out)
@@ -188,9 +199,16 @@ enum loader_result loader_find(uint64_t address, struct loaded_code *code_out)
 
 bool loader_still_has(const struct loaded_code *code)
 {
+	if (code->header_address == program_header)
+		return true;
+	/* What the loader lists can be read in place, like its rules, unless it is at work. */
+	struct found_object found;
+	if (find_object && find_object((void *)code->start, &found) == 0 &&
+	    found.map_start == code->header_address && _r_debug.r_state == RT_CONSISTENT)
+		return fingerprint_of(code->start, (const uint64_t *)found.map_start,
+				      found.link_map->l_name) == code->fingerprint;
 	bool is_agent;
-	return code->header_address == program_header ||
-	       take_fingerprint(code, &is_agent) == code->fingerprint;
+	return take_fingerprint(code, &is_agent) == code->fingerprint;
 }
 
 static int read_counters(struct dl_phdr_info *info, size_t size_bytes, void *epoch_out)

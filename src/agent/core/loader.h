@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <link.h>
+
 #include "format/ring.h"
 #include "unwind/unwind.h"
 
@@ -27,7 +29,10 @@ enum loader_result { LOADER_CODE, LOADER_DATA, LOADER_UNKNOWN };
 
 enum loader_result loader_find(uint64_t address, struct loaded_code *code_out);
 
-/* Costs a few system calls. */
+/* A copy of the loader's entry for the library at this address. */
+bool loader_find_library(uint64_t address, struct link_map *library_out);
+
+/* Before glibc 2.35, costs a few system calls. */
 bool loader_still_has(const struct loaded_code *code);
 
 /* Changes whenever a library is loaded or unloaded. Takes a lock: not for signal handlers. */

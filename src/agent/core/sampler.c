@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include "agent/core/pulse.h"
 #include "agent/core/restart.h"
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
@@ -11,6 +12,9 @@
 #include "unwind/context.h"
 
 enum { CACHE_BITS = 10, PAUSE_PER_COST = 10 };
+
+#define TIMER_PERIOD_NS (NS_PER_MS / 2) /* less than any tick */
+#define MAX_OWED_NS (24 * NS_PER_MS)
 
 /* The calling thread's clocks that advance by whole ticks, in the kernel's encoding. */
 enum { CLOCK_ALL_TICKS = -4, CLOCK_USER_TICKS = -3 };
@@ -74,7 +78,54 @@ static bool send_sample(struct channel *channel, const ucontext_t *context,
 	return true;
 }
 
-static void take_sample(void *context)
+static void take_sample(struct thread *thread, const ucontext_t *context, int64_t cpu_ns,
+			int64_t user_ns, int64_t kernel_ns)
+{
+	/* Samples lie end to end, so time that is still owed goes after this one. */
+	int64_t later_ns = cpu_ns - thread->sampler.sampled_ns + thread->sampler.owed_ns;
+	struct message_sample sample = { session_now_ns() - later_ns, user_ns, kernel_ns, 0 };
+	if (!send_sample(&thread->samples, context, sample))
+		ring_count_loss(session.area, RING_LOST_SAMPLES);
+
+	/* However deep the stack, the program gets most of the time. */
+	int64_t cost_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	int64_t rest_ns = thread->sampler.pulse ? 0 : session_own_period_ns() - TIMER_PERIOD_NS;
+	thread->sampler.due_ns = cpu_ns + MAX(rest_ns, cost_ns * PAUSE_PER_COST);
+}
+
+/* A pulse that falls in the kernel sends no signal, so each that is overdue stands for time there.
+ */
+static void count_missed_pulses(struct sampler *sampler, int64_t cpu_ns, int64_t arrived_ns)
+{
+	int64_t period_ns = session.area->control.pulse_period_ns;
+	int64_t gap_ns = cpu_ns - sampler->sampled_ns - sampler->skipped_ns - arrived_ns;
+	int64_t missed_ns =
+		MAX(gap_ns + (arrived_ns ? period_ns / 2 : 0), 0) / period_ns * period_ns;
+	sampler->owed_ns += missed_ns;
+	sampler->sampled_ns += missed_ns;
+}
+
+static void on_pulse(void *context)
+{
+	struct thread *thread = thread_current;
+	struct sampler *sampler = &thread->sampler;
+	int64_t cpu_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	int64_t period_ns = session.area->control.pulse_period_ns;
+	count_missed_pulses(sampler, cpu_ns, period_ns);
+	if (cpu_ns < sampler->due_ns || cpu_ns <= sampler->sampled_ns) {
+		sampler->skipped_ns = MAX(cpu_ns - sampler->sampled_ns, 0);
+		return;
+	}
+	/* Calls that so many ticks have missed are short, and so are made close to here. */
+	int64_t kernel_ns = sampler->owed_ns > MAX_OWED_NS + period_ns ? sampler->owed_ns : 0;
+	int64_t user_ns = cpu_ns - sampler->sampled_ns;
+	sampler->owed_ns -= kernel_ns;
+	sampler->sampled_ns = cpu_ns;
+	sampler->skipped_ns = 0;
+	take_sample(thread, context, cpu_ns, user_ns, kernel_ns);
+}
+
+static void on_tick(void *context)
 {
 	struct thread *thread = thread_current;
 	struct sampler *sampler = &thread->sampler;
@@ -84,28 +135,32 @@ static void take_sample(void *context)
 		return;
 	}
 	int64_t kernel_share = read_kernel_share(sampler);
+	if (session_samples())
+		send_name(thread);
+	if (sampler->pulse && !kernel_share)
+		return;
 	int64_t cpu_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	if (cpu_ns < sampler->due_ns)
 		return;
 
-	int64_t weight_ns = cpu_ns - sampler->sampled_ns;
-	struct message_sample sample = { session_now_ns(),
-					 .kernel_ns = weight_ns * kernel_share / 1024 };
-	sample.user_ns = weight_ns - sample.kernel_ns;
-	sampler->sampled_ns = cpu_ns;
-	send_name(thread);
-	if (!send_sample(&thread->samples, context, sample))
-		ring_count_loss(session.area, RING_LOST_SAMPLES);
-
-	/* However deep the stack, the program gets most of the time. */
-	int64_t cost_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-	int64_t period_ns = session.area->control.sample_period_ns;
-	sampler->due_ns = cpu_ns + MAX(period_ns - NS_PER_MS / 2, cost_ns * PAUSE_PER_COST);
+	int64_t user_ns = 0, kernel_ns;
+	if (sampler->pulse) {
+		count_missed_pulses(sampler, cpu_ns, 0);
+		kernel_ns = sampler->owed_ns;
+	} else {
+		kernel_ns = (cpu_ns - sampler->sampled_ns) * kernel_share / 1024;
+		user_ns = cpu_ns - sampler->sampled_ns - kernel_ns;
+		kernel_ns += sampler->owed_ns;
+		sampler->sampled_ns = cpu_ns;
+	}
+	sampler->owed_ns = 0;
+	if (user_ns || kernel_ns)
+		take_sample(thread, context, cpu_ns, user_ns, kernel_ns);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-	if (info->si_code != SI_TIMER) {
+	if (info->si_code != SI_TIMER && info->si_code != POLL_IN) {
 		void (*handler)(int, siginfo_t *, void *) = atomic_load(&glibc_handler);
 		if (handler)
 			handler(number, info, context);
@@ -114,7 +169,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	KEEP_ERRNO;
 	struct thread *thread = thread_current;
 	if (thread && atomic_load(&thread->sampler.is_running))
-		signal_stack_run(&thread->sampler.stack, take_sample, context);
+		signal_stack_run(&thread->sampler.stack,
+				 info->si_code == SI_TIMER ? on_tick : on_pulse, context);
 }
 
 #ifdef __x86_64__
@@ -159,8 +215,24 @@ static void set_timer(const struct sampler *sampler, int64_t period_ns)
 void sampler_pause(struct thread *thread)
 {
 	atomic_store(&thread->sampler.is_running, false);
-	if (has_timer(&thread->sampler))
-		set_timer(&thread->sampler, 0);
+	void *pulse = TAKE(thread->sampler.pulse);
+	if (!has_timer(&thread->sampler))
+		return;
+	set_timer(&thread->sampler, 0);
+	pulse_stop(pulse);
+}
+
+static void start_pulse(struct sampler *sampler)
+{
+	static atomic_bool has_failed;
+	int64_t period_ns = session.area->control.pulse_period_ns;
+	if (!period_ns || sampler->pulse)
+		return;
+	sampler->pulse = pulse_start(SAMPLER_SIGNAL, period_ns);
+	if (!sampler->pulse && !atomic_exchange(&has_failed, true))
+		session_send_note(NOTE_METHOD, "Some threads were sampled only at scheduler ticks",
+				  "the agent could not get a perf event for them",
+				  "raise `ulimit -l` and `ulimit -n`");
 }
 
 /* At any rate the timer fires at every tick, so that a sample's own tick can be told apart. */
@@ -168,8 +240,9 @@ void sampler_resume(struct thread *thread)
 {
 	if (!has_timer(&thread->sampler))
 		return;
+	start_pulse(&thread->sampler);
 	atomic_store(&thread->sampler.is_running, true);
-	set_timer(&thread->sampler, NS_PER_MS / 2);
+	set_timer(&thread->sampler, TIMER_PERIOD_NS);
 }
 
 static bool make_timer(struct sampler *sampler)
@@ -182,24 +255,37 @@ static bool make_timer(struct sampler *sampler)
 	return true;
 }
 
-void sampler_begin(struct thread *thread)
+static void explain_failure(void)
 {
 	static atomic_bool has_failed;
+	if (!atomic_exchange(&has_failed, true))
+		session_send_note(NOTE_NOT_MEASURED,
+				  session_samples() ? "CPU stacks of some threads"
+						    : "Python frames of some threads",
+				  "the agent could not get a timer or memory for them",
+				  "raise `ulimit -i` and `ulimit -v`");
+}
+
+void sampler_begin(struct thread *thread)
+{
 	struct sampler *sampler = &thread->sampler;
 	sampler_install();
 	if (!signal_stack_init(&sampler->stack) || !(has_timer(sampler) || make_timer(sampler))) {
-		if (!atomic_exchange(&has_failed, true))
-			session_send_note(NOTE_NOT_MEASURED, "CPU stacks of some threads",
-					  "the agent could not get a timer or memory for them",
-					  "raise `ulimit -i` and `ulimit -v`");
+		explain_failure();
+		return;
+	}
+	if (!session_samples() && !pulse_announce_takeover()) {
+		syscall(SYS_timer_delete, sampler->timer);
+		sampler->timer_pid = 0;
+		explain_failure();
 		return;
 	}
 	const uint64_t mask = UINT64_C(1) << (SAMPLER_SIGNAL - 1);
 	syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &mask, NULL, sizeof(mask));
 	read_kernel_share(sampler);
 	sampler->sampled_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	sampler->due_ns =
-		sampler->sampled_ns + session.area->control.sample_period_ns - NS_PER_MS / 2;
+	sampler->due_ns = sampler->sampled_ns + session_own_period_ns() - TIMER_PERIOD_NS;
+	sampler->owed_ns = sampler->skipped_ns = 0;
 	sampler->name[0] = 0;
 	sampler_resume(thread);
 }
@@ -210,14 +296,15 @@ void sampler_end(struct thread *thread)
 	atomic_store(&sampler->is_running, false);
 	if (has_timer(sampler)) {
 		syscall(SYS_timer_delete, sampler->timer);
-		send_name(thread);
+		pulse_stop(TAKE(sampler->pulse));
+		if (session_samples())
+			send_name(thread);
+		int64_t left_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - sampler->sampled_ns;
 		struct message_unsampled *tail = ring_reserve(
 			&thread->samples.writer, MESSAGE_UNSAMPLED, sizeof(*tail), false);
 		if (tail)
-			*tail = (struct message_unsampled){
-				session_now_ns(),
-				system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - sampler->sampled_ns
-			};
+			*tail = (struct message_unsampled){ session_now_ns(),
+							    MAX(left_ns + sampler->owed_ns, 0) };
 		ring_commit(&thread->samples.writer);
 	}
 	signal_stack_deinit(&sampler->stack);

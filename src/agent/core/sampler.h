@@ -1,6 +1,8 @@
 /*
- * Samples a thread from inside, where perf_event is denied: a timer on the thread's CPU clock sends
- * it a signal, and the handler walks its stack. Each function is for the thread itself.
+ * Samples a thread from inside, where perf_event is denied or cannot see Python frames: a signal's
+ * handler walks the stack. A timer on the thread's CPU clock sends one at each scheduler tick. If
+ * the thread can have a pulse (format/ring_pulse.h), that samples user code, and the ticks only
+ * place the time in the kernel. Each function is for the thread itself.
  */
 #pragma once
 
@@ -11,7 +13,11 @@ struct thread;
 struct sampler {
 	atomic_bool is_running; /* orders the thread's other accesses against its handler's */
 	int timer, timer_pid;	/* timers are not inherited by a fork; `timer_pid` is 0 for none */
-	int64_t sampled_ns;	/* the thread's CPU time that earlier samples stand for */
+	void *pulse;
+	int64_t sampled_ns; /* the thread's CPU time up to which samples, or `owed_ns`, stand for it
+			     */
+	int64_t owed_ns;    /* spent in the kernel between pulses, and not yet in a sample */
+	int64_t skipped_ns; /* of pulses that came before a sample was due */
 	int64_t due_ns;
 	int64_t user_ticks_ns, all_ticks_ns; /* as the scheduler's ticks have counted */
 	char name[16];

@@ -17,6 +17,7 @@ struct session {
 	struct ring_area *area; /* NULL unless attached; then it stays mapped for good */
 	struct session_image *image;
 	int first_pid; /* the process that attached; its forks inherit the rest */
+	atomic_bool runs_python;
 	char name[32]; /* what RING_VARIABLE held */
 };
 
@@ -33,6 +34,17 @@ static inline bool session_is_open(void)
 static inline bool session_samples(void)
 {
 	return session_is_open() && session.area->control.sample_period_ns;
+}
+
+/* Not 0 if this process's threads sample themselves, even if other processes' do not. */
+static inline int64_t session_own_period_ns(void)
+{
+	if (!session_is_open())
+		return 0;
+	const struct ring_control *control = &session.area->control;
+	if (control->sample_period_ns)
+		return control->sample_period_ns;
+	return atomic_load(&session.runs_python) ? control->python_period_ns : 0;
 }
 
 /* This image's number, after greeting the recorder if a fork has not yet. 0 on failure. */

@@ -91,9 +91,17 @@ struct thread *thread_renew(void)
 	sampler_pause(thread);
 	open_channel(&thread->events, guest);
 	open_channel(&thread->samples, guest);
-	if (session_samples())
+	if (session_own_period_ns())
 		sampler_begin(thread);
 	return thread;
+}
+
+void thread_take_over_sampling(void)
+{
+	atomic_store(&session.runs_python, true);
+	struct thread *thread = session_own_period_ns() ? thread_get() : NULL;
+	if (thread && !atomic_load(&thread->sampler.is_running))
+		sampler_begin(thread);
 }
 
 static void *start_thread(void *state)
@@ -129,7 +137,7 @@ static int finish_creating(struct thread *thread, int error)
 /* Another library's constructor may get here before the agent's own has run. */
 static bool samples_new_threads(void)
 {
-	return session_start() && session_samples() && thread_get();
+	return session_start() && session_own_period_ns() && thread_get();
 }
 
 EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*routine)(void *),
@@ -169,7 +177,7 @@ EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer_
 	static void *_Atomic next;
 	int result = NEXT(timer_create, next)(clock, event, timer_out);
 	KEEP_ERRNO;
-	if (session_samples())
+	if (session_own_period_ns())
 		sampler_install();
 	return result;
 }

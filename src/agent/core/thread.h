@@ -30,6 +30,9 @@ void thread_free(struct thread *thread);
 /* Makes it the calling thread's, to be freed when that ends. */
 void thread_adopt(struct thread *thread);
 
+/* From now on the calling thread and new ones sample themselves, in place of perf_event. */
+void thread_take_over_sampling(void);
+
 /* For thread_get(): makes the state, or renews it after a fork. Keeps errno. */
 struct thread *thread_renew(void);
 

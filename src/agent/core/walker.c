@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "agent/core/loader.h"
+#include "agent/core/session.h"
 #include "agent/core/system.h"
+#include "agent/python/weave.h"
 #include "format/ring_messages.h"
 
 enum {
@@ -11,6 +13,7 @@ enum {
 	MEMOS = 8,
 	WALKS_A_MEMO = 7, /* a trail costs a walk, so only stacks that recur should get one */
 	FIRST_FRAMES = 512,
+	ARRAYS = 4,
 	FRAMES_A_MESSAGE = 448, /* fits a small block */
 	MAX_SLOW_SEARCHES = 48, /* in one walk */
 	PAGE_BYTES = SYSTEM_LEAST_PAGE_BYTES,
@@ -32,9 +35,10 @@ struct own_stack {
 struct walker {
 	size_t size_bytes;
 	struct unwind_cache *cache;
-	/* `sent` is what the recorder has, outermost first; `pcs` is innermost first. */
-	uint64_t *pcs, *sent;
+	/* `sent` is what the recorder has, outermost first; the others are innermost first. */
+	uint64_t *pcs, *sent, *sps, *woven;
 	size_t capacity, first, count, sent_count;
+	bool is_complete;
 
 	struct own_stack stack;
 	uint64_t readable_page; /* elsewhere, during one walk */
@@ -42,11 +46,14 @@ struct walker {
 	uint64_t epoch, pass;
 	unsigned searches, next_module;
 	struct module modules[MODULES];
-	uint64_t first_frames[2 * FIRST_FRAMES];
+	uint64_t first_frames[ARRAYS * FIRST_FRAMES];
 
 	unsigned walks;
 	uint64_t memo_seeds[MEMOS], memo_hashes[MEMOS];
 	struct unwind_trail trails[MEMOS];
+
+	struct python_frames python;
+	uint64_t interpreter_start, interpreter_end; /* its code that was met last */
 };
 
 extern void *__libc_stack_end; /* NOLINT(bugprone-reserved-identifier) */
@@ -60,6 +67,16 @@ static struct own_stack find_own_stack(void)
 	return (struct own_stack){ top - MIN(top, DIRECT_STACK_BYTES), top, top };
 }
 
+static void place_frames(struct walker *walker, uint64_t *memory, size_t capacity)
+{
+	walker->pcs = memory;
+	walker->sent = memory + capacity;
+	walker->sps = memory + 2 * capacity;
+	walker->woven = memory + 3 * capacity;
+	walker->capacity = capacity;
+	walker->sent_count = 0;
+}
+
 struct walker *walker_new(unsigned cache_bits)
 {
 	size_t cache_offset = align_up(sizeof(struct walker), 64);
@@ -69,9 +86,7 @@ struct walker *walker_new(unsigned cache_bits)
 		return NULL;
 	walker->size_bytes = size_bytes;
 	walker->cache = unwind_cache_init((char *)walker + cache_offset, cache_bits);
-	walker->pcs = walker->first_frames;
-	walker->sent = walker->first_frames + FIRST_FRAMES;
-	walker->capacity = FIRST_FRAMES;
+	place_frames(walker, walker->first_frames, FIRST_FRAMES);
 	walker->stack = find_own_stack();
 	return walker;
 }
@@ -79,7 +94,7 @@ struct walker *walker_new(unsigned cache_bits)
 static void free_frames(struct walker *walker)
 {
 	if (walker->pcs != walker->first_frames)
-		system_unmap(walker->pcs, 2 * walker->capacity * sizeof(uint64_t));
+		system_unmap(walker->pcs, ARRAYS * walker->capacity * sizeof(uint64_t));
 }
 
 void walker_free(struct walker *walker)
@@ -87,21 +102,20 @@ void walker_free(struct walker *walker)
 	if (!walker)
 		return;
 	free_frames(walker);
+	python_frames_deinit(&walker->python);
 	system_unmap(walker, walker->size_bytes);
 }
 
 static bool grow_frames(struct walker *walker)
 {
 	size_t capacity = MIN(walker->capacity * 8, MESSAGE_MAX_FRAMES);
-	uint64_t *pcs =
-		capacity > walker->capacity ? system_map(2 * capacity * sizeof(uint64_t)) : NULL;
+	uint64_t *pcs = capacity > walker->capacity
+				? system_map(ARRAYS * capacity * sizeof(uint64_t))
+				: NULL;
 	if (!pcs)
 		return false;
 	free_frames(walker);
-	walker->pcs = pcs;
-	walker->sent = pcs + capacity;
-	walker->capacity = capacity;
-	walker->sent_count = 0;
+	place_frames(walker, pcs, capacity);
 	return true;
 }
 
@@ -203,6 +217,32 @@ static struct unwind_target target_of(struct walker *walker)
 	};
 }
 
+/* NULL if there is none, or if it has been unloaded. */
+static const struct interpreter *find_interpreter(struct walker *walker)
+{
+	const struct interpreter *interpreter = atomic_load(&interpreter_current);
+	struct module *module;
+	walker->searches = 0;
+	if (!interpreter ||
+	    find_code(walker, (uintptr_t)interpreter->own_thread_state, &module) != LOADER_CODE ||
+	    module->code.fingerprint != interpreter->fingerprint)
+		return NULL;
+	walker->interpreter_start = module->code.start;
+	walker->interpreter_end = module->code.end;
+	return interpreter;
+}
+
+/* Leaves room for as many native frames. */
+static void read_python(struct walker *walker)
+{
+	struct python_frames *python = &walker->python;
+	python_frames_read(python, find_interpreter(walker), !walker->epoch);
+	while (python->count > walker->capacity / 2 && grow_frames(walker))
+		;
+	python->is_cut |= python->count > walker->capacity / 2;
+	python->count = MIN(python->count, walker->capacity / 2);
+}
+
 enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers *registers,
 			    uint64_t epoch)
 {
@@ -210,15 +250,23 @@ enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers
 	walker->epoch = epoch;
 	walker->first = walker->readable_page = 0;
 	extend_stack(&walker->stack, registers->values[UNWIND_SP]);
-	const struct unwind_target target = target_of(walker);
+	read_python(walker);
+	struct unwind_target target = target_of(walker);
 	enum unwind_end end;
 	do {
 		walker->searches = 0;
-		end = unwind_walk(&target, walker->cache, registers, walker->capacity, walker->pcs,
+		target.sps_out = walker->python.count ? walker->sps : NULL;
+		end = unwind_walk(&target, walker->cache, registers,
+				  walker->capacity - walker->python.count, walker->pcs,
 				  &walker->count);
 	} while (end == UNWIND_TOO_DEEP && grow_frames(walker));
 	/* With searches left out, frames may have been too. */
-	return walker->searches > MAX_SLOW_SEARCHES ? UNWIND_NO_RULES : end;
+	if (walker->searches > MAX_SLOW_SEARCHES)
+		end = UNWIND_NO_RULES;
+	if (walker->python.is_cut)
+		end = UNWIND_TOO_DEEP;
+	walker->is_complete = end == UNWIND_COMPLETE;
+	return end;
 }
 
 uint64_t walker_recall(const struct walker *walker, const struct unwind_registers *registers,
@@ -234,7 +282,9 @@ uint64_t walker_recall(const struct walker *walker, const struct unwind_register
 void walker_remember(struct walker *walker, const struct unwind_registers *registers, uint64_t seed,
 		     uint64_t hash)
 {
-	if (walker->count > UNWIND_TRAIL_WORDS || ++walker->walks % WALKS_A_MEMO)
+	/* Python frames change while the native stack stays the same. */
+	if (walker->python.interpreter || walker->count > UNWIND_TRAIL_WORDS ||
+	    ++walker->walks % WALKS_A_MEMO)
 		return;
 	unsigned i = walker->walks / WALKS_A_MEMO % MEMOS;
 	const struct unwind_target target = target_of(walker);
@@ -252,7 +302,7 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 /* In two chains, which the CPU works on side by side. */
 uint64_t walker_hash(const struct walker *walker, uint64_t seed)
 {
-	uint64_t even = seed, odd = ~seed * 3;
+	uint64_t even = seed + walker->python.hash, odd = ~seed * 3;
 	for (size_t i = 0; i + 1 < walker->count; i += 2) {
 		even = mix(even, walker->pcs[i]);
 		odd = mix(odd, walker->pcs[i + 1]);
@@ -279,12 +329,36 @@ void walker_trim(struct walker *walker, const struct agent_range *ranges, size_t
 	}
 }
 
-static bool send_mappings(struct walker *walker, struct ring_writer *writer)
+static bool is_interpreter(void *context, uint64_t pc)
+{
+	struct walker *walker = context;
+	if (pc >= walker->interpreter_start && pc < walker->interpreter_end)
+		return true;
+	/* An optimiser such as BOLT gives a file a second segment of code. */
+	struct module *module;
+	walker->searches = 0;
+	return find_code(walker, pc, &module) == LOADER_CODE &&
+	       module->code.header_address == walker->python.interpreter->header_address;
+}
+
+static size_t weave(struct walker *walker)
+{
+	const struct native_frames native = { walker->pcs + walker->first,
+					      walker->sps + walker->first,
+					      walker->count - walker->first,
+					      walker->is_complete,
+					      is_interpreter,
+					      walker };
+	return python_weave(&native, &walker->python, session.area->control.python, walker->woven);
+}
+
+static bool send_mappings(struct walker *walker, const uint64_t *words, size_t count,
+			  struct ring_writer *writer)
 {
 	uint64_t start = 0, end = 0;
-	for (size_t i = walker->first; i < walker->count; i++) {
-		uint64_t pc = walker->pcs[i];
-		if (pc >= start && pc < end)
+	for (size_t i = 0; i < count; i++) {
+		uint64_t pc = words[i];
+		if ((pc >= start && pc < end) || python_is_frame(pc))
 			continue;
 		struct module *module;
 		walker->searches = 0;
@@ -304,26 +378,52 @@ static bool send_mappings(struct walker *walker, struct ring_writer *writer)
 	return true;
 }
 
+/* Appends `count` words, from `outermost` inward, to those that are kept. */
+static bool send_frames(struct walker *walker, const uint64_t *outermost, size_t kept, size_t count,
+			struct ring_writer *writer)
+{
+	struct message_frames *frames = ring_reserve(
+		writer, MESSAGE_FRAMES, sizeof(*frames) + count * sizeof(uint64_t), false);
+	if (!frames)
+		return false;
+	frames->kept = kept;
+	uint64_t *words = (uint64_t *)(frames + 1);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t word = walker->sent[kept + i] = *(outermost - i);
+		words[i] = python_is_frame(word) ? python_tagged(python_frames_slot(word)) : word;
+	}
+	ring_commit(writer);
+	walker->sent_count = kept + count;
+	return true;
+}
+
 bool walker_send(struct walker *walker, struct ring_writer *writer)
 {
-	if (!send_mappings(walker, writer))
+	struct python_frames *python = &walker->python;
+	const uint64_t *words = python->count ? walker->woven : walker->pcs + walker->first;
+	size_t total = python->count ? weave(walker) : walker->count - walker->first;
+	if (!send_mappings(walker, words, total, writer))
 		return false;
-	size_t total = walker->count - walker->first, kept = 0;
-	const uint64_t *outermost = walker->pcs + walker->count - 1;
+	size_t kept = 0, python_left = python->count;
+	const uint64_t *outermost = words + total - 1;
 	while (kept < MIN(total, walker->sent_count) && walker->sent[kept] == *(outermost - kept))
-		kept++;
+		python_left -= python_is_frame(walker->sent[kept++]);
+
 	while (kept < total || kept < walker->sent_count) {
-		size_t count = MIN(total - kept, FRAMES_A_MESSAGE);
-		struct message_frames *frames = ring_reserve(
-			writer, MESSAGE_FRAMES, sizeof(*frames) + count * sizeof(uint64_t), false);
-		if (!frames)
+		/* A Python frame may take another's slot, so it is described between messages. */
+		size_t count = 0;
+		for (; count < MIN(total - kept, FRAMES_A_MESSAGE); count++) {
+			uint64_t word = *(outermost - kept - count);
+			if (!python_is_frame(word) || !python_left)
+				continue;
+			if (count && !python_frames_is_sent(python, word))
+				break;
+			if (!python_frames_send(python, --python_left, writer))
+				return false;
+		}
+		if (!send_frames(walker, outermost - kept, kept, count, writer))
 			return false;
-		frames->kept = kept;
-		uint64_t *pcs = (uint64_t *)(frames + 1);
-		for (size_t i = 0; i < count; i++, kept++)
-			pcs[i] = walker->sent[kept] = *(outermost - kept);
-		ring_commit(writer);
-		walker->sent_count = kept;
+		kept += count;
 	}
 	return true;
 }

@@ -1,6 +1,6 @@
 /*
- * Walks the calling thread's stack and sends it, with the mappings that it needs, on one ring. A
- * walker belongs to that thread and ring. Safe in a signal handler; changes errno.
+ * Walks the calling thread's stack, with its Python frames, and sends it with all that explains it
+ * on one ring. A walker belongs to that thread and ring. Safe in a signal handler; changes errno.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ void walker_free(struct walker *walker);
 
 /*
  * `epoch` is the loader's. With 0 instead, each library that is met is checked to be the same as
- * before, which takes no lock but some system calls.
+ * before, which takes no lock, and Python frames are read as warily as a signal handler must.
  */
 enum unwind_end walker_walk(struct walker *walker, const struct unwind_registers *registers,
 			    uint64_t epoch);

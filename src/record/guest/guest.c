@@ -181,7 +181,7 @@ bool guest_deliver(struct guest *guest, struct ring_source source, uint32_t type
 		return note_ending(guest, payload);
 	case MESSAGE_NOTE:
 		return guest_write_note(guest->run, guest->process, payload);
-	case MESSAGE_MAPPING ... MESSAGE_RING_END:
+	case MESSAGE_MAPPING ... MESSAGE_PYTHON_FRAME:
 		return deliver_to_stream(guest, source, type, payload);
 	default:
 		return deliver_to_runtime(guest, source.tid, type, payload);

@@ -1,15 +1,19 @@
 /* Rounds of draining, and the table of guests. */
 #include "record/guests.h"
 
+#include <sys/prctl.h>
+
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "format/keys.h"
+#include "format/ring_pulse.h"
 #include "format/ring_reader.h"
 #include "record/guest/guest.h"
 #include "record/guest/pid_namespace.h"
 #include "record/guest/preload.h"
 
-enum { IDLE_MS = 20, BUSY_MS = 2, BUSY_BYTES = 1 << 20, WATCH_MS = 15 };
+enum { IDLE_MS = 20, BUSY_MS = 2, BUSY_BYTES = 1 << 20, WATCH_MS = 15, MIN_PULSE_US = 100 };
 
 struct guests {
 	struct run *run;
@@ -50,6 +54,9 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 	guests->reader->area->control.skips_mpi = options->mpi == MPI_OFF;
 	if ((run->is_summary = options->mpi == MPI_SUMMARY))
 		writer_fold(run->writer);
+	guests->reader->area->control.python = options->python;
+	if (options->python == PYTHON_OFF)
+		writer_fact(run->writer, 0, FACT_PYTHON_OFF, NULL, 1);
 	*guests_out = guests;
 	return NULL;
 }
@@ -108,6 +115,22 @@ void guests_take_over_sampling(struct guests *guests, unsigned frequency_hz)
 {
 	guests->sample = true;
 	guests->reader->area->control.sample_period_ns = MAX(NS_PER_S / MAX(frequency_hz, 1), 1);
+}
+
+void guests_share_sampling(struct guests *guests, unsigned frequency_hz)
+{
+	struct ring_control *control = &guests->reader->area->control;
+	control->python_period_ns = MAX(NS_PER_S / MAX(frequency_hz, 1), 1);
+	/* A filter may kill for the mere attempt, which can be why the agents were chosen. */
+	if (guests->sample && prctl(PR_GET_SECCOMP) != 0)
+		return;
+	/* A little slow, so that it drifts through work that comes in rounds of a millisecond. */
+	int64_t period_ns = MAX(control->python_period_ns / 1000 * 1007, MIN_PULSE_US * NS_PER_US);
+	AUTO(fd_release) int fd = ring_pulse_open(period_ns);
+	if (fd < 0)
+		return;
+	control->pulse_period_ns = period_ns;
+	writer_fact(guests->run->writer, 0, FACT_AGENT_PULSES, NULL, 1);
 }
 
 /* Without perf_event, hellos are all that tells of forks and execs. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "record/languages/python.h"
 
 struct stream {
 	struct address_space space;
@@ -9,7 +10,8 @@ struct stream {
 	 */
 	VEC(uint64_t) frames;
 	size_t depth;
-	struct map stacks; /* the writer's ids, by slot */
+	struct map stacks;	 /* the writer's ids, by slot */
+	struct map python_words; /* for run_stack(), by the word that names their slot */
 	int64_t carried_ns;
 };
 
@@ -25,6 +27,7 @@ void stream_free(struct stream *stream)
 	vec_deinit(&stream->space);
 	vec_deinit(&stream->frames);
 	map_deinit(&stream->stacks);
+	map_deinit(&stream->python_words);
 	mem_free(stream);
 }
 
@@ -99,27 +102,40 @@ static bool add_frames(struct stream *stream, struct run *run, struct cursor pay
 		memmove(frames_end(stream) - kept, stream->frames.items + room - kept,
 			kept * sizeof(uint64_t));
 	}
-	for (size_t i = kept; i < depth; i++)
-		*(frames_end(stream) - 1 - i) = cursor_u64(&payload);
+	for (size_t i = kept; i < depth; i++) {
+		uint64_t word = cursor_u64(&payload);
+		*(frames_end(stream) - 1 - i) =
+			python_is_frame(word) ? map_get(&stream->python_words, word) : word;
+	}
 	stream->depth = depth;
 	return true;
 }
 
-static int64_t intern(const struct stream *stream, struct run *run, struct raw_stack stack)
+static bool add_python_frame(struct stream *stream, struct guest *guest, struct cursor payload)
 {
-	stack.pcs = frames_end(stream) - stream->depth;
-	stack.count = stream->depth;
-	return run_stack(run, &stream->space, &stack);
+	uint32_t slot = 0;
+	uint64_t word = python_describe(guest->run, guest->process, &guest->space, payload, &slot);
+	if (word)
+		run_check(guest->run, map_put(&stream->python_words, python_tagged(slot), word));
+	return word;
 }
 
-static bool add_stack(struct stream *stream, struct run *run, struct cursor payload)
+static int64_t intern(const struct stream *stream, struct guest *guest, struct raw_stack stack)
+{
+	stack.process = guest->process;
+	stack.pcs = frames_end(stream) - stream->depth;
+	stack.count = stream->depth;
+	return run_stack(guest->run, &stream->space, &stack);
+}
+
+static bool add_stack(struct stream *stream, struct guest *guest, struct cursor payload)
 {
 	struct message_stack message;
 	if (!cursor_read(&payload, sizeof(message), &message) || !stream->depth ||
 	    message.end > UNWIND_BAD_FRAME)
 		return false;
-	int64_t id = intern(stream, run, (struct raw_stack){ .end = message.end });
-	run_check(run, map_put(&stream->stacks, slot_of(message.number), id));
+	int64_t id = intern(stream, guest, (struct raw_stack){ .end = message.end });
+	run_check(guest->run, map_put(&stream->stacks, slot_of(message.number), id));
 	return true;
 }
 
@@ -148,12 +164,12 @@ static bool add_sample(struct stream *stream, struct guest *guest, int tid, stru
 	struct run *run = guest->run;
 	if (sample.user_ns) {
 		struct raw_stack stack = { .end = sample.end, .is_sampled = true };
-		run_sample(run, guest->process, tid, sample.time_ns, intern(stream, run, stack),
-			   account(stream, guest, sample.user_ns));
+		run_sample(run, guest->process, tid, MAX(sample.time_ns - sample.kernel_ns, 0),
+			   intern(stream, guest, stack), account(stream, guest, sample.user_ns));
 	}
 	if (sample.kernel_ns) {
 		struct raw_stack stack = { .end = sample.end, .leaf = MARKER_KERNEL };
-		run_sample(run, guest->process, tid, sample.time_ns, intern(stream, run, stack),
+		run_sample(run, guest->process, tid, sample.time_ns, intern(stream, guest, stack),
 			   account(stream, guest, sample.kernel_ns));
 		guest->has_kernel_samples = true;
 	}
@@ -189,8 +205,10 @@ bool stream_deliver(struct stream *stream, struct guest *guest, int tid, uint32_
 		return add_mapping(stream, guest, payload);
 	case MESSAGE_FRAMES:
 		return add_frames(stream, guest->run, payload);
+	case MESSAGE_PYTHON_FRAME:
+		return add_python_frame(stream, guest, payload);
 	case MESSAGE_STACK:
-		return add_stack(stream, guest->run, payload);
+		return add_stack(stream, guest, payload);
 	case MESSAGE_SAMPLE:
 		return add_sample(stream, guest, tid, payload);
 	case MESSAGE_UNSAMPLED:

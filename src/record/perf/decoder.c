@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "format/ring_pulse.h"
 #include "record/perf/ledger.h"
 #include "symbols/guard.h"
 
@@ -17,6 +18,7 @@ struct thread {
 	struct ledger ledger;
 	int64_t blind_ns;     /* time on a CPU whose samples were being lost */
 	int64_t preempted_ns; /* when it lost its CPU though it could have run on; else 0 */
+	bool samples_itself;  /* its agent does, and accounts for its CPU time */
 };
 
 struct cpu {
@@ -101,7 +103,7 @@ static void advance(struct perf_decoder *decoder, unsigned number, struct thread
 {
 	struct cpu *cpu = &decoder->cpus[number];
 	int64_t duration_ns = time_ns - cpu->since_ns;
-	if (thread && cpu->running == thread && duration_ns > 0 &&
+	if (thread && cpu->running == thread && duration_ns > 0 && !thread->samples_itself &&
 	    !cpu->is_losing[PERF_RING_TRACKING]) {
 		if (cpu->is_losing[PERF_RING_SAMPLES])
 			thread->blind_ns += duration_ns;
@@ -180,6 +182,7 @@ static int64_t take_stack(struct perf_decoder *decoder, struct process *process,
 			  struct cursor *record)
 {
 	struct raw_stack stack = { .pcs = decoder->pcs,
+				   .process = process,
 				   .is_sampled = !is_in_kernel,
 				   .leaf = is_in_kernel ? MARKER_KERNEL : NULL };
 	uint64_t abi = cursor_u64(record);
@@ -224,6 +227,8 @@ static void take_tick(struct perf_decoder *decoder, unsigned cpu, struct thread 
 static void take_sample(struct perf_decoder *decoder, unsigned cpu, struct thread *thread,
 			int64_t time_ns, unsigned misc, struct cursor *record)
 {
+	if (thread->samples_itself)
+		return;
 	const struct perf_events *events = decoder->events;
 	int64_t weight_ns = events->period_ns;
 	if (events->uses_cycles) {
@@ -245,9 +250,10 @@ static void take_sample(struct perf_decoder *decoder, unsigned cpu, struct threa
 	run_sample(decoder->run, thread->process, thread->tid, time_ns, stack, weight_ns);
 }
 
-static void take_mapping(struct perf_decoder *decoder, struct process *process, unsigned misc,
+static void take_mapping(struct perf_decoder *decoder, struct thread *thread, unsigned misc,
 			 struct cursor *record)
 {
+	struct process *process = thread->process;
 	cursor_take(record, 8); /* pid and tid */
 	uint64_t start = cursor_u64(record), size = cursor_u64(record), offset = cursor_u64(record);
 	struct image_identity identity = { 0 };
@@ -262,6 +268,10 @@ static void take_mapping(struct perf_decoder *decoder, struct process *process, 
 	}
 	cursor_take(record, 8); /* protection and flags */
 	identity.path = cursor_text(record);
+	if (size == RING_TAKEOVER_BYTES && strcmp(identity.path, "//anon") == 0) {
+		thread->samples_itself = true;
+		return;
+	}
 	/* A 32-bit process has a vDSO unlike ours. */
 	if (start <= UINT32_MAX && strcmp(identity.path, "[vdso]") == 0)
 		identity.path = "";
@@ -288,6 +298,7 @@ static void take_exec(struct perf_decoder *decoder, unsigned cpu, const struct o
 	process_hold(process);
 	process_drop(thread->process);
 	thread->process = process;
+	thread->samples_itself = false;
 	process->thread_count = 1;
 	memcpy(thread->name, process->name, sizeof(thread->name));
 	advance(decoder, cpu, thread, origin->time_ns);
@@ -402,7 +413,7 @@ void perf_decoder_take(struct perf_decoder *decoder, size_t ring, struct cursor 
 		write_overdue(decoder, thread, cpu, origin.time_ns);
 		decoder->cpus[cpu].running = NULL;
 	} else if (header.type == PERF_RECORD_MMAP2) {
-		take_mapping(decoder, thread->process, header.misc, &record);
+		take_mapping(decoder, thread, header.misc, &record);
 	} else if (header.type == PERF_RECORD_COMM) {
 		take_name(decoder, &record);
 	} else if (header.type == PERF_RECORD_FORK) {

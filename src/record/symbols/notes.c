@@ -109,6 +109,8 @@ static struct err *note_sources(struct lookups *lookups)
 	VEC_FOR(file, &lookups->sources.files) {
 		const struct module *module =
 			map_get_pointer(&lookups->modules_by_image, (uintptr_t)file->image);
+		if (!module) /* Python */
+			continue;
 		/* A system library's source is hardly ever there, and nobody expects it to be. */
 		if (file->is_missing && (file->path[0] == '/' || !module->has_debug_file))
 			tally_add(&missing, file);

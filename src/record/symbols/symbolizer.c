@@ -21,7 +21,7 @@ enum {
 
 struct request {
 	const struct image *image;
-	uint64_t address;
+	uint64_t address; /* in a source file, the first and last line */
 	bool is_sampled;
 };
 
@@ -81,14 +81,25 @@ static struct err *locate_pending(struct symbolizer *symbolizer, struct module *
 	return NULL;
 }
 
+static struct err *want_lines(struct sources *sources, const struct request *request)
+{
+	for (uint64_t line = request->address >> 32; line <= (uint32_t)request->address; line++)
+		TRY(sources_want(sources, request->image, request->image->path, line, 0));
+	return NULL;
+}
+
 static struct err *work(struct symbolizer *symbolizer, const struct requests *requests)
 {
 	struct lookups *lookups = &symbolizer->lookups;
 	VEC_FOR(request, requests) {
+		symbolizer->has_news = true;
+		if (request->image->kind == MODULE_PYTHON) {
+			TRY(want_lines(&lookups->sources, request));
+			continue;
+		}
 		struct module *module;
 		TRY(module_get(lookups, request->image, &module));
 		TRY(locations_request(lookups, module, request->address, request->is_sampled));
-		symbolizer->has_news = true;
 	}
 	lookups->is_brief =
 		!lookups->options.is_thorough && lookups->samples < BRIEF_SAMPLES &&
@@ -222,6 +233,12 @@ void symbolizer_request(struct symbolizer *symbolizer, const struct image *image
 		vec_push(&symbolizer->batch, (struct request){ image, address, is_sampled });
 	if (err)
 		sink_fail(symbolizer->lookups.sink, err);
+}
+
+void symbolizer_request_lines(struct symbolizer *symbolizer, const struct image *image,
+			      uint32_t first, uint32_t last)
+{
+	symbolizer_request(symbolizer, image, map_key_pair(first, last), false);
 }
 
 static void hand_over(struct symbolizer *symbolizer, bool is_stopping)
