@@ -52,6 +52,10 @@ static int64_t root_of(const struct model *model, int64_t clock, int64_t *time_n
 static int64_t convert(const struct model *model, int64_t clock, int64_t time_ns)
 {
 	root_of(model, clock, &time_ns);
+	if (model->shifts.by_host.count) {
+		const struct clock_row *row = model_row(model, TABLE_CLOCKS, clock);
+		time_ns = shifts_apply(&model->shifts, row->host, time_ns);
+	}
 	return time_ns - model->origin_ns;
 }
 
@@ -70,7 +74,8 @@ struct domain {
 static struct domain domain_of(const struct model *model, int64_t clock)
 {
 	int64_t reference = clock, time_ns = 0;
-	return (struct domain){ clock, hop(model, &reference, &time_ns) };
+	return (struct domain){ clock,
+				hop(model, &reference, &time_ns) || model->shifts.by_host.count };
 }
 
 static int64_t domain_time(const struct model *model, struct domain domain, int64_t time_ns)

@@ -44,3 +44,10 @@ MUST_USE struct err *load_tasks(struct model *model);
 
 /* Starts a reader's message with the file's name. Consumes `err`; NULL stays NULL. */
 MUST_USE struct err *model_blame(const struct model *model, struct err *err);
+
+/* Leaves `shifts` empty if no message of the open model arrives before it was sent. */
+MUST_USE struct err *shifts_find(struct model *model, struct shifts *shifts);
+
+/* `time_ns` is on the clock that all others lead to. */
+int64_t shifts_apply(const struct shifts *shifts, int64_t host, int64_t time_ns);
+void shifts_deinit(struct shifts *shifts);

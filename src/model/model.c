@@ -56,19 +56,44 @@ static struct err *load(struct model *model, int supplement_fd)
 	return load_tasks(model);
 }
 
-struct err *model_open(const char *path, const struct model_options *options,
-		       struct model **model_out)
+/* Takes over `shifts`, and the reader of `earlier` if that is not NULL. */
+static struct err *open_shifted(const char *path, const struct model_options *options,
+				struct model *earlier, struct shifts *shifts,
+				struct model **model_out)
 {
 	AUTO(model_release) struct model *model = mem_alloc(1, sizeof(*model));
 	if (!model)
 		return err_no_memory();
 	model->readers[0].fd = model->readers[1].fd = -1;
 	model->source_maps = options->source_maps;
+	model->shifts = *shifts;
+	*shifts = (struct shifts){ 0 };
 	if (!(model->path = arena_strdup(&model->arena, path)))
 		return err_no_memory();
 
-	TRY(folder_or_file_open(path, &model->readers[0]));
+	if (earlier) {
+		model->readers[0] = earlier->readers[0];
+		earlier->readers[0] = (struct reader){ .fd = -1 };
+	} else {
+		TRY(folder_or_file_open(path, &model->readers[0]));
+	}
 	TRY(model_blame(model, load(model, options->supplement_fd)));
+	*model_out = TAKE(model);
+	return NULL;
+}
+
+struct err *model_open(const char *path, const struct model_options *options,
+		       struct model **model_out)
+{
+	AUTO(shifts_deinit) struct shifts shifts = { 0 };
+	AUTO(model_release) struct model *model = NULL;
+	TRY(open_shifted(path, options, NULL, &shifts, &model));
+	TRY(shifts_find(model, &shifts));
+	/* Times are converted as they load. The same list of chunks gives the same ids again. */
+	if (shifts.by_host.count) {
+		AUTO(model_release) struct model *earlier = TAKE(model);
+		TRY(open_shifted(path, options, earlier, &shifts, &model));
+	}
 	*model_out = TAKE(model);
 	return NULL;
 }
@@ -95,6 +120,7 @@ void model_close(struct model *model)
 	for (size_t i = 0; i < COUNT_OF(vectors); i++)
 		vec_deinit(vectors[i]);
 	unload_dictionaries(model);
+	shifts_deinit(&model->shifts);
 	map_deinit(&model->thread_positions);
 	reader_close(&model->readers[0]);
 	reader_close(&model->readers[1]);

@@ -64,6 +64,15 @@ struct model_chunk {
 	uint64_t last_use;
 };
 
+enum { SHIFT_STRETCHES = 64 };
+
+/* Corrections of hosts' clocks; see causality.c. A zeroed struct corrects nothing. */
+struct shifts {
+	struct map by_host; /* an array of shifts, one for each boundary of a stretch */
+	int64_t origin_ns, stretch_ns;
+	struct arena arena;
+};
+
 struct model {
 	const char *path;
 	bool is_complete;
@@ -93,6 +102,7 @@ struct model {
 	const char *const *source_maps;
 	VEC(struct clock_sync_row) syncs; /* by clock, then time */
 	int64_t origin_ns;
+	struct shifts shifts;
 	VEC(struct place) places;
 	VEC(uint32_t) first_place; /* by frame */
 	VEC(bool) was_looked_up;   /* by frame */

@@ -67,6 +67,7 @@ static int cursor_open(sqlite3_vtab *table, sqlite3_vtab_cursor **cursor_out)
 static int cursor_close(sqlite3_vtab_cursor *base)
 {
 	scan_deinit(&((struct sql_cursor *)base)->scan);
+	matcher_deinit(&((struct sql_cursor *)base)->matcher);
 	mem_free(base);
 	return SQLITE_OK;
 }
@@ -90,6 +91,7 @@ static int cursor_start(sqlite3_vtab_cursor *base, int plan, const char *plan_te
 	const struct virtual_table *table = (struct virtual_table *)base->pVtab;
 	struct sql_cursor *cursor = (struct sql_cursor *)base;
 	scan_deinit(&cursor->scan);
+	matcher_deinit(&cursor->matcher);
 	*cursor = (struct sql_cursor){ .base = *base,
 				       .table = table->table,
 				       .model = table->model,

@@ -4,6 +4,7 @@
 #include "format/gpu_metrics.h"
 #include "format/keys.h"
 #include "format/mpi_keys.h"
+#include "model/sql_messages.h"
 
 /* A cell of a row. */
 struct value {
@@ -320,7 +321,9 @@ static void link_column(const struct sql_cursor *cursor, int column, sqlite3_con
 					     [LINK_EVENT] = "event",
 					     [LINK_STREAM_WAIT] = "stream_wait",
 					     [LINK_SYNC] = "sync",
-					     [LINK_FLOW] = "flow" };
+					     [LINK_FLOW] = "flow",
+					     [LINK_MESSAGE] = "message",
+					     [LINK_COLLECTIVE] = "collective" };
 	const struct link_row *row = cursor->row;
 	GIVE(result, column, WORD(kinds, row->kind), number(row->from), number(row->to),
 	     number(row->inferred));
@@ -504,8 +507,10 @@ const struct sql_table sql_tables[] = {
 	{ "instructions",
 	  "function TEXT, address INT, mnemonic TEXT, operands TEXT, file TEXT, line INT",
 	  next_logged, instruction_column, .source = TABLE_INSTRUCTIONS },
-	{ "links", "kind TEXT, from_id INT, to_id INT, inferred INT", next_logged, link_column,
+	{ "links", "kind TEXT, from_id INT, to_id INT, inferred INT", sql_next_link, link_column,
 	  .source = TABLE_LINKS },
+	{ "messages", MESSAGE_COLUMNS, sql_next_message, sql_message_column,
+	  .source = TABLE_OPERATIONS },
 	{ "frames",
 	  "stack_id INT, depth INT, function TEXT, file TEXT, line INT, module TEXT, address INT, "
 	  "inlined INT, symbol TEXT",

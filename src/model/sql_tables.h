@@ -3,6 +3,7 @@
 
 #include <sqlite3.h>
 
+#include "model/matching.h"
 #include "model/scan.h"
 
 struct sql_cursor {
@@ -18,6 +19,10 @@ struct sql_cursor {
 	/* For `frames`: the node of the stack, the place in its frame, and the depth so far. */
 	int64_t node, depth;
 	size_t place;
+	/* For `messages` and `links`; there, `place` is the position in the match. */
+	struct matcher matcher;
+	const struct match *match;
+	struct link_row link;
 };
 
 struct sql_table {

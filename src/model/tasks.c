@@ -72,12 +72,34 @@ static struct err *bound_threads(struct model *model)
 	return NULL;
 }
 
+/* Maps each rank to its process. Of several with one rank, the first to start keeps it. */
+static struct err *keep_first_job(struct model *model, struct map *taken)
+{
+	size_t others = 0;
+	VEC_FOR(process, &model->processes) {
+		if (process->rank == NO_RANK)
+			continue;
+		struct process_info *rival = map_get_pointer(taken, process->rank);
+		bool is_first = !rival || process->start_ns < rival->start_ns;
+		if (is_first)
+			TRY(map_put_pointer(taken, process->rank, process));
+		if (rival)
+			(is_first ? rival : process)->rank = NO_RANK;
+		others += rival != NULL;
+	}
+	if (!others)
+		return NULL;
+	return load_note(model, NOTE_NOT_MEASURED,
+			 arena_printf(&model->arena, "the MPI of %zu later processes", others),
+			 "they have the ranks of earlier ones, so they belong to another job",
+			 "record each job by itself");
+}
+
 /* Where no process got as far as MPI_Init, the rank is the one that the launcher started. */
 static struct err *add_launched_ranks(struct model *model)
 {
 	AUTO(map_deinit) struct map taken = { 0 };
-	VEC_FOR(process, &model->processes)
-		TRY(map_put(&taken, process->rank, 1));
+	TRY(keep_first_job(model, &taken));
 	int64_t key = model_find_text(model, FACT_JOB_RANK);
 	VEC_FOR(fact, &model->facts) {
 		struct process_info *process = &model->processes.items[fact->process];
