@@ -7,7 +7,7 @@ from typing import Iterator
 
 from ..core import ROOT, Context, Failure, Row, Skip, need
 from ..stats import interleave, mean, ratio
-from . import inside
+from . import inside, pytorch
 from .tools import find_nsys, under_nsys, under_warpline
 
 WARM_UP_LAUNCHES = 1000  # as in launches.cu
@@ -98,4 +98,4 @@ def training(context: Context) -> Iterator[Row]:
     )
 
 
-BENCHMARKS = {"launch": launch, "training": training, **inside.BENCHMARKS}
+BENCHMARKS = {"launch": launch, "training": training, "torch-stacks": pytorch.stacks, **inside.BENCHMARKS}

@@ -2,7 +2,8 @@
 
 #include "cli/reading.h"
 
-enum { DEFAULT_HZ = 1000, MAX_HZ = 50000 };
+/* A sample costs the agent twice what it costs perf_event. */
+enum { DEFAULT_HZ = 1000, DEFAULT_PULSE_HZ = 500, MAX_HZ = 50000 };
 
 static struct err *take_output(struct record_request *request, const char *text)
 {
@@ -14,7 +15,7 @@ static struct err *take_frequency(struct record_request *request, const char *te
 {
 	int64_t frequency_hz = 0;
 	TRY(cli_parse_number("-F", text, 1, MAX_HZ, &frequency_hz));
-	request->recorder.frequency_hz = frequency_hz;
+	request->recorder.frequency_hz = request->recorder.guests.pulse_hz = frequency_hz;
 	return NULL;
 }
 
@@ -86,7 +87,8 @@ static struct err *take_no_source(struct record_request *request, const char *te
 	X('o', "output", true, take_output, \
 	  "  -o, --output FILE     where to save; by default PROGRAM.N.wl, never overwriting one\n") \
 	X('F', "frequency", true, take_frequency, \
-	  "  -F, --frequency HZ    CPU samples a second, for each thread (default 1000)\n") \
+	  "  -F, --frequency HZ    CPU samples a second, for each thread (default 1000; in Python,\n" \
+	  "                        or with --sampler=agent, 500)\n") \
 	X(0, "gpu", true, take_gpu, \
 	  "  --gpu=MODE            off, trace (the default), or the trace with one of these:\n" \
 	  "                          sample    where kernels wait and why, by line\n" \
@@ -153,6 +155,7 @@ struct err *record_options_parse(const struct command *self, int argc, char **ar
 {
 	struct recorder_options *recorder = &request->recorder;
 	recorder->frequency_hz = DEFAULT_HZ;
+	recorder->guests.pulse_hz = DEFAULT_PULSE_HZ;
 	TRY(take_all(self, argc, argv, request));
 	recorder->arguments = argv + optind;
 	TRY(gpu_options_finish(&request->gpu));

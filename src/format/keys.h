@@ -18,7 +18,7 @@
 #define FACT_SAMPLER "cpu.sampler" /* one of SAMPLER_; the number is the rate asked for, in Hz */
 #define FACT_KERNEL_SAMPLED                                                                        \
 	"cpu.kernel_sampled"		     /* 0 if kernel time comes from gaps between samples */
-#define FACT_AGENT_PULSES "cpu.agent_pulses" /* present if perf_event timed the agent's samples */
+#define FACT_AGENT_PULSES "cpu.agent_pulses" /* if perf_event times the agent's samples: in Hz */
 #define FACT_PYTHON_OFF "run.python_off"     /* present if Python frames were left out on request */
 #define FACT_ENVIRONMENT "env."		     /* + the name; the number is 1 if the value was kept */
 #define FACT_HOST "host.name"

@@ -14,6 +14,7 @@ struct guests_options {
 	struct gpu_request gpu;
 	enum mpi_mode mpi;
 	enum python_mode python;
+	unsigned pulse_hz; /* of the agents' samples, where perf_event times them */
 };
 
 MUST_USE struct err *guests_new(struct run *run, const struct guests_options *options,

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import json
+import os
 import statistics
 import time
 
@@ -15,6 +16,7 @@ parser.add_argument("--width", type=int, default=256)
 parser.add_argument("--layers", type=int, default=6)
 parser.add_argument("--batch", type=int, default=16)
 parser.add_argument("--profile", action="store_true", help="run the steps under torch.profiler")
+parser.add_argument("--profile-stacks", action="store_true", help="the same, with Python stacks")
 options = parser.parse_args()
 
 torch.manual_seed(1)
@@ -49,6 +51,10 @@ if options.profile:
         if on_gpu and not event.name().startswith(("Memcpy", "Memset")):
             kernels[event.name()].append(event.duration_ns())
     step()
+elif options.profile_stacks:
+    with torch.profiler.profile(with_stack=True):
+        print(json.dumps(measure()), flush=True)
+        os._exit(0)  # spares the minutes in which it would process its events
 else:
     result = measure()
 print(json.dumps(result))

@@ -13,7 +13,7 @@
 #include "record/guest/pid_namespace.h"
 #include "record/guest/preload.h"
 
-enum { IDLE_MS = 20, BUSY_MS = 2, BUSY_BYTES = 1 << 20, WATCH_MS = 15, MIN_PULSE_US = 100 };
+enum { IDLE_MS = 20, BUSY_MS = 2, BUSY_BYTES = 1 << 20, WATCH_MS = 15, MAX_PULSE_HZ = 10000 };
 
 struct guests {
 	struct run *run;
@@ -21,6 +21,7 @@ struct guests {
 	int folder_fd;
 	char **environment;
 	uint64_t pid_namespace;
+	unsigned pulse_hz;
 	bool sample, command_is_absent, has_explained_kernel;
 
 	struct map by_number, by_pid; /* the second has only the newest image of each process */
@@ -41,6 +42,7 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 		return err_no_memory();
 	*guests = (struct guests){ .run = run,
 				   .folder_fd = -1,
+.pulse_hz = options->pulse_hz,
 				   .pid_namespace = pid_namespace_own() };
 	struct err *err = ring_reader_open(&guests->reader);
 	if (!err)
@@ -124,13 +126,14 @@ void guests_share_sampling(struct guests *guests, unsigned frequency_hz)
 	/* A filter may kill for the mere attempt, which can be why the agents were chosen. */
 	if (guests->sample && prctl(PR_GET_SECCOMP) != 0)
 		return;
+	unsigned pulse_hz = MIN(MAX(guests->pulse_hz, 1), MAX_PULSE_HZ);
 	/* A little slow, so that it drifts through work that comes in rounds of a millisecond. */
-	int64_t period_ns = MAX(control->python_period_ns / 1000 * 1007, MIN_PULSE_US * NS_PER_US);
+	int64_t period_ns = NS_PER_S / 1000 * 1007 / pulse_hz;
 	AUTO(fd_release) int fd = ring_pulse_open(period_ns);
 	if (fd < 0)
 		return;
 	control->pulse_period_ns = period_ns;
-	writer_fact(guests->run->writer, 0, FACT_AGENT_PULSES, NULL, 1);
+	writer_fact(guests->run->writer, 0, FACT_AGENT_PULSES, NULL, pulse_hz);
 }
 
 /* Without perf_event, hellos are all that tells of forks and execs. */
