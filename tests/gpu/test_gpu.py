@@ -154,6 +154,16 @@ def test_short_training(record):
 
 
 @needs_torch
+def test_kernels_show_under_the_python_lines_that_launched_them(record):
+    recording = record(*TRAIN, "--layers=1", "--warm-up=1", "--steps=3")
+    lines = TRAIN[1].read_text().splitlines()
+    places = [kernel["launched_from"] for kernel in recording.report()["kernels"]]
+    texts = {lines[place["line"] - 1].strip() for place in places if place["function"] == "step"}
+    assert {"model(batch).square().mean().backward()", "optimizer.step()"} <= texts
+    assert recording.share("step", "TransformerEncoderLayer.forward", metric="gpu") > 0.1
+
+
+@needs_torch
 def test_training_agrees_with_torch_profiler(gpu, record):
     command = [*TRAIN, "--width=1024", "--layers=2", "--batch=64", "--steps=5"]
     recording = record(*command)
