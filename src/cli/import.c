@@ -121,8 +121,8 @@ const struct command command_import = {
 	.name = "import",
 	.summary = "Makes a recording of another tool's trace",
 	.help = "Usage: warpline import IN [-o FILE]\n\n"
-		"IN is Chrome trace JSON, such as torch.profiler writes, plain or gzipped; - is "
-		"standard input.\n\n"
+		"IN is Chrome trace JSON, such as torch.profiler writes, or a Callgrind or "
+		"Cachegrind file,\nplain or gzipped; - is standard input.\n\n"
 		"  -o, --output FILE     where to save; by default IN.N.wl, never overwriting "
 		"one\n\n"
 		"Example: warpline import trace.json.gz -o trace.wl && warpline report trace.wl\n",

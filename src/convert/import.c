@@ -5,7 +5,7 @@
 #include "format/chunk.h"
 #include "format/keys.h"
 
-static const struct import_format *const formats[] = { &import_chrome };
+static const struct import_format *const formats[] = { &import_chrome, &import_callgrind };
 
 static struct err *refuse(struct cursor start)
 {
@@ -29,7 +29,7 @@ static struct err *refuse(struct cursor start)
 	return err_new(
 		ERR_UNSUPPORTED,
 		"it is in no format that this version reads (Chrome trace JSON, which starts "
-		"with [ or {)");
+		"with [ or {, or Callgrind's)");
 }
 
 struct err *import_open(struct import *import, int fd)

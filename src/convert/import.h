@@ -30,7 +30,7 @@ struct import_format {
 	struct err *(*convert)(struct import *import);
 };
 
-extern const struct import_format import_chrome;
+extern const struct import_format import_chrome, import_callgrind;
 
 /* Takes over `fd` and tells its format. Errors here and below call the input "it". */
 MUST_USE struct err *import_open(struct import *import, int fd);

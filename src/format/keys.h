@@ -50,6 +50,8 @@ enum event_flag {
 #define FACT_IMPORT_START_NS "import.start_ns" /* the start, as the foreign file gives it */
 #define FACT_IMPORT_HEADER "import.header."    /* + the key of a value in that file's header */
 
+#define IMPORT_CALLGRIND "callgrind" /* the one format with totals in place of time */
+
 /* Of a recording whose totals were simulated. It has no samples, and no time passes in it. */
 #define FACT_SIMULATOR "cpu.simulator" /* the engine and its version */
 #define FACT_CACHE "cpu.cache."	       /* + the cache's name; the text is its geometry */

@@ -149,10 +149,16 @@ int64_t model_fact_number(const struct model *model, const char *key)
 	return fact ? fact->number : 0;
 }
 
+bool model_is_counted(const struct model *model)
+{
+	return model_fact(model, FACT_SIMULATOR) ||
+	       strcmp(model_fact_text(model, FACT_IMPORT_FORMAT), IMPORT_CALLGRIND) == 0;
+}
+
 bool model_lacks_cpu_time(const struct model *model)
 {
 	VEC_FOR(chunk, &model->chunks)
 		if (chunk->chunk->header.table == TABLE_SAMPLES)
 			return false;
-	return model_fact(model, FACT_IMPORT_FORMAT) != NULL;
+	return model_fact(model, FACT_IMPORT_FORMAT) || model_is_counted(model);
 }

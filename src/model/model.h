@@ -193,7 +193,10 @@ const struct fact_row *model_fact(const struct model *model, const char *key);
 const char *model_fact_text(const struct model *model, const char *key);
 int64_t model_fact_number(const struct model *model, const char *key);
 
-/* True of an imported trace without samples: its CPU time is unknown, rather than 0. */
+/* True of a simulation or a Callgrind file: it has counts of events, and no times at all. */
+bool model_is_counted(const struct model *model);
+
+/* True of those, and of an imported trace without samples: CPU time is unknown, rather than 0. */
 bool model_lacks_cpu_time(const struct model *model);
 
 /* NULL if the process has no such thread. */
