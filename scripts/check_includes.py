@@ -31,9 +31,10 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "analysis": ["model"],
     "convert": ["model", "unwind", "symbols"],
     "emulate": ["symbols", "agent/core/*"],
+    "simulate": ["record", "convert"],
     "debug": ["record", "emulate"],
     "present": ["model", "analysis"],
-    "cli": ["agent", "convert", "debug", "present"],
+    "cli": ["agent", "convert", "debug", "present", "simulate"],
 }
 
 SOURCES = Path("src")

@@ -4,8 +4,19 @@ import { onChange, parseRange, state } from "./state.js";
 
 /** @typedef {Record<string, string | number>} Query */
 
+/** The views weigh code by its "_ns" keys, where a counted recording has "_count". @param {string} text */
+function parse(text) {
+	if (!text.includes('"self_count"')) return JSON.parse(text);
+	return JSON.parse(text, (_, value) => {
+		if (value?.self_count !== undefined)
+			for (const name of ["self", "total", "callee", "omitted"])
+				value[`${name}_ns`] = value[`${name}_count`];
+		return value;
+	});
+}
+
 /** @type {Record<string, unknown>?} */
-const saved = JSON.parse(document.getElementById("answers")?.textContent ?? "null");
+const saved = parse(document.getElementById("answers")?.textContent ?? "null");
 
 export const isSaved = saved !== null;
 
@@ -24,7 +35,7 @@ export async function ask(route, query = {}, signal = undefined) {
 		},
 	);
 	if (!response.ok) throw new Error(await response.text());
-	return response.json();
+	return parse(await response.text());
 }
 
 /** @returns {Query} */

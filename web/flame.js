@@ -3,7 +3,7 @@
 import { Slot } from "./api.js";
 import { colour, perFrame, prepare, writeName } from "./canvas.js";
 import { fill, h, hideTip, showTip } from "./dom.js";
-import { duration, percent, place } from "./format.js";
+import { percent, place, weight } from "./format.js";
 import { codeLink, pageOf } from "./links.js";
 import { go, state } from "./state.js";
 import { loadTree, matches, switchFor, treeControls, treeInputs, treeRemarks } from "./tree.js";
@@ -124,8 +124,8 @@ export class FlameView {
 			tree && h("span", "faint", treeRemarks(tree)),
 			tree &&
 				state.search &&
-				h("span", "found", `matches: ${duration(found)}, ${percent(found, tree.root.total)}`),
-			focus?.parent && h("span", "focus", codeLink(focus.code), ` ${duration(focus.total)}`),
+				h("span", "found", `matches: ${weight(found)}, ${percent(found, tree.root.total)}`),
+			focus?.parent && h("span", "focus", codeLink(focus.code), ` ${weight(focus.total)}`),
 		);
 	}
 
@@ -190,11 +190,11 @@ export class FlameView {
 	hover(event) {
 		const branch = this.boxAt(event)?.branch;
 		if (!branch || !this.tree) return hideTip();
-		const own = branch.self ? `; self ${duration(branch.self)}` : "";
+		const own = branch.self ? `; self ${weight(branch.self)}` : "";
 		return showTip(
 			event,
 			h("b", {}, branch.code.name?.slice(0, 400)),
-			`${duration(branch.total)}, ${percent(branch.total, this.tree.root.total)}${own}`,
+			`${weight(branch.total)}, ${percent(branch.total, this.tree.root.total)}${own}`,
 			h(
 				"div",
 				"faint",

@@ -19,6 +19,14 @@ export function duration(ns) {
 	return unit ? `${threeDigits(ns / unit[0])} ${unit[1]}` : `${Math.round(ns)} ns`;
 }
 
+/** What a counted recording has in place of time; empty for any other. */
+export const counting = { events: /** @type {string[]} */ ([]) };
+
+/** The weight of some code: a time, or a count. @param {number} value */
+export function weight(value) {
+	return counting.events.length ? count(value) : duration(value);
+}
+
 /** A point in time, with the digits that tell it from one `step` away. @param {number} ns */
 export function instant(ns, step = 1) {
 	const [size, unit] = TIME_UNITS.find(([size]) => Math.abs(ns) >= size) ?? [1, "ns"];

@@ -1,6 +1,6 @@
 // Links from one view to another.
 import { h } from "./dom.js";
-import { duration, place, unscoped } from "./format.js";
+import { place, unscoped, weight } from "./format.js";
 import { address, go } from "./state.js";
 
 /** @typedef {import("./types.js").Code} Code */
@@ -47,5 +47,5 @@ export function placeLink(where) {
 /** A line of the list beside a page. @param {string} name @param {number} ns @param {Change} change @param {boolean} isChosen */
 export function entry(name, ns, change, isChosen) {
 	const anchor = Object.assign(link(unscoped(name), change, "code"), { title: name });
-	return h("div", isChosen ? "entry chosen" : "entry", anchor, h("span", "faint", duration(ns)));
+	return h("div", isChosen ? "entry chosen" : "entry", anchor, h("span", "faint", weight(ns)));
 }

@@ -3,7 +3,7 @@ import { ask, isSaved } from "./api.js";
 import { forgetColours } from "./canvas.js";
 import { button, fill, h, hideTip, notice } from "./dom.js";
 import { FlameView } from "./flame.js";
-import { counted, duration, instant } from "./format.js";
+import { counted, counting, duration, instant } from "./format.js";
 import { helpDialog } from "./help.js";
 import { KernelsView } from "./kernels.js";
 import { link } from "./links.js";
@@ -39,9 +39,9 @@ function switchTheme() {
 function viewsOf(recording) {
 	/** @type {[string, string, View][]} */
 	const views = [["summary", "Summary", new SummaryView()]];
-	if (!recording.lanes.length) return views;
+	if (recording.lanes.length) views.push(["timeline", "Timeline", new Timeline(recording)]);
+	else if (!counting.events.length) return views;
 	views.push(
-		["timeline", "Timeline", new Timeline(recording)],
 		["flame", "Flame graph", new FlameView()],
 		["top-down", "Top-down", new TableView(false)],
 		["bottom-up", "Bottom-up", new TableView(true)],
@@ -62,7 +62,9 @@ function warnings({
 	processes_left_out: left,
 }) {
 	return [
-		!lanes.length && "This recording is empty: it holds no samples and no events.",
+		!lanes.length &&
+			!counting.events.length &&
+			"This recording is empty: it holds no samples and no events.",
 		!complete && `This recording is incomplete: it ends after ${duration(wall_ns)}.`,
 		narrowed && "This report covers a part of the run; only its timeline shows all the time.",
 		left
@@ -91,6 +93,7 @@ function escape() {
 
 /** @param {Recording} recording */
 function start(recording) {
+	counting.events = recording.counted;
 	const command = recording.arguments.join(" ") || recording.file;
 	const views = viewsOf(recording),
 		strip = overview(recording),
@@ -113,7 +116,7 @@ function start(recording) {
 				command,
 			),
 			chip,
-			recording.lanes.length > 0 && search.element,
+			views.length > 1 && search.element,
 			button("◐", switchTheme, { ariaLabel: "Light or dark", title: "Light or dark" }),
 			button("?", () => help.showModal(), { ariaLabel: "Help", title: "Keys and mouse" }),
 		),

@@ -1,7 +1,7 @@
 // One function's source beside its instructions, each line with its heat.
 import { Slot, analyse, summarise } from "./api.js";
 import { h, notice } from "./dom.js";
-import { baseName, duration, percent, place } from "./format.js";
+import { baseName, count, duration, percent, place, weight } from "./format.js";
 import { entry } from "./links.js";
 import { adjust, state } from "./state.js";
 
@@ -27,7 +27,12 @@ function heatCell(cost, whole, hottest) {
 	if (!cost || !time) return cell;
 	cell.title =
 		cost.stalls?.map(({ reason, share }) => `${percent(share)} ${reason}`).join("\n") ??
-		`${duration(cost.self_ns ?? 0)} here, ${duration(cost.callee_ns ?? 0)} in calls`;
+		[
+			`${weight(cost.self_ns ?? 0)} here, ${weight(cost.callee_ns ?? 0)} in calls`,
+			...Object.entries(cost.events ?? {}).flatMap(([name, value]) =>
+				value ? `${name}: ${count(value)}` : [],
+			),
+		].join("\n");
 	cell.style.background = `color-mix(in srgb, var(--heat) ${12 + 73 * Math.sqrt(time / hottest)}%, var(--panel))`;
 	return cell;
 }
@@ -101,7 +106,9 @@ function remarkOn({ probable_cause: probable, waits_for: awaited, share, stalls 
 }
 
 /** @param {Listing} listing */
-function footnote({ kernel, samples, lines, missing = [], skid }) {
+function footnote({ kernel, samples, lines, missing = [], skid, event }) {
+	if (event)
+		return `Shares are of each pane's ${event}, calls included. Point at one for its counts.`;
 	if (!kernel) return `Shares are of each pane's time, calls included. ${skid}`;
 	const basis = samples
 		? "Shares are of stall samples, over the whole run."
@@ -168,7 +175,7 @@ function page(listing) {
 	const figures = [
 		place(listing),
 		baseName(listing.file && !listing.python ? listing.module : ""),
-		!listing.kernel && `self ${duration(listing.self_ns)} · total ${duration(listing.total_ns)}`,
+		!listing.kernel && `self ${weight(listing.self_ns)} · total ${weight(listing.total_ns)}`,
 		listing.gpu_ns > 0 &&
 			`${listing.kernel ? "GPU time" : "GPU work under it"} ${duration(listing.gpu_ns)}`,
 		listing.body &&

@@ -1,7 +1,7 @@
 // The report's page, with charts.
 import { Slot, summarise } from "./api.js";
 import { bar, card, h, swatch, table } from "./dom.js";
-import { count, counted, duration, percent, place, scaled } from "./format.js";
+import { count, counted, duration, percent, place, scaled, weight } from "./format.js";
 import { codeLink, link, placeLink } from "./links.js";
 import { around, state } from "./state.js";
 
@@ -49,22 +49,27 @@ export function splitChart({ split, wall_ns }) {
 }
 
 /** @param {Summary} summary */
-export function functionsTable({ functions, cpu }, isNarrow = false) {
+export function functionsTable({ functions, cpu, counts }, isNarrow = false) {
+	const whole = counts ? counts.events[counts.event] : cpu.cpu_ns;
 	const rows = functions
 		.filter((row) => row.self_ns > 0)
 		.slice(0, ROWS)
 		.map((row) => [
 			codeLink({ ...row, line: null }),
-			duration(row.self_ns),
-			percent(row.self_ns, cpu.cpu_ns),
-			bar(row.self_ns / cpu.cpu_ns),
-			percent(row.total_ns, cpu.cpu_ns),
+			weight(row.self_ns),
+			percent(row.self_ns, whole),
+			bar(row.self_ns / whole),
+			percent(row.total_ns, whole),
 			h("span", "faint", place(row)),
 		]);
-	const titles = ["<Function", ">CPU time", ">Self", "", ">Total", "<Where"].slice(
-		0,
-		isNarrow ? 3 : 6,
-	);
+	const titles = [
+		"<Function",
+		`>${counts?.event ?? "CPU time"}`,
+		">Self",
+		"",
+		">Total",
+		"<Where",
+	].slice(0, isNarrow ? 3 : 6);
 	return table(
 		titles,
 		rows.map((row) => row.slice(0, titles.length)),
@@ -178,17 +183,19 @@ export function figure(value, name) {
 
 /** @param {Summary} summary */
 function page(summary) {
-	const { cpu, kernels, copies, findings, losses } = summary;
+	const { cpu, counts, kernels, copies, findings, losses } = summary;
 	const missing = summary.notes.filter((note) => note.kind !== "method");
 	const methods = summary.notes.filter((note) => note.kind === "method");
 	return [
 		h(
 			"div",
 			"figures",
-			figure(
-				duration(summary.wall_ns),
-				summary.wall_ns < summary.run_ns ? "selected" : "wall time",
-			),
+			counts
+				? figure(counts.simulator ? "Simulated" : "Counted", "no time was measured")
+				: figure(
+						duration(summary.wall_ns),
+						summary.wall_ns < summary.run_ns ? "selected" : "wall time",
+					),
 			cpu.cpu_ns > 0 && figure(duration(cpu.cpu_ns), `CPU time, ${counted(cpu.samples, "sample")}`),
 			figure(
 				counted(summary.process_count, "process", "processes"),
@@ -209,7 +216,15 @@ function page(summary) {
 					findings.length ? findingsList(findings) : h("p", "faint", "No known fault stands out."),
 				),
 			),
-		cpu.cpu_ns > 0 && card("Hottest code", functionsTable(summary)),
+		counts &&
+			card(
+				"Counts",
+				table(
+					["<", ">"],
+					Object.entries(counts.events).map(([name, value]) => [name, count(value)]),
+				),
+			),
+		(cpu.cpu_ns > 0 || Boolean(counts)) && card("Hottest code", functionsTable(summary)),
 		kernels.length > 0 && card("GPU kernels", kernelsTable(kernels)),
 		copies.length > 0 && card("Copies", copiesTable(copies)),
 		losses.length > 0 &&

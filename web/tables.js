@@ -1,7 +1,7 @@
 // The top-down and bottom-up tables.
 import { Slot } from "./api.js";
 import { bar, button, fill, h, table } from "./dom.js";
-import { count, duration, percent, place } from "./format.js";
+import { count, percent, place, weight } from "./format.js";
 import { codeLink } from "./links.js";
 import { state } from "./state.js";
 import { loadTree, matches, treeControls, treeInputs, treeRemarks } from "./tree.js";
@@ -112,10 +112,10 @@ export class TableView {
 				? 0
 				: (this.totals.get(branch.code) ?? 0);
 		return [
-			duration(branch.total),
+			weight(branch.total),
 			percent(branch.total, whole),
 			bar(branch.total / whole, state.metric === "gpu" ? "gpu" : "running"),
-			second ? duration(second) : "",
+			second ? weight(second) : "",
 			name,
 			h("span", "faint where", place(branch.code)),
 		];

@@ -1,7 +1,7 @@
 // The call tree, from the callers down or from the innermost functions up.
 import { analyse } from "./api.js";
 import { button, h } from "./dom.js";
-import { duration } from "./format.js";
+import { weight } from "./format.js";
 import { go, state } from "./state.js";
 
 /** @typedef {import("./types.js").Calls} Calls */
@@ -25,11 +25,11 @@ export class Branch {
 		if (!this.pending.length) return this.known;
 		/** @type {Map<Code, Branch>} */
 		const callers = new Map();
-		for (const [call, weight] of this.pending.splice(0)) {
+		for (const [call, part] of this.pending.splice(0)) {
 			const caller = callers.get(call.code) ?? new Branch(call.code, this);
 			callers.set(call.code, caller);
-			caller.total += weight;
-			if (call.parent?.parent) caller.pending.push([call.parent, weight]);
+			caller.total += part;
+			if (call.parent?.parent) caller.pending.push([call.parent, part]);
 		}
 		this.known = [...callers.values()].sort((a, b) => b.total - a.total);
 		return this.known;
@@ -132,7 +132,8 @@ export function matches(code) {
 const METRICS = {};
 
 /** Gives the metric to start with. @param {import("./types.js").Recording} recording */
-export function offerMetrics({ lanes }) {
+export function offerMetrics({ lanes, counted }) {
+	for (const event of counted) METRICS[event] = event;
 	if (lanes.some((lane) => lane.kind === "samples"))
 		Object.assign(METRICS, { cpu: "CPU time", wall: "Wall time" });
 	if (lanes.some((lane) => lane.kind === "stream")) METRICS.gpu = "GPU time";
@@ -178,9 +179,9 @@ export function treeControls() {
 
 /** @param {Tree} tree */
 export function treeRemarks(tree) {
-	const remarks = [`${duration(tree.root.total)} in all`];
+	const remarks = [`${weight(tree.root.total)} in all`];
 	if (state.metric === "wall") remarks.push("summed over threads; waits have no stack");
 	if (tree.omitted)
-		remarks.push(`${duration(tree.omitted)} in rare paths lacks callers, shown as […]`);
+		remarks.push(`${weight(tree.omitted)} in rare paths lacks callers, shown as […]`);
 	return remarks.join("; ");
 }

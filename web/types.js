@@ -35,6 +35,7 @@
  * @property {Process[]} processes
  * @property {Thread[]} threads
  * @property {Lane[]} lanes
+ * @property {string[]} counted its events, if it has them in place of time
  * @property {boolean} [narrowed] whether a saved report was made for a part of the run
  * @property {number} [processes_left_out] of a saved report's timeline
  */
@@ -112,6 +113,7 @@
  * @property {number?} exit_code
  * @property {number?} signal
  * @property {string[]} gpus
+ * @property {{simulator: string?, event: string, events: Record<string, number>}} [counts]
  * @property {{cpu_ns: number, samples: number}} cpu
  * @property {{kind: string, title: string, time_ns: number}[]} split
  * @property {Finding[]} findings
@@ -125,7 +127,8 @@
 /**
  * @typedef {{reason: string, text: string?, share: number}} Stall
  * @typedef {{file: string?, line: number?, self_ns?: number, callee_ns?: number, gpu_ns?: number,
- *   share?: number?, stalls?: Stall[]}} Cost a kernel has shares where a function has times
+ *   share?: number?, stalls?: Stall[], events?: Record<string, number>}} Cost
+ *   a kernel has shares where a function has times
  * @typedef {Cost & {address: number, mnemonic: string?, operands: string?, follows_gap?: boolean,
  *   probable_cause?: number?, waits_for?: number?}} Instruction
  * @typedef {object} Listing
@@ -142,6 +145,7 @@
  * @property {number?} [samples]
  * @property {Note[]} [missing]
  * @property {string} [skid]
+ * @property {string?} [event] what a counted recording's shares are of
  * @property {Cost[]} lines
  * @property {Instruction[]} instructions
  * @property {{first_address: number, last_address: number}[]} [loops]

@@ -1,5 +1,7 @@
 #include "analysis/findings.h"
 
+#include "model/scan.h"
+
 struct err *findings_add(struct summary *summary, struct finding finding)
 {
 	if (!finding.title || !finding.advice)
@@ -8,6 +10,30 @@ struct err *findings_add(struct summary *summary, struct finding finding)
 	    finding.gain_ns < summary->split.wall_ns / 100 * FINDING_MIN_PERCENT)
 		return NULL;
 	return vec_push(&summary->findings, finding);
+}
+
+static struct err *find_first_sample(struct model *model, const bool *is_chosen,
+				     struct finding *finding)
+{
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
+	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		if (is_chosen[sample->stack]) {
+			finding->time = (struct interval){ sample->time_ns - sample->weight_ns,
+							   sample->time_ns };
+			break;
+		}
+	}
+	return TAKE(scan.err);
+}
+
+struct err *findings_add_for_stacks(struct summary *summary, struct finding finding,
+				    const bool *is_chosen, int gain_percent)
+{
+	struct model *model = summary->model;
+	TRY(split_cover(model, is_chosen, &model->window, &finding.gain_ns));
+	finding.gain_ns -= finding.gain_ns / 100 * (100 - gain_percent);
+	TRY(find_first_sample(model, is_chosen, &finding));
+	return findings_add(summary, finding);
 }
 
 static int compare_gains(const void *left, const void *right)
@@ -20,9 +46,8 @@ static int compare_gains(const void *left, const void *right)
 struct err *findings_make(struct summary *summary)
 {
 	static struct err *(*const finders[])(struct summary *) = {
-		find_debug_build,
-		find_idle_gpu,
-		find_kernel_faults,
+		find_debug_build, find_hot_division,  find_scalar_loop,
+		find_idle_gpu,	  find_kernel_faults,
 	};
 	for (size_t i = 0; i < COUNT_OF(finders); i++)
 		TRY(finders[i](summary));

@@ -9,9 +9,16 @@ enum { FINDING_MIN_PERCENT = 5 };
 /* Its texts are literals or in the summary's arena; NULL means no memory. Drops a small finding. */
 MUST_USE struct err *findings_add(struct summary *summary, struct finding finding);
 
+/* The same for time in the stacks that `is_chosen` marks: sets the time, and a part of it as gain.
+ */
+MUST_USE struct err *findings_add_for_stacks(struct summary *summary, struct finding finding,
+					     const bool *is_chosen, int gain_percent);
+
 /* Runs every finder over a summary whose other parts are made. */
 MUST_USE struct err *findings_make(struct summary *summary);
 
 MUST_USE struct err *find_debug_build(struct summary *summary);
+MUST_USE struct err *find_hot_division(struct summary *summary);
+MUST_USE struct err *find_scalar_loop(struct summary *summary);
 MUST_USE struct err *find_idle_gpu(struct summary *summary);
 MUST_USE struct err *find_kernel_faults(struct summary *summary);

@@ -25,12 +25,13 @@ static struct err *sum_frames(const struct summary *summary, const bool *is_want
 	}
 	for (uint32_t id = count; id > 0; id--) {
 		const struct stack_row *stack = model_stack(model, id);
-		below[id].gpu_ns += summary->weights.gpu_ns[id];
-		below[stack->parent].callee_ns += below[id].callee_ns + summary->weights.cpu_ns[id];
+		below[id].gpu_ns += summary_weights(summary)->gpu_ns[id];
+		below[stack->parent].callee_ns +=
+			below[id].callee_ns + summary_weights(summary)->cpu_ns[id];
 		below[stack->parent].gpu_ns += below[id].gpu_ns;
 		if (!is_wanted[stack->frame])
 			continue;
-		frames[stack->frame].self_ns += summary->weights.cpu_ns[id];
+		frames[stack->frame].self_ns += summary_weights(summary)->cpu_ns[id];
 		uint32_t above = wanted_above[id];
 		while (above && model_stack(model, above)->frame != stack->frame)
 			above = wanted_above[above];
@@ -128,7 +129,7 @@ static struct err *load_instructions(struct listing *listing)
 	return NULL;
 }
 
-static struct listed_instruction *instruction_at(const struct listing *listing, int64_t address)
+struct listed_instruction *listing_instruction_at(const struct listing *listing, int64_t address)
 {
 	size_t low = 0, high = listing->instructions.count;
 	while (low < high) {
@@ -153,7 +154,7 @@ static void charge_instructions(struct listing *listing, const struct cost *fram
 			continue;
 		listing->body_ns += frames[id].self_ns;
 		struct listed_instruction *instruction =
-			instruction_at(listing, model_frame(model, id)->address);
+			listing_instruction_at(listing, model_frame(model, id)->address);
 		if (!instruction)
 			continue;
 		instruction->self_ns += frames[id].self_ns;
@@ -193,7 +194,7 @@ static struct err *can_repeat(const struct listing *listing, const struct loop *
 			is_reached[i + 1 - loop->first] = true;
 		const struct listed_instruction *target =
 			row->distance > 0 && row->flow != FLOW_CALL
-				? instruction_at(listing, row->address + row->distance)
+				? listing_instruction_at(listing, row->address + row->distance)
 				: NULL;
 		if (target && target > all + i && target <= all + loop->last)
 			is_reached[target - all - loop->first] = true;
@@ -210,8 +211,8 @@ static struct err *find_loops(struct listing *listing)
 			(branch->row.flow == FLOW_BRANCH || branch->row.flow == FLOW_JUMP) &&
 			branch->row.distance < 0;
 		const struct listed_instruction *target =
-			goes_back ? instruction_at(listing,
-						   branch->row.address + branch->row.distance)
+			goes_back ? listing_instruction_at(listing, branch->row.address +
+									    branch->row.distance)
 				  : NULL;
 		if (!target || target > branch)
 			continue;
@@ -244,9 +245,11 @@ struct err *listing_make(const struct summary *summary, uint32_t routine, struct
 	struct model *model = summary->model;
 	*listing = (struct listing){ .model = model,
 				     .routine = routine,
-				     .all_cpu_ns = summary->weights.all_cpu_ns,
-				     .samples = summary->weights.samples };
-	VEC_FOR(row, &summary->functions) {
+				     .events = &summary->events,
+				     .lead = summary->counts.lead,
+				     .all_cpu_ns = summary_weights(summary)->all_cpu_ns,
+				     .samples = summary_weights(summary)->samples };
+	VEC_FOR(row, summary_functions(summary)) {
 		if (row->routine != routine)
 			continue;
 		listing->self_ns = row->self_ns;
@@ -273,6 +276,7 @@ struct err *listing_make(const struct summary *summary, uint32_t routine, struct
 	TRY(load_instructions(listing));
 	charge_instructions(listing, frames);
 	TRY(find_loops(listing));
+	TRY(listing_load_events(listing, summary_weights(summary)));
 	return listing_load_source(listing);
 }
 
@@ -290,11 +294,26 @@ const struct listed_instruction *listing_culprit(const struct listing *listing, 
 	static const char *const slow[] = { "div",    "sqrt",  "lock ", "xchg",	 "fence",
 					    "gather", "pause", "rdtsc", "cpuid", "syscall" };
 	const struct listed_instruction *hot = &listing->instructions.items[position];
-	if (position == 0 || hot->follows_gap || hot->self_ns <= listing->body_ns / 20 ||
-	    hot->self_ns <= hot[-1].self_ns)
+	if (listing->lead || position == 0 || hot->follows_gap ||
+	    hot->self_ns <= listing->body_ns / 20 || hot->self_ns <= hot[-1].self_ns)
 		return NULL;
 	for (size_t i = 0; i < COUNT_OF(slow); i++)
 		if (strstr(model_text(listing->model, hot[-1].row.mnemonic), slow[i]))
 			return hot - 1;
 	return NULL;
+}
+
+const struct loop *listing_hot_loop(const struct listing *listing)
+{
+	const struct loop *hottest = NULL, *end = listing->loops.items + listing->loops.count;
+	VEC_FOR(loop, &listing->loops) {
+		bool holds_another = false;
+		for (const struct loop *other = loop + 1; other < end && other->first <= loop->last;
+		     other++)
+			holds_another |=
+				other->last <= loop->last && other->self_ns > loop->self_ns / 10;
+		if (!holds_another && loop->self_ns > (hottest ? hottest->self_ns : 0))
+			hottest = loop;
+	}
+	return hottest;
 }

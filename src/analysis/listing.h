@@ -1,6 +1,10 @@
-/* One function's source lines and instructions, each with its cost. */
+/*
+ * One function's source lines and instructions, each with its cost. In a counted recording, each
+ * field in "_ns" holds a count of the lead event.
+ */
 #pragma once
 
+#include "analysis/cpu/mix.h"
 #include "analysis/summary.h"
 
 struct listed_instruction {
@@ -9,11 +13,13 @@ struct listed_instruction {
 	int64_t callee_ns; /* in what it called, and in the kernel on its behalf */
 	int64_t gpu_ns;	   /* of the work queued under it */
 	bool follows_gap;  /* instructions before it were not stored */
+	int64_t *events;   /* its own count of each; NULL if it has none */
 };
 
 struct listed_line {
 	uint32_t file, line;
 	int64_t self_ns, callee_ns, gpu_ns;
+	int64_t *events;
 };
 
 /* Positions among the instructions: a branch at `last` leads back to `first`. */
@@ -37,6 +43,11 @@ struct listing {
 	VEC(struct listed_instruction) instructions; /* by address */
 	VEC(struct loop) loops;			     /* outer before inner */
 	size_t hottest;				     /* among the instructions */
+
+	const struct event_sums *events;
+	const struct event_sum *lead; /* NULL unless the recording is counted */
+	int64_t *self_events;
+	struct mix mix; /* of the routine's own instructions */
 
 	struct map texts; /* by file and line */
 	struct arena arena;
@@ -64,5 +75,12 @@ const char *listing_source(const struct listing *listing, uint32_t file, uint32_
  */
 const struct listed_instruction *listing_culprit(const struct listing *listing, size_t position);
 
-/* Fills in `texts`. For listing.c. */
+/* The loop with most time among those that hold no other busy one; NULL if none has any. */
+const struct loop *listing_hot_loop(const struct listing *listing);
+
+/* NULL if no stored instruction holds the address. */
+struct listed_instruction *listing_instruction_at(const struct listing *listing, int64_t address);
+
+/* For listing.c. They fill in the events and the mix, and `texts`. */
+MUST_USE struct err *listing_load_events(struct listing *listing, const struct weights *weights);
 MUST_USE struct err *listing_load_source(struct listing *listing);

@@ -59,7 +59,7 @@ struct err *listing_find(const struct summary *summary, const char *name, uint32
 	/* A kernel outranks the host stub of the same name. */
 	VEC_FOR(row, &summary->kernels)
 		consider(&search, row->function, INT64_MAX);
-	VEC_FOR(row, &summary->functions)
+	VEC_FOR(row, summary_functions(summary))
 		consider(&search, row->routine, row->self_ns ? row->self_ns : -1);
 	if (!search.routine || !*name)
 		return err_new(ERR_NOT_FOUND, "%s has no time in a function named \"%s\"%s",

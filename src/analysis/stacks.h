@@ -26,6 +26,15 @@ struct stack_traits {
 /* An array by stack id, to free with mem_free(). */
 MUST_USE struct err *stack_traits_new(const struct model *model, struct stack_traits **traits_out);
 
+/* Whether its last frame is the user's own code, or a library's that was inlined in it. */
+static inline bool stack_ends_in_own_code(const struct model *model,
+					  const struct stack_traits *traits, int64_t stack)
+{
+	struct places places = model_places(model, model_stack(model, stack)->frame);
+	const struct place *own = traits[stack].own;
+	return own && own >= places.items && own < places.items + places.count;
+}
+
 /* The innermost place of a stack's last frame. */
 static inline const struct place *stack_leaf(const struct model *model, int64_t stack)
 {

@@ -77,11 +77,25 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 	TRY(tally_make(model, &summary->weights, TALLY_FUNCTION, folds_inlined,
 		       &summary->functions));
 	TRY(work_sum(model, summary->traits, &summary->kernels, &summary->copies));
+	TRY(event_sums_make(model, &summary->events));
 	TRY(count_tasks(summary));
 	TRY(list_arguments(summary));
 	TRY(list_gpus(summary));
 	TRY(summary_add_remarks(summary));
+	if (model_is_counted(model))
+		return counts_make(model, &summary->events, NULL, folds_inlined, &summary->counts);
 	return findings_make(summary);
+}
+
+struct err *summary_choose_event(struct summary *summary, const char *name)
+{
+	if (name && !summary->counts.lead)
+		return err_new(ERR_USAGE,
+			       "--event is for simulations and Callgrind files; %s has times",
+			       summary->model->path);
+	return name ? counts_make(summary->model, &summary->events, name,
+				  summary->counts.folds_inlined, &summary->counts)
+		    : NULL;
 }
 
 void summary_deinit(struct summary *summary)
@@ -93,6 +107,8 @@ void summary_deinit(struct summary *summary)
 		vec_deinit(vectors[i]);
 	mem_free(TAKE(summary->traits));
 	weights_deinit(&summary->weights);
+	event_sums_deinit(&summary->events);
+	counts_deinit(&summary->counts);
 	split_deinit(&summary->split);
 	arena_deinit(&summary->arena);
 }

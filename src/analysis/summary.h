@@ -1,6 +1,7 @@
 /* Everything that the report's page says about a model's selection, before it is laid out. */
 #pragma once
 
+#include "analysis/cpu/counts.h"
 #include "analysis/kernels.h"
 #include "analysis/split.h"
 #include "analysis/tally.h"
@@ -32,6 +33,8 @@ struct summary {
 	struct weights weights;
 	struct split split;
 	struct tally functions;
+	struct event_sums events;
+	struct counts counts;
 	struct work_rows kernels, copies;
 	VEC(struct finding) findings; /* greatest gain first */
 	VEC(struct remark) remarks;
@@ -44,6 +47,20 @@ struct summary {
 /* Call summary_deinit() even if it fails. */
 MUST_USE struct err *summary_make(struct model *model, bool folds_inlined, struct summary *summary);
 void summary_deinit(struct summary *summary);
+
+/* Orders a counted recording by another event than its first. NULL changes nothing. */
+MUST_USE struct err *summary_choose_event(struct summary *summary, const char *name);
+
+/* What code is weighed by: CPU time, or in a counted recording the lead event. */
+static inline const struct weights *summary_weights(const struct summary *summary)
+{
+	return summary->counts.lead ? &summary->counts.weights : &summary->weights;
+}
+
+static inline const struct tally *summary_functions(const struct summary *summary)
+{
+	return summary->counts.lead ? &summary->counts.functions : &summary->functions;
+}
 
 /* Fills in `remarks` and `losses`. */
 MUST_USE struct err *summary_add_remarks(struct summary *summary);

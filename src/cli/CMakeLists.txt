@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(warpline ${sources})
-target_link_libraries(warpline PRIVATE convert present record ${CMAKE_DL_LIBS})
+target_link_libraries(warpline PRIVATE convert present record simulate ${CMAKE_DL_LIBS})
 set_target_properties(warpline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WARPLINE_BIN_DIR})
 add_dependencies(warpline warpline-agent warpline-http)

@@ -1,8 +1,9 @@
+#include "cli/pipeline.h"
 #include "cli/reading.h"
 #include "present/kernel_listing.h"
 #include "present/listing.h"
 
-enum { OPTION_ALL = OPTION_OWN };
+enum { OPTION_ALL = OPTION_OWN, OPTION_EVENT, OPTION_PIPELINE };
 
 /* A kernel that inlines this function, or that `kernel` would take the name for; else 0. */
 static struct err *find_on_gpu(struct model *model, const char *name, uint32_t *function_out)
@@ -49,13 +50,21 @@ static struct err *annotate_kernel(const struct reading *reading, uint32_t routi
 static struct err *annotate(const struct command *self, int argc, char **argv)
 {
 	static const struct option options[] = { { "all", no_argument, NULL, OPTION_ALL },
+						 { "event", required_argument, NULL, OPTION_EVENT },
+						 { "pipeline", optional_argument, NULL,
+						   OPTION_PIPELINE },
 						 READING_OPTIONS };
 	AUTO(reading_deinit) struct reading reading = { 0 };
 	bool shows_all = false;
+	const char *event = NULL, *pipeline_cpu = NULL;
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "", options, &err)) >= 0;) {
 		if (option == OPTION_ALL)
 			shows_all = true;
+		else if (option == OPTION_EVENT)
+			event = optarg;
+		else if (option == OPTION_PIPELINE)
+			pipeline_cpu = optarg ? optarg : "";
 		else
 			err = reading_option(&reading, option, optarg);
 	}
@@ -68,14 +77,20 @@ static struct err *annotate(const struct command *self, int argc, char **argv)
 	AUTO(listing_deinit) struct listing listing = { 0 };
 	uint32_t routine = 0;
 	TRY(summary_make(reading.model, false, &summary));
+	TRY(summary_choose_event(&summary, event));
 	AUTO(err_release) struct err *unknown = listing_find(&summary, argv[argc - 1], &routine);
 	if (unknown)
 		TRY(find_on_gpu(reading.model, argv[argc - 1], &routine));
 	if (!routine)
 		return TAKE(unknown);
-	if (model_function(reading.model, routine)->flags & FUNCTION_GPU)
+	bool is_kernel = model_function(reading.model, routine)->flags & FUNCTION_GPU;
+	if (is_kernel && pipeline_cpu)
+		return err_new(ERR_USAGE, "--pipeline is for CPU code; try `warpline kernel`");
+	if (is_kernel)
 		return annotate_kernel(&reading, routine, argv[argc - 1], shows_all);
 	TRY(listing_make(&summary, routine, &listing));
+	if (pipeline_cpu)
+		return pipeline_annotate(&listing, pipeline_cpu, shows_all, reading.as_json);
 	return reading.as_json ? json_put(stdout, listing_json(&listing))
 			       : listing_print(stdout, &listing, shows_all);
 }
@@ -83,13 +98,17 @@ static struct err *annotate(const struct command *self, int argc, char **argv)
 const struct command command_annotate = {
 	.name = "annotate",
 	.summary = "Shows a function's source and instructions, each with its share of the time",
-	.help = "Usage: warpline annotate [FILE] FUNCTION [--all]\n\n"
+	.help = "Usage: warpline annotate [FILE] FUNCTION [OPTION]...\n\n"
 		"FUNCTION is a name from the report; its scope and template arguments may be left "
 		"out.\n"
 		"For a GPU kernel, or a device function inlined in one, it shows SASS with stall "
 		"reasons.\n"
 		"  --all                 the whole function, rather than the part around its "
-		"hottest place\n\n"
+		"hottest place\n"
+		"  --pipeline[=CPU]      llvm-mca's verdict on the hot loop; CPU is a name as for "
+		"-mcpu\n"
+		"  --event NAME          in a simulation, shares of this event, rather than "
+		"instructions\n\n"
 		"Example: warpline annotate cross_out\n",
 	.reads = true,
 	.run = annotate,

@@ -5,7 +5,7 @@
 #include "cli/reading.h"
 #include "present/folded.h"
 
-enum { OPTION_FORMAT = OPTION_OWN, OPTION_METRIC };
+enum { OPTION_FORMAT = OPTION_OWN, OPTION_METRIC, OPTION_EVENT };
 
 static bool is_same_file(const char *a, const char *b)
 {
@@ -14,14 +14,24 @@ static bool is_same_file(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
-static struct err *write_file(const char *path, const struct reading *reading, enum metric metric)
+/* A counted recording has no time, so its first event stands in for the CPU's. */
+static struct err *print_stacks(FILE *out, const struct reading *reading, enum metric metric,
+				const char *event)
+{
+	if (event || (metric == METRIC_CPU && model_is_counted(reading->model)))
+		return folded_print_event(out, reading->model, event, reading->as_json);
+	return folded_print(out, reading->model, metric, reading->as_json);
+}
+
+static struct err *write_file(const char *path, const struct reading *reading, enum metric metric,
+			      const char *event)
 {
 	if (is_same_file(path, reading->model->path))
 		return err_new(ERR_USAGE, "-o %s would overwrite the recording", path);
 	AUTO(file_release) FILE *out = fopen(path, "we");
 	if (!out)
 		return err_os(errno, "cannot create %s", path);
-	TRY(folded_print(out, reading->model, metric, reading->as_json));
+	TRY(print_stacks(out, reading, metric, event));
 	if (ferror(out) || fclose(TAKE(out)) != 0)
 		return err_os(errno, "cannot write %s", path);
 	return NULL;
@@ -32,6 +42,7 @@ static struct err *export(const struct command *self, int argc, char **argv)
 	static const struct option options[] = {
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "metric", required_argument, NULL, OPTION_METRIC },
+		{ "event", required_argument, NULL, OPTION_EVENT },
 		{ "output", required_argument, NULL, 'o' },
 		READING_OPTIONS
 	};
@@ -41,13 +52,15 @@ static struct err *export(const struct command *self, int argc, char **argv)
 	};
 	AUTO(reading_deinit) struct reading reading = { 0 };
 	int format = -1, metric = METRIC_CPU;
-	const char *output = "-";
+	const char *output = "-", *event = NULL;
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "o:", options, &err)) >= 0;) {
 		if (option == OPTION_FORMAT)
 			err = cli_parse_word("--format", optarg, formats, &format);
 		else if (option == OPTION_METRIC)
 			err = cli_parse_word("--metric", optarg, metrics, &metric);
+		else if (option == OPTION_EVENT)
+			event = optarg;
 		else if (option == 'o')
 			output = optarg;
 		else
@@ -56,17 +69,24 @@ static struct err *export(const struct command *self, int argc, char **argv)
 	TRY(err);
 	if (format < 0)
 		return err_new(ERR_USAGE, "--format is missing");
+	if (event && metric != METRIC_CPU)
+		return err_new(ERR_USAGE, "--event does not go with --metric");
 	TRY(reading_operands(&reading, argc, argv, NULL));
 	TRY(reading_open(&reading));
-	if (metric != METRIC_GPU && model_lacks_cpu_time(reading.model))
+	bool is_counted = model_is_counted(reading.model);
+	if (is_counted && metric != METRIC_CPU)
+		return err_new(ERR_NOT_FOUND,
+			       "%s has counts and no times; --event chooses among them",
+			       reading.model->path);
+	if (!is_counted && metric != METRIC_GPU && model_lacks_cpu_time(reading.model))
 		return err_new(ERR_NOT_FOUND,
 			       "%s was imported from a trace without CPU samples; only --metric "
 			       "gpu applies",
 			       reading.model->path);
 	reading_warn(&reading);
 	if (strcmp(output, "-") == 0)
-		return folded_print(stdout, reading.model, metric, reading.as_json);
-	return write_file(output, &reading, metric);
+		return print_stacks(stdout, &reading, metric, event);
+	return write_file(output, &reading, metric, event);
 }
 
 const struct command command_export = {
@@ -79,6 +99,8 @@ const struct command command_export = {
 		"  --metric wall         CPU time, and the time that threads spent off the CPU\n"
 		"  --metric gpu          kernels and copies, on top of the code that launched "
 		"them\n"
+		"  --event NAME          a counted event; a simulation has instructions by "
+		"default\n"
 		"  -o, --output OUT      write to OUT rather than to standard output\n\n"
 		"Example: warpline export --format folded | flamegraph.pl > flame.svg\n",
 	.reads = true,

@@ -3,7 +3,14 @@
 #include "present/page_json.h"
 #include "present/view/html.h"
 
-enum { OPTION_BY = OPTION_OWN, OPTION_LIMIT, OPTION_SORT, OPTION_NO_INLINE, OPTION_HTML };
+enum {
+	OPTION_BY = OPTION_OWN,
+	OPTION_LIMIT,
+	OPTION_SORT,
+	OPTION_NO_INLINE,
+	OPTION_HTML,
+	OPTION_EVENT
+};
 enum { TABLE_ROWS = 30, UNSET = -1 };
 
 static struct err *report(const struct command *self, int argc, char **argv)
@@ -14,6 +21,7 @@ static struct err *report(const struct command *self, int argc, char **argv)
 						 { "no-inline", no_argument, NULL,
 						   OPTION_NO_INLINE },
 						 { "html", required_argument, NULL, OPTION_HTML },
+						 { "event", required_argument, NULL, OPTION_EVENT },
 						 READING_OPTIONS };
 	static const char *const groupings[] = {
 		[BY_FUNCTION] = "function", [BY_LINE] = "line",	      [BY_CALLER] = "caller",
@@ -25,7 +33,7 @@ static struct err *report(const struct command *self, int argc, char **argv)
 	struct table_options table = { 0 };
 	int by = UNSET, order = 0;
 	int64_t limit = UNSET;
-	const char *html_path = NULL;
+	const char *html_path = NULL, *event = NULL;
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "", options, &err)) >= 0;) {
 		if (option == OPTION_BY)
@@ -38,6 +46,8 @@ static struct err *report(const struct command *self, int argc, char **argv)
 			table.folds_inlined = true;
 		else if (option == OPTION_HTML)
 			html_path = optarg;
+		else if (option == OPTION_EVENT)
+			event = optarg;
 		else
 			err = reading_option(&reading, option, optarg);
 	}
@@ -49,6 +59,7 @@ static struct err *report(const struct command *self, int argc, char **argv)
 	TRY(reading_open(&reading));
 	AUTO(summary_deinit) struct summary summary = { 0 };
 	TRY(summary_make(reading.model, table.folds_inlined, &summary));
+	TRY(summary_choose_event(&summary, event));
 	if (html_path)
 		return html_save(&summary, html_path);
 
@@ -86,6 +97,8 @@ const struct command command_report = {
 		"                        and the GPU work under it\n"
 		"  --html OUT            write one web page, with flame graph, source and "
 		"timeline\n"
+		"  --event NAME          order a simulation by this event, rather than "
+		"instructions\n"
 		"  --limit N             rows of each table; 0 for all\n"
 		"  --no-inline           count inlined code as the function that it was inlined "
 		"into\n\n"

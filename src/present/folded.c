@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "analysis/cpu/counts.h"
 #include "analysis/gpu/launches.h"
-#include "analysis/weights.h"
 #include "model/scan.h"
 #include "present/json.h"
 
@@ -14,6 +14,7 @@ struct name_node {
 
 struct folder {
 	struct model *model;
+	const char *weight_key;
 	struct pool names, nodes;
 	VEC(uint32_t) node_of_stack;
 	VEC(int64_t) weights_ns; /* by node */
@@ -119,7 +120,7 @@ static struct err *print_nodes(FILE *out, const struct folder *folder, json_t **
 			fputc(path.count ? ';' : ' ', out);
 		}
 		if (document)
-			json_push(document, json_pack("{so sI}", "stack", names, "weight_ns",
+			json_push(document, json_pack("{so sI}", "stack", names, folder->weight_key,
 						      (json_int_t)weight_ns));
 		else
 			fprintf(out, "%" PRId64 "\n", weight_ns);
@@ -127,16 +128,36 @@ static struct err *print_nodes(FILE *out, const struct folder *folder, json_t **
 	return NULL;
 }
 
+static struct err *print_folder(FILE *out, const struct folder *folder, bool as_json)
+{
+	if (!as_json)
+		return print_nodes(out, folder, NULL);
+	json_auto_t *document = json_array();
+	TRY(print_nodes(out, folder, &document));
+	return json_put(out, TAKE(document));
+}
+
 struct err *folded_print(FILE *out, struct model *model, enum metric metric, bool as_json)
 {
-	AUTO(folder_deinit) struct folder folder = { .model = model };
+	AUTO(folder_deinit) struct folder folder = { .model = model, .weight_key = "weight_ns" };
 	TRY(name_stacks(&folder));
 	TRY(metric == METRIC_GPU ? weigh_device_work(&folder) : weigh_samples(&folder));
 	if (metric == METRIC_WALL)
 		TRY(weigh_waiting(&folder));
-	if (!as_json)
-		return print_nodes(out, &folder, NULL);
-	json_auto_t *document = json_array();
-	TRY(print_nodes(out, &folder, &document));
-	return json_put(out, TAKE(document));
+	return print_folder(out, &folder, as_json);
+}
+
+struct err *folded_print_event(FILE *out, struct model *model, const char *name, bool as_json)
+{
+	AUTO(folder_deinit) struct folder folder = { .model = model, .weight_key = "count" };
+	AUTO(event_sums_deinit) struct event_sums events = { 0 };
+	const struct event_sum *event = NULL;
+	TRY(event_sums_make(model, &events));
+	name = name ? name : events.count ? events.items->name : "instructions";
+	TRY(counts_find_event(model, &events, name, &event));
+	TRY(name_stacks(&folder));
+	for (size_t stack = 0; stack < folder.node_of_stack.count; stack++)
+		folder.weights_ns.items[folder.node_of_stack.items[stack]] +=
+			event->by_stack[stack];
+	return print_folder(out, &folder, as_json);
 }

@@ -13,3 +13,7 @@ enum metric {
 
 /* As JSON it is an array of objects with `stack` and `weight_ns`. */
 MUST_USE struct err *folded_print(FILE *out, struct model *model, enum metric metric, bool as_json);
+
+/* The same for a counted event, with `count` as the key; NULL stands for the first event. */
+MUST_USE struct err *folded_print_event(FILE *out, struct model *model, const char *name,
+					bool as_json);

@@ -6,8 +6,9 @@
 #include "analysis/python.h"
 #include "base/io.h"
 #include "format/keys.h"
+#include "present/event_columns.h"
+#include "present/mix.h"
 #include "present/python_listing.h"
-#include "present/sheet.h"
 #include "present/tables.h"
 
 enum { HOT_LINES = 8, WINDOW = 60, MARGIN = 6, MAX_GUTTER = 4 };
@@ -21,6 +22,8 @@ const char *listing_skid(const struct listing *listing)
 {
 	if (is_python(listing))
 		return "Each sample has the very line that was running.";
+	if (listing->lead)
+		return "None: the counts are exact.";
 	if (strcmp(model_fact_text(listing->model, FACT_SAMPLER), SAMPLER_CYCLES) == 0)
 		return "A cycle sample lands a few instructions after its cause, at times tens. "
 		       "Trust the shares of "
@@ -28,6 +31,12 @@ const char *listing_skid(const struct listing *listing)
 	return "A timer sample lands on the instruction after the one that held the CPU up. Trust "
 	       "the shares of "
 	       "loops; for a hot instruction or line, look just above it.";
+}
+
+/* A time, or a count of the lead event. */
+static struct brief amount(const struct listing *listing, int64_t weight)
+{
+	return listing->lead ? text_count(weight) : text_duration(weight);
 }
 
 static void print_title(FILE *out, const struct listing *listing)
@@ -46,13 +55,15 @@ static void print_title(FILE *out, const struct listing *listing)
 	}
 	const char *module = model_module_path(model, function->module);
 	text_put(out, is_python(listing) ? module : io_base_name(module));
-	fprintf(out, "\nself %s, %s of all CPU time; with callees %s",
-		text_duration(listing->self_ns).text,
+	fprintf(out, "\nself %s, %s of all %s", amount(listing, listing->self_ns).text,
 		text_share(listing->self_ns, listing->all_cpu_ns).text,
-		text_duration(listing->total_ns).text);
+		model_fact(model, FACT_SIMULATOR) ? "simulated " : "");
+	text_put(out, listing->lead ? listing->lead->name : "CPU time");
+	fprintf(out, "; with callees %s", amount(listing, listing->total_ns).text);
 	if (listing->gpu_ns)
 		fprintf(out, "; GPU work under it %s", text_duration(listing->gpu_ns).text);
 	fputc('\n', out);
+	mix_print_line(out, &listing->mix);
 }
 
 static const char *trimmed(const char *text)
@@ -67,6 +78,9 @@ static struct err *print_lines(FILE *out, const struct listing *listing, bool sh
 	sheet_column(&sheet, SHEET_NUMBER, "self");
 	sheet_column(&sheet, SHEET_NUMBER, "in callees");
 	sheet_column(&sheet, SHEET_NUMBER, "GPU");
+	struct event_columns columns =
+		event_columns_of(listing->model, listing->events, listing->lead);
+	event_columns_add_titles(&columns, &sheet);
 	sheet_column(&sheet, SHEET_TEXT, "");
 	size_t shown = 0;
 	VEC_FOR(line, &listing->lines) {
@@ -82,6 +96,7 @@ static struct err *print_lines(FILE *out, const struct listing *listing, bool sh
 			   line->callee_ns ? text_share(line->callee_ns, listing->total_ns).text
 					   : "");
 		sheet_cell(&sheet, "%s", line->gpu_ns ? text_duration(line->gpu_ns).text : "");
+		event_columns_add_cells(&columns, &sheet, line->events);
 		sheet_cell(&sheet, "%s",
 			   text_untabbed(&sheet.arena,
 					 trimmed(listing_source(listing, line->file, line->line))));
@@ -99,8 +114,40 @@ struct view {
 	size_t first, end;
 	unsigned least_depth, gutter;
 	int64_t whole_ns;
+	struct event_columns columns;
+	int widths[EVENT_COLUMNS_MAX]; /* 0 for a column with nothing in view */
 	struct arena arena;
 };
+
+static void choose_columns(struct view *view)
+{
+	const struct listing *listing = view->listing;
+	view->columns = event_columns_of(listing->model, listing->events, listing->lead);
+	bool has_any = false;
+	for (size_t i = 0; i < view->columns.count; i++) {
+		for (size_t at = view->first; at < view->end; at++) {
+			const int64_t *values = listing->instructions.items[at].events;
+			int width = text_width(event_columns_cell(&view->columns, i, values).text);
+			view->widths[i] = MAX(view->widths[i], width);
+		}
+		if (!view->widths[i])
+			continue;
+		int title_width = text_width(view->columns.items[i].title);
+		view->widths[i] = MAX(view->widths[i], title_width) + 2;
+		fprintf(view->out, "%*s", view->widths[i] - title_width, "");
+		text_put(view->out, view->columns.items[i].title);
+		has_any = true;
+	}
+	fputs(has_any ? "  share\n" : "", view->out);
+}
+
+static void print_events(const struct view *view, const int64_t *values)
+{
+	for (size_t i = 0; i < view->columns.count; i++) {
+		struct brief cell = event_columns_cell(&view->columns, i, values);
+		fprintf(view->out, "%*s%s", view->widths[i] - text_width(cell.text), "", cell.text);
+	}
+}
 
 static bool is_in_view(const struct view *view, const struct loop *loop)
 {
@@ -175,6 +222,7 @@ static void print_source(struct view *view, size_t position)
 	     at++)
 		time_ns += at->self_ns + at->callee_ns;
 	FILE *out = view->out;
+	print_events(view, NULL);
 	fprintf(out, "%s%7s%s ", text_ink(out, INK_BOLD),
 		time_ns ? text_share(time_ns, view->whole_ns).text : "", text_ink(out, INK_PLAIN));
 	print_gutter(view, position, true);
@@ -195,6 +243,7 @@ static void print_instruction(const struct view *view, size_t position)
 	const struct listed_instruction *instruction = &listing->instructions.items[position];
 	int64_t time_ns = instruction->self_ns + instruction->callee_ns;
 	FILE *out = view->out;
+	print_events(view, instruction->events);
 	fprintf(out, "%s%7s%s ", text_ink(out, time_ns > view->whole_ns / 10 ? INK_HOT : INK_PLAIN),
 		time_ns ? text_share(time_ns, view->whole_ns).text : "", text_ink(out, INK_PLAIN));
 	const struct loop *ending = print_gutter(view, position, false);
@@ -213,7 +262,7 @@ static void print_instruction(const struct view *view, size_t position)
 			text_share(instruction[1].self_ns, view->whole_ns).text,
 			text_ink(out, INK_PLAIN));
 	else if (instruction->callee_ns > instruction->self_ns)
-		fputs(instruction->row.flow == FLOW_CALL
+		fputs(instruction->row.flow == FLOW_CALL || listing->lead
 			      ? "    (in the callee)"
 			      : "    (in the kernel or a signal handler)",
 		      out);
@@ -234,7 +283,8 @@ static void print_code(FILE *out, const struct listing *listing, bool shows_all)
 		model_routine(listing->model, listing->body) == listing->routine
 			? ""
 			: ", which inlines it",
-		text_duration(view.whole_ns).text);
+		amount(listing, view.whole_ns).text);
+	choose_columns(&view);
 	for (size_t i = view.first; i < view.end; i++) {
 		const struct listed_instruction *at = &listing->instructions.items[i];
 		bool is_apart = i == view.first || at->follows_gap;
@@ -260,7 +310,9 @@ static void print_caveats(FILE *out, const struct listing *listing)
 							     listing->lines.items[0].line }
 					   : (struct place){ 0 };
 	fputc('\n', out);
-	if (!listing->instructions.count && !is_python(listing))
+	if (!listing->instructions.count && model_fact(listing->model, FACT_IMPORT_FORMAT))
+		fputs("Not stored: its instructions (the imported file has none).\n", out);
+	else if (!listing->instructions.count && !is_python(listing))
 		fputs("Not stored: its instructions (the recording keeps only code that was "
 		      "sampled often).\n",
 		      out);
@@ -284,6 +336,8 @@ static void print_caveats(FILE *out, const struct listing *listing)
 		fputs("The source text was read from disk just now, and may have changed since the "
 		      "run.\n",
 		      out);
+	if (listing->lead)
+		return;
 	if (!is_python(listing))
 		fprintf(out, "Skid: %s\n", listing_skid(listing));
 

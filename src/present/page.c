@@ -5,6 +5,8 @@
 #include "analysis/python.h"
 #include "base/io.h"
 #include "format/keys.h"
+#include "present/counts.h"
+#include "present/mix.h"
 #include "present/tables.h"
 
 enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
@@ -35,9 +37,12 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 {
 	const struct model *model = summary->model;
 	TRY(print_command(out, summary));
-	if (model->is_narrowed_in_time || model->pid)
+	if (!summary->counts.lead && (model->is_narrowed_in_time || model->pid))
 		fprintf(out, "%s of ", text_duration(summary->split.wall_ns).text);
-	fprintf(out, "%s    ", text_duration(model->wall_ns).text);
+	fprintf(out, "%s    ",
+		model_fact(model, FACT_SIMULATOR) ? "simulated"
+		: summary->counts.lead		  ? "counted"
+						  : text_duration(model->wall_ns).text);
 	if (model->pid)
 		fprintf(out, "pid %" PRId64, model->pid);
 	else
@@ -198,11 +203,11 @@ static void print_command_start(FILE *out, const char *command, const struct sum
 static const char *worth_annotating(const struct summary *summary)
 {
 	const char *hottest = NULL;
-	VEC_FOR(row, &summary->functions) {
+	VEC_FOR(row, summary_functions(summary)) {
 		const char *name = model_function_name(summary->model, row->routine);
 		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100)
 			continue;
-		if (row->file && row->self_ns >= summary->weights.all_cpu_ns / 20)
+		if (row->file && row->self_ns >= summary_weights(summary)->all_cpu_ns / 20)
 			return name;
 		hottest = hottest ? hottest : name;
 	}
@@ -226,7 +231,7 @@ static void print_next(FILE *out, const struct summary *summary, const struct pa
 		text_put_word(out, name);
 		fputs("  |  ", out);
 	}
-	if (!summary->kernels.count && model_lacks_cpu_time(model)) {
+	if (!summary->kernels.count && !summary->counts.lead && model_lacks_cpu_time(model)) {
 		print_command_start(out, "view", summary, options);
 		fputc('\n', out);
 		return;
@@ -241,6 +246,8 @@ struct err *page_print(FILE *out, const struct summary *summary, const struct pa
 	print_split(out, summary);
 	print_findings(out, summary);
 	TRY(print_tables(out, summary, options->limit));
+	TRY(counts_print_sections(out, summary, options->limit));
+	TRY(mix_print_section(out, summary));
 	print_gaps(out, summary);
 	print_next(out, summary, options);
 	return NULL;

@@ -1,6 +1,8 @@
 #include "present/page_json.h"
 
 #include "format/keys.h"
+#include "present/counts.h"
+#include "present/mix.h"
 #include "present/page.h"
 
 static json_t *texts_json(const char *const *texts, size_t count)
@@ -132,6 +134,8 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		if (json_object_set_new(document, keys[by], rows) < 0)
 			return err_no_memory();
 	}
+	TRY(counts_add_json(summary, document));
+	TRY(mix_add_json(summary, document));
 	*document_out = TAKE(document);
 	return NULL;
 }

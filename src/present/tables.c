@@ -4,6 +4,7 @@
 
 #include "analysis/python.h"
 #include "base/io.h"
+#include "present/counts.h"
 #include "present/sheet.h"
 
 /* Rows go to one of the two. */
@@ -260,6 +261,8 @@ static struct err *fill(struct grid *table)
 struct err *table_print(FILE *out, const struct summary *summary,
 			const struct table_options *options)
 {
+	if (counts_has_table(summary, options->by))
+		return counts_print_table(out, summary, options);
 	AUTO(table_deinit)
 	struct grid table = { .summary = summary, .options = options, .sheet.out = out };
 	TRY(fill(&table));
@@ -273,6 +276,8 @@ struct err *table_print(FILE *out, const struct summary *summary,
 struct err *table_json(const struct summary *summary, const struct table_options *options,
 		       json_t **rows_out)
 {
+	if (counts_has_table(summary, options->by))
+		return counts_table_json(summary, options, rows_out);
 	AUTO(table_deinit)
 	struct grid table = {
 		.summary = summary, .options = options, .as_json = true, .rows = json_array()

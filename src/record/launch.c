@@ -221,3 +221,13 @@ void launch_deinit(struct launch *launch)
 	}
 	launch->witness_pid = 0;
 }
+
+/* A process that has exited, but that nobody has waited for, is a zombie: state Z. */
+bool launch_is_alive(int pid)
+{
+	char path[32], status[512];
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	const char *name_end =
+		io_first_line(path, sizeof(status), status) ? strrchr(status, ')') : NULL;
+	return name_end && name_end[1] && name_end[2] != 'Z';
+}

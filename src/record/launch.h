@@ -45,3 +45,6 @@ void launch_forward_signals(struct launch *launch);
 int launch_reap(struct launch *launch, struct rusage *usage_out);
 
 void launch_deinit(struct launch *launch);
+
+/* Whether any process, of whichever parent, has yet to exit. */
+bool launch_is_alive(int pid);

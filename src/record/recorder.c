@@ -138,16 +138,6 @@ static void follow(struct recorder *recorder)
 	}
 }
 
-/* A process that has exited, but that nobody has waited for, is a zombie: state Z. */
-static bool is_alive(int pid)
-{
-	char path[32], status[512];
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	const char *name_end =
-		io_first_line(path, sizeof(status), status) ? strrchr(status, ')') : NULL;
-	return name_end && name_end[1] && name_end[2] != 'Z';
-}
-
 static void end_processes(struct recorder *recorder, int64_t end_ns)
 {
 	struct run *run = &recorder->run;
@@ -155,7 +145,7 @@ static void end_processes(struct recorder *recorder, int64_t end_ns)
 	for (const struct map_entry *entry; (entry = map_next(&run->processes, &position));) {
 		struct process *process = (struct process *)entry->value;
 		if (!process->has_ended && process->pid != recorder->launch.pid &&
-		    is_alive(process->pid))
+		    launch_is_alive(process->pid))
 			writer_fact(run->writer, run_process_id(run, process), FACT_OUTLIVED, NULL,
 				    1);
 		else

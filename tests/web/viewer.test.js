@@ -358,6 +358,21 @@ describe("the viewer", () => {
 		assert.ok(await page.locator(".label.thread").count());
 	});
 
+	test("counts are never shown as times", async () => {
+		const calls =
+			"events: Ir\nfl=a.c\nfn=main\n1 1000\ncfn=leaf\ncalls=1 5\n2 3000\nfn=leaf\n5 3000\n";
+		writeFileSync(join(folder, "callgrind.out"), calls);
+		warpline("import", "callgrind.out", "-o", "counted.wl");
+		warpline("report", "counted.wl", "--html", "counted.html");
+		for (const file of ["counted.wl", "counted.html"]) {
+			for (const view of ["summary", "flame", "top-down", "bottom-up", "source"]) {
+				await open(file, { view });
+				assert.match(await textOf("main"), /[34],000/);
+				assert.doesNotMatch(await textOf("body"), /\d (ns|µs|ms)\b|is empty|Timeline/);
+			}
+		}
+	});
+
 	test("there are two themes, and help", async () => {
 		await open(EDGES);
 		const ground = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);

@@ -6,7 +6,7 @@
 #include "model/scan.h"
 
 /* What is known of the way to a frame's address. Each outranks those before it. */
-enum evidence { NOTHING, JUMPED_TO, FOLLOWS, BRANCHED_TO };
+enum evidence { NOTHING, JUMPED_TO, FOLLOWS, BRANCHED_TO, IS_DIVISION };
 
 struct search {
 	struct mixer *mixer;
@@ -26,22 +26,25 @@ static uint64_t code_key(int64_t module, int64_t address)
 }
 
 static void offer(struct search *search, int64_t module, int64_t address, enum evidence evidence,
-		  struct opcode opcode)
+		  struct culprit culprit)
 {
 	uint64_t frame = map_get(&search->frames, code_key(module, address));
+	/* But a sample between a load and a division is more likely a cache miss. */
+	if (frame && evidence == IS_DIVISION && search->mixer->culprits[frame].opcode.uses_memory)
+		return;
 	if (frame && evidence > search->evidence[frame]) {
 		search->evidence[frame] = evidence;
-		search->mixer->opcodes[frame] = opcode;
+		search->mixer->culprits[frame] = culprit;
 	}
 }
 
 struct err *mixer_init(struct mixer *mixer, struct model *model)
 {
 	uint32_t count = model_count(model, TABLE_FRAMES);
-	*mixer = (struct mixer){ model, mem_alloc(count + 1, sizeof(*mixer->opcodes)) };
+	*mixer = (struct mixer){ model, mem_alloc(count + 1, sizeof(*mixer->culprits)) };
 	AUTO(search_deinit)
 	struct search search = { .mixer = mixer, .evidence = mem_alloc(count + 1, 1) };
-	if (!mixer->opcodes || !search.evidence)
+	if (!mixer->culprits || !search.evidence)
 		return err_no_memory();
 	for (uint32_t id = 1; id <= count; id++) {
 		const struct frame_row *frame = model_frame(model, id);
@@ -51,20 +54,23 @@ struct err *mixer_init(struct mixer *mixer, struct model *model)
 
 	enum isa isa = opcode_isa(model);
 	bool is_exact = model_fact(model, FACT_SIMULATOR) != NULL;
-	const struct opcode branch = { .class = CLASS_BRANCH };
+	const struct culprit branch = { .opcode.class = CLASS_BRANCH };
 	AUTO(scan_deinit) struct scan scan = scan_all(model, TABLE_INSTRUCTIONS);
 	for (const struct instruction_row *row; isa && (row = scan_next(&scan));) {
 		const struct function_row *function = model_function(model, row->function);
 		if (function->flags & FUNCTION_GPU)
 			continue;
-		struct opcode opcode = opcode_of(model, isa, row);
+		struct culprit culprit = { opcode_of(model, isa, row), row->file, row->line };
 		if (is_exact) {
-			offer(&search, function->module, row->address, FOLLOWS, opcode);
+			offer(&search, function->module, row->address, FOLLOWS, culprit);
 			continue;
 		}
 		bool falls_through = row->flow == FLOW_NEXT || row->flow == FLOW_BRANCH;
 		offer(&search, function->module, row->address + row->size_bytes,
-		      falls_through ? FOLLOWS : JUMPED_TO, opcode);
+		      falls_through ? FOLLOWS : JUMPED_TO, culprit);
+		/* AMD's CPUs can be interrupted inside a division. */
+		if (culprit.opcode.is_division)
+			offer(&search, function->module, row->address, IS_DIVISION, culprit);
 		if (row->address == function->address)
 			offer(&search, function->module, row->address, BRANCHED_TO, branch);
 		if (row->distance < 0)
@@ -76,7 +82,7 @@ struct err *mixer_init(struct mixer *mixer, struct model *model)
 
 void mixer_deinit(struct mixer *mixer)
 {
-	mem_free(TAKE(mixer->opcodes));
+	mem_free(TAKE(mixer->culprits));
 }
 
 void mix_add(struct mix *mix, const struct mixer *mixer, int64_t stack, int64_t weight)
@@ -85,7 +91,7 @@ void mix_add(struct mix *mix, const struct mixer *mixer, int64_t stack, int64_t 
 	if (!stack ||
 	    model_function(model, stack_leaf(model, stack)->function)->flags & FUNCTION_MARKER)
 		return;
-	struct opcode opcode = mixer->opcodes[model_stack(model, stack)->frame];
+	struct opcode opcode = mixer->culprits[model_stack(model, stack)->frame].opcode;
 	mix->all += weight;
 	mix->classes[opcode.class] += weight;
 	mix->memory_operands += opcode.uses_memory && opcode.class != CLASS_MEMORY ? weight : 0;
@@ -99,6 +105,37 @@ void mix_add_stacks(struct mix *mix, const struct mixer *mixer, const int64_t *w
 		if (weights[id] &&
 		    (!routine || model_routine(model, stack_leaf(model, id)->function) == routine))
 			mix_add(mix, mixer, id, weights[id]);
+}
+
+static int compare_routines(const void *left, const void *right)
+{
+	const struct routine_mix *a = left, *b = right;
+	return a->mix.all != b->mix.all ? COMPARE(b->mix.all, a->mix.all)
+					: COMPARE(a->routine, b->routine);
+}
+
+struct err *mix_by_routine(struct model *model, const int64_t *weights,
+			   struct routine_mixes *routines, struct mix *whole_out)
+{
+	AUTO(mixer_deinit) struct mixer mixer = { 0 };
+	AUTO(map_deinit) struct map positions = { 0 };
+	TRY(mixer_init(&mixer, model));
+	struct mix whole = { 0 };
+	for (uint32_t id = 1; id <= model_count(model, TABLE_STACKS); id++) {
+		uint32_t routine = model_routine(model, stack_leaf(model, id)->function);
+		if (!weights[id] || model_function(model, routine)->flags & FUNCTION_MARKER)
+			continue;
+		if (!map_get(&positions, routine)) {
+			TRY(vec_push(routines, (struct routine_mix){ .routine = routine }));
+			TRY(map_put(&positions, routine, routines->count));
+		}
+		mix_add(&routines->items[map_get(&positions, routine) - 1].mix, &mixer, id,
+			weights[id]);
+		mix_add(&whole, &mixer, id, weights[id]);
+	}
+	vec_sort(routines, compare_routines);
+	*whole_out = whole;
+	return NULL;
 }
 
 int64_t mix_vector(const struct mix *mix)

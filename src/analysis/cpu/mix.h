@@ -21,9 +21,15 @@ struct mix {
 				  */
 };
 
+/* The instruction that a frame's weight is charged to. */
+struct culprit {
+	struct opcode opcode;
+	uint32_t file, line;
+};
+
 struct mixer {
 	const struct model *model;
-	struct opcode *opcodes; /* by frame */
+	struct culprit *culprits; /* by frame */
 };
 
 /* Scans the instructions once. Call mixer_deinit() even if it fails. */
@@ -35,6 +41,20 @@ void mix_add(struct mix *mix, const struct mixer *mixer, int64_t stack, int64_t 
 /* Adds `weights`, which are by stack, of the stacks that end in `routine`; of all if that is 0. */
 void mix_add_stacks(struct mix *mix, const struct mixer *mixer, const int64_t *weights,
 		    uint32_t routine);
+
+struct routine_mix {
+	uint32_t routine;
+	struct mix mix;
+};
+
+struct routine_mixes {
+	struct routine_mix *items; /* a vector, heaviest first */
+	size_t count, capacity;
+};
+
+/* The mix of each routine that a stack ends in, and of them all. `weights` are by stack. */
+MUST_USE struct err *mix_by_routine(struct model *model, const int64_t *weights,
+				    struct routine_mixes *routines, struct mix *whole_out);
 
 static inline int64_t mix_scalar(const struct mix *mix)
 {

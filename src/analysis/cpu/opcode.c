@@ -40,8 +40,7 @@ enum isa opcode_isa(const struct model *model)
 						 : ISA_UNKNOWN;
 }
 
-/* `prefixes` are separated by spaces. */
-static bool starts_with_any(const char *word, const char *prefixes)
+bool opcode_starts_with(const char *word, const char *prefixes)
 {
 	while (*prefixes) {
 		size_t length = strcspn(prefixes, " ");
@@ -71,9 +70,9 @@ static enum opcode_class x86_width(const char *operands)
 /* It uses a vector register for one number. `name` has lost the "v" of AVX. */
 static bool x86_uses_one_lane(const char *name)
 {
-	if (*name == 'p' || starts_with_any(name, "broadcast"))
+	if (*name == 'p' || opcode_starts_with(name, "broadcast"))
 		return false;
-	if (starts_with_any(name, "cvt"))
+	if (opcode_starts_with(name, "cvt"))
 		return strstr(name, "si2") || strstr(name, "ss2") || strstr(name, "sd2") ||
 		       strstr(name, "sh2");
 	return ends_with(name, "ss") || ends_with(name, "sd") || ends_with(name, "sh") ||
@@ -85,8 +84,8 @@ static bool x86_copies_or_clears(const char *name, const char *operands)
 {
 	const char *last = strrchr(operands, ' ');
 	size_t first_length = strcspn(operands, ",");
-	return starts_with_any(name, "movap movdqa") ||
-	       (starts_with_any(name, "pxor xorp") && last && strlen(last + 1) == first_length &&
+	return opcode_starts_with(name, "movap movdqa") ||
+	       (opcode_starts_with(name, "pxor xorp") && last && strlen(last + 1) == first_length &&
 		strncmp(operands, last + 1, first_length) == 0);
 }
 
@@ -97,11 +96,13 @@ static struct opcode x86_parse(const char *mnemonic, const char *operands)
 	name += *name == 'v';
 	if (*name == '(' || !*name)
 		return (struct opcode){ .class = CLASS_UNKNOWN };
-	if (starts_with_any(name, "nop endbr pause lfence sfence mfence syscall rdtsc rdpmc cpuid "
-				  "zeroupper zeroall int3 ud2 hlt xgetbv"))
+	if (opcode_starts_with(name,
+			       "nop endbr pause lfence sfence mfence syscall rdtsc rdpmc cpuid "
+			       "zeroupper zeroall int3 ud2 hlt xgetbv"))
 		return (struct opcode){ .class = CLASS_OTHER };
-	bool is_string = !*operands && starts_with_any(name, "movs stos lods scas cmps");
-	if (is_string || strcmp(name, "pop") == 0 || starts_with_any(name, "push popf leave enter"))
+	bool is_string = !*operands && opcode_starts_with(name, "movs stos lods scas cmps");
+	if (is_string || strcmp(name, "pop") == 0 ||
+	    opcode_starts_with(name, "push popf leave enter"))
 		return (struct opcode){ .class = CLASS_MEMORY, .uses_memory = true };
 
 	enum opcode_class width = x86_width(operands);
@@ -109,14 +110,14 @@ static struct opcode x86_parse(const char *mnemonic, const char *operands)
 		.class = width,
 		.uses_memory = strchr(operands, '[') && strcmp(name, "lea") != 0,
 		.is_wide = width && !x86_uses_one_lane(name),
-		.is_division = starts_with_any(name, "div idiv fdiv fidiv fprem"),
+		.is_division = opcode_starts_with(name, "div idiv fdiv fidiv fprem"),
 	};
 	if (opcode.uses_memory &&
 	    (strstr(mnemonic, "lock ") ||
-	     starts_with_any(name, "mov pmov kmov lddqu maskmov pmaskmov broadcast pbroadcast "
-				   "gather pgather scatter pscatter pinsr pextr insert extract "
-				   "prefetch clflush clwb xchg fld fst fild fist xsave xrstor "
-				   "fxsave fxrstor tileload tilestore")))
+	     opcode_starts_with(name, "mov pmov kmov lddqu maskmov pmaskmov broadcast pbroadcast "
+				      "gather pgather scatter pscatter pinsr pextr insert extract "
+				      "prefetch clflush clwb xchg fld fst fild fist xsave xrstor "
+				      "fxsave fxrstor tileload tilestore")))
 		opcode.class = CLASS_MEMORY;
 	else if (width == CLASS_VECTOR_128 && x86_copies_or_clears(name, operands))
 		opcode = (struct opcode){ .class = CLASS_OTHER };
@@ -153,9 +154,9 @@ static enum opcode_class aarch64_width(const char *operands)
 		bool starts = at == operands || at[-1] == ' ' || at[-1] == '{';
 		if (starts && (*at == 'z' || *at == 'p') && isdigit((unsigned char)at[1]))
 			return CLASS_VECTOR_SCALABLE;
-		if (*at == '.' && starts_with_any(at + 1, "16b 8h 4s 2d 1q"))
+		if (*at == '.' && opcode_starts_with(at + 1, "16b 8h 4s 2d 1q"))
 			widest = CLASS_VECTOR_128;
-		else if (*at == '.' && !widest && starts_with_any(at + 1, "8b 4h 2s 1d"))
+		else if (*at == '.' && !widest && opcode_starts_with(at + 1, "8b 4h 2s 1d"))
 			widest = CLASS_VECTOR_64;
 	}
 	return widest;
@@ -165,11 +166,12 @@ static struct opcode aarch64_parse(const char *name, const char *operands)
 {
 	if (strcmp(name, ".inst") == 0)
 		return aarch64_parse_word(strtoul(operands, NULL, 16));
-	if (starts_with_any(name, "nop hint bti pac aut xpac yield wf sev dmb dsb isb svc brk mrs "
-				  "msr clrex udf"))
+	if (opcode_starts_with(name,
+			       "nop hint bti pac aut xpac yield wf sev dmb dsb isb svc brk mrs "
+			       "msr clrex udf"))
 		return (struct opcode){ .class = CLASS_OTHER };
 	enum opcode_class width = aarch64_width(operands);
-	if (starts_with_any(name, "ld st prf cas swp dc"))
+	if (opcode_starts_with(name, "ld st prf cas swp dc"))
 		return (struct opcode){ .class = CLASS_MEMORY,
 					.uses_memory = true,
 					.is_wide = width || *operands == 'q' };
@@ -180,7 +182,7 @@ static struct opcode aarch64_parse(const char *name, const char *operands)
 					 : is_float ? CLASS_SCALAR_FLOAT
 						    : CLASS_SCALAR_INTEGER,
 				.is_wide = width,
-				.is_division = starts_with_any(name, "sdiv udiv fdiv") };
+				.is_division = opcode_starts_with(name, "sdiv udiv fdiv") };
 }
 
 struct opcode opcode_parse(enum isa isa, const char *mnemonic, const char *operands, enum flow flow)

@@ -47,3 +47,6 @@ static inline bool opcode_class_is_vector(enum opcode_class class)
 /* The word that scripts match, such as "vector_256", and the words for people. */
 const char *opcode_class_key(enum opcode_class class);
 const char *opcode_class_title(enum opcode_class class);
+
+/* Whether `word` starts with one of `prefixes`, which are separated by spaces. */
+bool opcode_starts_with(const char *word, const char *prefixes);

@@ -2,25 +2,10 @@
 #include "analysis/findings.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "model/scan.h"
 
 static bool is_unoptimized(const struct model *model, int64_t function)
 {
 	return model_function(model, function)->flags & FUNCTION_UNOPTIMIZED;
-}
-
-static struct err *find_first_sample(struct model *model, const bool *is_chosen,
-				     struct finding *finding)
-{
-	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
-	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
-		if (is_chosen[sample->stack]) {
-			finding->time = (struct interval){ sample->time_ns - sample->weight_ns,
-							   sample->time_ns };
-			break;
-		}
-	}
-	return TAKE(scan.err);
 }
 
 static struct err *find_on_cpu(struct summary *summary)
@@ -60,9 +45,7 @@ static struct err *find_on_cpu(struct summary *summary)
 		.gain_is_bound = true,
 		.place = { hottest->routine, hottest->file, hottest->line },
 	};
-	TRY(split_cover(model, is_chosen, &model->window, &finding.gain_ns));
-	TRY(find_first_sample(model, is_chosen, &finding));
-	return findings_add(summary, finding);
+	return findings_add_for_stacks(summary, finding, is_chosen, 100);
 }
 
 static struct err *find_on_gpu(struct summary *summary)

@@ -18,8 +18,9 @@ struct err *view_summary_json(const struct summary *summary, json_t **answer_out
 	/* Two programs may each have a `main`. */
 	json_t *rows = json_object_get(answer, "functions");
 	for (size_t i = 0; i < json_array_size(rows); i++)
-		if (json_object_set_new(json_array_get(rows, i), "id",
-					json_integer(summary->functions.items[i].routine)) < 0)
+		if (json_object_set_new(
+			    json_array_get(rows, i), "id",
+			    json_integer(summary_functions(summary)->items[i].routine)) < 0)
 			return err_no_memory();
 	*answer_out = TAKE(answer);
 	return NULL;

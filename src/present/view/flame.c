@@ -2,10 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/cpu/counts.h"
 #include "analysis/gpu/launches.h"
-#include "analysis/weights.h"
 #include "base/io.h"
 #include "model/scan.h"
+#include "present/event_columns.h"
 #include "present/view/view.h"
 
 enum { DEFAULT_NODES = 100000, MAX_NODES = 1000000 };
@@ -81,6 +82,22 @@ static struct err *weigh_samples(struct tree *tree, struct model *model)
 		tree->self_ns.items[node] += sample->weight_ns;
 	}
 	return TAKE(scan.err);
+}
+
+static struct err *weigh_event(struct tree *tree, struct model *model, const char *name)
+{
+	AUTO(event_sums_deinit) struct event_sums events = { 0 };
+	const struct event_sum *event = NULL;
+	TRY(event_sums_make(model, &events));
+	TRY(counts_find_event(model, &events, name, &event));
+	for (uint32_t stack = 0; stack <= model_count(model, TABLE_STACKS); stack++) {
+		uint32_t node = 0;
+		if (!event->by_stack[stack])
+			continue;
+		TRY(find_stack(tree, model, stack, &node));
+		tree->self_ns.items[node] += event->by_stack[stack];
+	}
+	return NULL;
 }
 
 static struct err *weigh_waiting(struct tree *tree, struct model *model)
@@ -199,7 +216,8 @@ struct err *view_flame(struct view *view, const struct http_request *request, js
 	const char *metric = request->parameter(request, "metric");
 	bool is_gpu = metric && strcmp(metric, "gpu") == 0;
 	bool is_wall = metric && strcmp(metric, "wall") == 0;
-	if (metric && !is_gpu && !is_wall && strcmp(metric, "cpu") != 0)
+	bool is_event = metric && !is_gpu && !is_wall && strcmp(metric, "cpu") != 0;
+	if (is_event && !model_is_counted(view->model))
 		return err_new(ERR_USAGE, "`metric` takes cpu, wall or gpu");
 	int64_t most = DEFAULT_NODES, omitted_ns = 0;
 	TRY(view_number(request, "nodes", 1, MAX_NODES, &most));
@@ -208,9 +226,14 @@ struct err *view_flame(struct view *view, const struct http_request *request, js
 	AUTO(tree_deinit) struct tree tree = { 0 };
 	AUTO(tree_deinit) struct tree pruned = { 0 };
 	TRY(vec_resize(&tree.node_of_stack, model_count(view->model, TABLE_STACKS) + 1));
-	TRY(is_gpu ? weigh_device_work(&tree, view->model) : weigh_samples(&tree, view->model));
+	TRY(is_event ? weigh_event(&tree, view->model, metric)
+	    : is_gpu ? weigh_device_work(&tree, view->model)
+		     : weigh_samples(&tree, view->model));
 	if (is_wall && !model_lacks_cpu_time(view->model))
 		TRY(weigh_waiting(&tree, view->model));
 	TRY(prune(&tree, most, &pruned, &omitted_ns));
-	return tree_json(view, &pruned, omitted_ns, answer_out);
+	TRY(tree_json(view, &pruned, omitted_ns, answer_out));
+	if (is_event && !event_json_relabel(*answer_out))
+		json_decref(TAKE(*answer_out));
+	return NULL;
 }

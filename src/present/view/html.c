@@ -223,9 +223,9 @@ static struct err *keep_details(struct saver *saver)
 	const struct summary *summary = saver->summary;
 	VEC_FOR(finding, &summary->findings)
 		TRY(keep_listing(saver, finding->place.function));
-	for (size_t i = 0; i < MIN(summary->functions.count, MAX_FUNCTIONS); i++)
-		if (summary->functions.items[i].self_ns)
-			TRY(keep_listing(saver, summary->functions.items[i].routine));
+	for (size_t i = 0; i < MIN(summary_functions(summary)->count, MAX_FUNCTIONS); i++)
+		if (summary_functions(summary)->items[i].self_ns)
+			TRY(keep_listing(saver, summary_functions(summary)->items[i].routine));
 	AUTO(gpu_launches_deinit) struct gpu_launches launches = { 0 };
 	TRY(gpu_launches_sum(summary->model, &launches));
 	for (size_t i = 0; i < MIN(summary->kernels.count, MAX_KERNELS); i++)
@@ -247,6 +247,12 @@ static struct err *gather(struct saver *saver)
 			(const char *[]){ "metric", metrics[i], "nodes", FLAME_NODES, NULL },
 			&answer));
 		TRY(keep(saver, "flame", metrics[i], answer));
+	}
+	for (size_t i = 0; saver->summary->counts.lead && i < saver->summary->events.count; i++) {
+		const char *name = saver->summary->events.items[i].name;
+		TRY(ask(saver, view_flame,
+			(const char *[]){ "metric", name, "nodes", FLAME_NODES, NULL }, &answer));
+		TRY(keep(saver, "flame", name, answer));
 	}
 	return keep_details(saver);
 }

@@ -67,6 +67,23 @@ static json_t *arguments_json(const struct view *view)
 	return list;
 }
 
+/* The events of a counted recording; any other has none to offer. */
+static json_t *events_json(const struct model *model)
+{
+	json_t *list = json_array();
+	AUTO(map_deinit) struct map seen = { 0 };
+	bool is_counted = model_is_counted(model);
+	VEC_FOR(fact, &model->facts) {
+		const char *key = model_text(model, fact->key);
+		if (!is_counted || strncmp(key, FACT_EVENT, strlen(FACT_EVENT)) != 0 ||
+		    map_get(&seen, fact->key))
+			continue;
+		AUTO(err_release) struct err *err = map_put(&seen, fact->key, 1);
+		json_push(&list, err ? NULL : text_json(key + strlen(FACT_EVENT)));
+	}
+	return list;
+}
+
 struct err *view_tracks(struct view *view, const struct http_request *request, json_t **answer_out)
 {
 	(void)request;
@@ -75,9 +92,10 @@ struct err *view_tracks(struct view *view, const struct http_request *request, j
 	VEC_FOR(lane, &view->timeline.lanes)
 		json_push(&lanes, lane_json(view, lane));
 	*answer_out = json_pack(
-		"{so so sI sb sI so so so}", "file", text_json(io_base_name(model->path)),
+		"{so so sI sb sI so so so so}", "file", text_json(io_base_name(model->path)),
 		"arguments", arguments_json(view), "wall_ns", (json_int_t)model->wall_ns,
 		"complete", model->is_complete, "lost_events", (json_int_t)model->lost_events,
-		"processes", processes_json(view), "threads", threads_json(view), "lanes", lanes);
+		"processes", processes_json(view), "threads", threads_json(view), "lanes", lanes,
+		"counted", events_json(model));
 	return NULL;
 }

@@ -1,0 +1,1 @@
+warpline_module(simulate record convert)
