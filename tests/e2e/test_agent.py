@@ -98,6 +98,13 @@ def test_programs_keep_their_signals_and_are_sampled(work, mode):
     assert cut_share(recording) == 0
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("mode", ["interruptions", "short_sleeps", "sigprof", "small_signal_stack"])
+def test_fast_samples_neither_add_nor_swallow_an_interruption(work, mode):
+    flags = ["--sampler=agent", "-F", "10000"]
+    assert_undisturbed(work.record(work.build("agent/signals.c"), mode, flags=flags))
+
+
 @needs_x86
 def test_a_timer_that_fires_inside_a_call_does_not_fail_it(work):
     assert_undisturbed(work.record(work.build("agent/signals.c"), "early_timer", sampler="agent"))

@@ -1,5 +1,7 @@
 #include "agent/core/restart.h"
 
+#include <sys/utsname.h>
+
 #include "agent/core/system.h"
 
 #ifdef __x86_64__
@@ -21,11 +23,33 @@ static bool can_repeat(uint32_t number)
 	return false;
 }
 
+static unsigned take_number(const char **text)
+{
+	unsigned number = 0;
+	for (; **text >= '0' && **text <= '9'; ++*text)
+		number = number * 10 + (**text - '0');
+	*text += **text == '.';
+	return number;
+}
+
+/* Nothing but the version tells. */
+static bool timers_fire_inside_calls(void)
+{
+	struct utsname system = { 0 };
+	syscall(SYS_uname, &system);
+	const char *release = system.release;
+	unsigned major = take_number(&release), minor = take_number(&release);
+	return major < 5 || (major == 5 && minor < 10);
+}
+
 void restart_interrupted_call(ucontext_t *context)
 {
 	greg_t *registers = context->uc_mcontext.gregs;
 	/* The `syscall` instruction leaves its return address in rcx. */
 	if (registers[REG_RAX] != -EINTR || registers[REG_RCX] != registers[REG_RIP])
+		return;
+	/* A tick during the return from a handler of the program's looks just the same. */
+	if (!timers_fire_inside_calls())
 		return;
 	/* If a signal of the program's is waiting too, the program expects the EINTR. */
 	uint64_t pending = 0;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/personality.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <threads.h>
@@ -204,6 +205,7 @@ static void early_timer(void)
 	event._sigev_un._tid = getpid();
 	const struct itimerspec soon = { .it_value.tv_nsec = 5000000 };
 	int timer;
+	personality(UNAME26);
 	CHECK(syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0);
 	syscall(SYS_timer_settime, timer, 0, &soon, NULL);
 	CHECK(poll(NULL, 0, 30) == 0);
@@ -214,6 +216,21 @@ static void early_timer(void)
 	ualarm(20000, 20000);
 	CHECK(poll(NULL, 0, 5000) == -1 && errno == EINTR);
 	ualarm(0, 0);
+}
+
+/* Many samples fall just as a handler returns to the call that its signal has ended. */
+static void interruptions(void)
+{
+	sigset_t alarm, none;
+	sigemptyset(&none);
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	signal(SIGALRM, count);
+	sigprocmask(SIG_BLOCK, &alarm, NULL);
+	for (double end = thread_ms() + 300; thread_ms() < end;) {
+		raise(SIGALRM);
+		CHECK(ppoll(NULL, 0, &(struct timespec){ .tv_sec = 1 }, &none) == -1);
+	}
 }
 
 int main(int argument_count, char **arguments)
@@ -229,6 +246,7 @@ int main(int argument_count, char **arguments)
 		{ "nearly_full_stack", nearly_full_stack },
 		{ "change_user", change_user },
 		{ "cancel", cancel },
+		{ "interruptions", interruptions },
 		{ "c11_thread", c11_thread },
 		{ "timer_thread", timer_thread },
 		{ "short_sleeps", short_sleeps },
