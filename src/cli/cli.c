@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +91,24 @@ struct err *cli_parse_number(const char *option, const char *text, int64_t least
 			       option, least, most, text);
 	*number_out = number;
 	return NULL;
+}
+
+bool cli_parse_time(const char *text, int64_t *time_ns)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = { { "", 1e9 },   { "s", 1e9 }, { "ms", 1e6 },
+		      { "us", 1e3 }, { "ns", 1 },  { "min", 6e10 } };
+	char *end = NULL;
+	double value = strtod(text, &end);
+	for (size_t i = 0; end != text && i < COUNT_OF(units); i++) {
+		if (strcmp(end, units[i].name) == 0 && value >= 0 && value * units[i].ns < 9e18) {
+			*time_ns = llround(value * units[i].ns);
+			return true;
+		}
+	}
+	return !*text;
 }
 
 struct err *cli_parse_word(const char *option, const char *text, const char *const *words,

@@ -41,6 +41,9 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
 MUST_USE struct err *cli_parse_number(const char *option, const char *text, int64_t least,
 				      int64_t most, int64_t *number_out);
 
+/* Reads "1.5", "250ms" or "2min". False if it is no such time; an empty text changes nothing. */
+bool cli_parse_time(const char *text, int64_t *time_ns);
+
 /* The position of `text` among `words`, which end with NULL. */
 MUST_USE struct err *cli_parse_word(const char *option, const char *text, const char *const *words,
 				    int *position_out);

@@ -42,7 +42,9 @@ static bool has_library(struct doctor *doctor, const char *name)
 static struct err *check_cpu(struct doctor *doctor)
 {
 	struct perf_events events = { 0 };
-	AUTO(err_release) struct err *refusal = perf_events_open(PERF_CLOCK_BEST, 1000, &events);
+	AUTO(err_release)
+	struct err *refusal =
+		perf_events_open(&(struct perf_request){ .frequency_hz = 1000 }, &events);
 	perf_events_close(&events);
 	const char *without = "it needs perf_event",
 		   *remedy = refusal ? perf_events_remedy(refusal) : "";

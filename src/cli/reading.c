@@ -1,7 +1,6 @@
 #include "cli/reading.h"
 
 #include <glob.h>
-#include <math.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -22,25 +21,6 @@ const char reading_help[] =
 	"  --rank N              only this MPI rank\n"
 	"  --source-map OLD=NEW  read source paths that start with OLD as starting with NEW\n";
 
-/* Leaves `*time_ns` alone if the text is empty. */
-static bool parse_time(const char *text, int64_t *time_ns)
-{
-	static const struct {
-		const char *name;
-		double ns;
-	} units[] = { { "", 1e9 },   { "s", 1e9 }, { "ms", 1e6 },
-		      { "us", 1e3 }, { "ns", 1 },  { "min", 6e10 } };
-	char *end = NULL;
-	double value = strtod(text, &end);
-	for (size_t i = 0; end != text && i < COUNT_OF(units); i++) {
-		if (strcmp(end, units[i].name) == 0 && value >= 0 && value * units[i].ns < 9e18) {
-			*time_ns = llround(value * units[i].ns);
-			return true;
-		}
-	}
-	return !*text;
-}
-
 static struct err *parse_stretch(const char *text, struct interval *time_out)
 {
 	AUTO(mem_release) char *first = mem_strdup(text);
@@ -50,8 +30,8 @@ static struct err *parse_stretch(const char *text, struct interval *time_out)
 	char *dots = strstr(first, "..");
 	if (dots)
 		*dots = 0;
-	if (!dots || !parse_time(first, &time.start_ns) || !parse_time(dots + 2, &time.end_ns) ||
-	    time.start_ns >= time.end_ns)
+	if (!dots || !cli_parse_time(first, &time.start_ns) ||
+	    !cli_parse_time(dots + 2, &time.end_ns) || time.start_ns >= time.end_ns)
 		return err_new(
 			ERR_USAGE,
 			"--time takes A..B with A before B, such as 1.5..3 or 200ms.., not \"%s\"",

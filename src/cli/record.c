@@ -12,6 +12,7 @@
 #include "cli/output.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
+#include "cli/target_options.h"
 #include "present/page.h"
 #include "record/cuda/probe.h"
 #include "record/launch.h"
@@ -19,9 +20,37 @@
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-static void forget_old(void *output)
+struct recording {
+	const struct command *command;
+	const struct record_request *request;
+	struct output *output;
+	bool was_presented;
+};
+
+static void on_start(void *context)
 {
-	output_commit(output);
+	const struct recording *recording = context;
+	const struct recorder_options *options = &recording->request->recorder;
+	output_commit(recording->output);
+	if (!options->arguments[0])
+		target_options_announce(&options->target, options->pauses.duration_ns);
+}
+
+static void present(struct recording *recording)
+{
+	if (recording->was_presented)
+		return;
+	recording->was_presented = true;
+	if (recording->command == &command_short_form)
+		cli_finish(recording->command, cli_print_page(recording->output->path));
+	else if (!recording->request->output_path)
+		cli_say("saved as %s", recording->output->path);
+}
+
+static void on_early_end(void *context)
+{
+	present(context);
+	cli_say("the recording is complete; waiting for the command, which runs on");
 }
 
 struct err *cli_print_page(const char *path)
@@ -71,22 +100,30 @@ _Noreturn void cli_exit_not_started(const struct command *self, const char *name
 static struct err *record(const struct command *self, int argc, char **argv)
 {
 	AUTO(output_deinit) struct output output = { .fd = -1 };
-	struct record_request request = { .recorder = { .on_start = forget_old,
-							.context = &output } };
+	struct record_request request = { 0 };
+	struct recording recording = { self, &request, &output, false };
+	request.recorder = (struct recorder_options){ .on_start = on_start,
+						      .on_early_end = on_early_end,
+						      .context = &recording };
 	TRY(record_options_parse(self, argc, argv, &request));
 	struct recorder_options options = request.recorder;
 	const char *output_path = request.output_path;
 	AUTO(mem_release) char *program = NULL;
 	AUTO(mem_release) char *libraries = NULL;
-	struct err *err = launch_find_program(options.arguments[0], &program);
+	TRY(attach_check(&options.target));
+	struct err *err =
+		options.arguments[0] ? launch_find_program(options.arguments[0], &program) : NULL;
 	if (err)
 		cli_exit_not_started(self, options.arguments[0], err);
 	TRY(cli_library_folder(&libraries));
 	TRY(probe_check_metrics(libraries, &options.guests.gpu));
 	options.program = program;
 	options.guests.library_folder = libraries;
+	struct task_name name = { "system" };
+	if (options.target.pid_count)
+		name = attach_thread_name(options.target.pids[0], options.target.pids[0]);
 	TRY(output_path ? output_create(&output, output_path)
-			: output_create_numbered(&output, program));
+			: output_create_numbered(&output, program ? program : name.text));
 
 	struct recorder_result result;
 	err = recorder_run(&options, output.fd, output.path, &result);
@@ -103,10 +140,7 @@ static struct err *record(const struct command *self, int argc, char **argv)
 	if (result.warning && self != &command_short_form)
 		cli_say("%s", err_message(result.warning));
 	err_free(result.warning);
-	if (self == &command_short_form)
-		cli_finish(self, cli_print_page(output.path));
-	else if (!output_path)
-		cli_say("saved as %s", output.path);
+	present(&recording);
 	cli_exit_like(result.status);
 }
 

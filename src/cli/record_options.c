@@ -1,6 +1,7 @@
 #include "cli/record_options.h"
 
 #include "cli/reading.h"
+#include "cli/target_options.h"
 
 /* A sample costs the agent twice what it costs perf_event. */
 enum { DEFAULT_HZ = 1000, DEFAULT_PULSE_HZ = 500, MAX_HZ = 50000 };
@@ -81,6 +82,42 @@ static struct err *take_no_source(struct record_request *request, const char *te
 	return NULL;
 }
 
+static struct err *take_pid(struct record_request *request, const char *text)
+{
+	return target_options_pids(&request->recorder.target, text);
+}
+
+static struct err *take_all_cpus(struct record_request *request, const char *text)
+{
+	(void)text;
+	request->recorder.target.is_system = true;
+	return NULL;
+}
+
+static struct err *take_delay(struct record_request *request, const char *text)
+{
+	return target_options_time("--delay", text, &request->recorder.pauses.delay_ns);
+}
+
+static struct err *take_duration(struct record_request *request, const char *text)
+{
+	return target_options_time("--duration", text, &request->recorder.pauses.duration_ns);
+}
+
+static struct err *take_start_paused(struct record_request *request, const char *text)
+{
+	(void)text;
+	request->recorder.pauses.starts_paused = true;
+	return NULL;
+}
+
+static struct err *take_ignore_pauses(struct record_request *request, const char *text)
+{
+	(void)text;
+	request->recorder.pauses.ignores_program = true;
+	return NULL;
+}
+
 /* Each option once: its letter or 0, its name, whether it has a value, its function, its help. */
 /* clang-format off */
 #define RECORD_OPTIONS(X) \
@@ -89,6 +126,14 @@ static struct err *take_no_source(struct record_request *request, const char *te
 	X('F', "frequency", true, take_frequency, \
 	  "  -F, --frequency HZ    CPU samples a second, for each thread (default 1000; in Python,\n" \
 	  "                        or with --sampler=agent, 500)\n") \
+	X('p', "pid", true, take_pid, TARGET_HELP_PID) \
+	X('a', "all", false, take_all_cpus, TARGET_HELP_ALL) \
+	X(0, "delay", true, take_delay, TARGET_HELP_DELAY) \
+	X(0, "duration", true, take_duration, TARGET_HELP_DURATION) \
+	X(0, "start-paused", false, take_start_paused, \
+	  "  --start-paused        wait for cudaProfilerStart() or __itt_resume()\n") \
+	X(0, "ignore-pauses", false, take_ignore_pauses, \
+	  "  --ignore-pauses       go on through cudaProfilerStop() and __itt_pause()\n") \
 	X(0, "gpu", true, take_gpu, \
 	  "  --gpu=MODE            off, trace (the default), or the trace with one of these:\n" \
 	  "                          sample    where kernels wait and why, by line\n" \
@@ -115,8 +160,9 @@ static struct err *take_no_source(struct record_request *request, const char *te
 #define AS_HELP(letter, name, has_value, take, help) help
 #define AS_ROW(letter, name, has_value, take, help) { letter, has_value, name, take },
 
-const char record_help[] = "Usage: warpline record [OPTION]... [--] COMMAND...\n\n" RECORD_OPTIONS(
-	AS_HELP) "\nExample: warpline record -o build.wl -- make -j8\n";
+const char record_help[] = "Usage: warpline record [OPTION]... [--] COMMAND...\n"
+			   "       warpline record [OPTION]... -p PID | -a\n\n" RECORD_OPTIONS(
+				   AS_HELP) "\nExample: warpline record -o build.wl -- make -j8\n";
 
 const char record_short_form_help[] =
 	"Usage: warpline [OPTION]... [--] COMMAND...   record, then report on standard "
@@ -150,6 +196,27 @@ static struct err *take_all(const struct command *self, int argc, char **argv,
 	return err;
 }
 
+static struct err *check_target(const struct record_request *request, bool has_command)
+{
+	const struct recorder_options *recorder = &request->recorder;
+	TRY(target_options_check(&recorder->target, has_command));
+	const struct pause_options *pauses = &recorder->pauses;
+	if (pauses->starts_paused && pauses->ignores_program)
+		return err_new(ERR_USAGE, "--start-paused does not go with --ignore-pauses");
+	if (recorder->target.is_system && recorder->sampler > USE_BEST &&
+	    recorder->sampler != USE_CLOCK)
+		return err_new(ERR_USAGE, "-a samples only with the clock");
+	const char *needs_agent = pauses->starts_paused		   ? "--start-paused"
+				  : recorder->sampler == USE_AGENT ? "--sampler=agent"
+				  : request->gpu.has_mode && request->gpu.request.mode != GPU_OFF
+					  ? "--gpu"
+					  : NULL;
+	if (has_command || !needs_agent)
+		return NULL;
+	return err_new(ERR_USAGE, "%s needs a command: the agent cannot enter a running process",
+		       needs_agent);
+}
+
 struct err *record_options_parse(const struct command *self, int argc, char **argv,
 				 struct record_request *request)
 {
@@ -160,5 +227,5 @@ struct err *record_options_parse(const struct command *self, int argc, char **ar
 	recorder->arguments = argv + optind;
 	TRY(gpu_options_finish(&request->gpu));
 	recorder->guests.gpu = request->gpu.request;
-	return optind < argc ? NULL : err_new(ERR_USAGE, "the command to run is missing");
+	return check_target(request, optind < argc);
 }

@@ -41,6 +41,8 @@ enum event_flag {
 	EVENT_IS_TIME = 1 << 3, /* it counts nanoseconds */
 };
 
+#define FACT_ATTACHED "run.attached" /* one for each pid that was attached to; 0 for all */
+
 /* When measuring stopped and went on, in turn. The model leaves the time between them out. */
 #define FACT_PAUSE_NS "run.pause_ns"
 #define FACT_RESUME_NS "run.resume_ns"

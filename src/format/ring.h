@@ -55,11 +55,19 @@ enum ring_loss {
 	RING_LOSS_KINDS
 };
 
+/*
+ * A request to pause or resume is one word, in any free slot: the low bits of its time, its pid and
+ * whether it pauses. The recorder must know of it before it reads the samples that follow it.
+ */
+enum { RING_SWITCHES = 4096, RING_SWITCH_TIME_BITS = 41, RING_SWITCH_PID_BITS = 22 };
+
 struct ring_pool {
 	atomic_ullong last_serial;
 	atomic_uint last_guest;
 	atomic_ullong lost[RING_LOSS_KINDS];
 	atomic_ullong claimed[RING_BLOCKS / 64];
+	atomic_uint switch_count;
+	atomic_ullong switches[RING_SWITCHES];
 };
 
 struct ring_area {

@@ -5,11 +5,11 @@
 /* Without this, gcc's ASan exits when any library comes before its own. */
 #define ASAN_OPTION "verify_asan_link_order=0"
 
-enum variable { SEGMENT, PRELOAD, ASAN, CUDA, NVTX, OPENCL, VARIABLES };
+enum variable { SEGMENT, PRELOAD, ASAN, CUDA, NVTX, ITT, OPENCL, VARIABLES };
 
 static const char variable_names[VARIABLES][24] = {
-	RING_VARIABLE,	    "LD_PRELOAD",	"ASAN_OPTIONS",
-	RING_CUDA_VARIABLE, RING_NVTX_VARIABLE, "OPENCL_LAYERS",
+	RING_VARIABLE,	    "LD_PRELOAD",      "ASAN_OPTIONS",	RING_CUDA_VARIABLE,
+	RING_NVTX_VARIABLE, RING_ITT_VARIABLE, "OPENCL_LAYERS",
 };
 
 static const char *value_of(const char *entry, const char *name)
@@ -35,7 +35,8 @@ static bool ends_with(const char *text, size_t length, const char *end)
 
 static bool is_foreign(const char *path)
 {
-	return path && *path && !ends_with(path, strlen(path), "/" RING_CUDA_LIBRARY);
+	return path && *path && !ends_with(path, strlen(path), "/" RING_CUDA_LIBRARY) &&
+	       !ends_with(path, strlen(path), "/" RING_AGENT_LIBRARY);
 }
 
 bool ring_environment_is_taken(char *const *environment, const char *name)
@@ -123,7 +124,10 @@ static char *write_value(char *text, enum variable variable, const char *old,
 				       names && names->traces_opencl ? names : NULL);
 	if (variable == ASAN)
 		return write_asan_options(text, old, names);
-	const char *value = !names ? "" : variable == SEGMENT ? names->segment : names->cuda;
+	const char *value = !names		  ? ""
+			    : variable == SEGMENT ? names->segment
+			    : variable == CUDA	  ? names->cuda
+						  : names->library;
 	if (variable != SEGMENT && is_foreign(old))
 		value = old;
 	return append(text, value, strlen(value));

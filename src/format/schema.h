@@ -86,6 +86,7 @@ enum module_kind {
 	MODULE_ANONYMOUS, /* generated code; addresses are the process's own */
 	MODULE_GPU,	  /* device code; addresses are offsets in their function */
 	MODULE_PYTHON,	  /* a source file; its frames have functions and lines, and no address */
+	MODULE_KERNEL,	  /* the operating system; addresses count from the start of its code */
 };
 
 struct module_row {

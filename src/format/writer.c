@@ -26,6 +26,8 @@ struct writer {
 	uint32_t segment, generation;
 	size_t segment_limit_bytes;
 	int64_t expired_ids;
+	bool (*drops)(void *context, enum table table, const void *row);
+	void *drops_context;
 	struct table_state tables[TABLE_COUNT];
 	struct block_codec codec;
 	struct cells cells;
@@ -284,11 +286,20 @@ int64_t writer_intern(struct writer *writer, enum table table, const void *row)
 	return id_of(writer, intern(writer, table, local, schema->column_count * sizeof(*local)));
 }
 
+void writer_filter(struct writer *writer,
+		   bool (*drops)(void *context, enum table table, const void *row), void *context)
+{
+	writer->drops = drops;
+	writer->drops_context = context;
+}
+
 void writer_add(struct writer *writer, enum table table, const void *row)
 {
 	if (sink_failed(writer->sink))
 		return;
 	const struct table_schema *schema = schema_of(table);
+	if (writer->drops && writer->drops(writer->drops_context, table, row))
+		return;
 	struct cells *pending = &writer->tables[table].pending;
 	if (!check(writer, vec_reserve(pending, pending->count + schema->column_count)))
 		return;

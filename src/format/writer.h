@@ -35,6 +35,10 @@ int64_t writer_intern(struct writer *writer, enum table table, const void *row);
 /* Appends a row to a log, in any order of time. */
 void writer_add(struct writer *writer, enum table table, const void *row);
 
+/* From now on, leaves out the rows of logs for which `drops` says true. NULL ends that. */
+void writer_filter(struct writer *writer,
+		   bool (*drops)(void *context, enum table table, const void *row), void *context);
+
 /* Writes everything that was added. Call it at least once a second while measuring. */
 void writer_flush(struct writer *writer);
 

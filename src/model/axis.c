@@ -1,4 +1,5 @@
 /* Brings the times of every clock domain onto one axis, which starts with the run. */
+#include "format/keys.h"
 #include "model/load.h"
 
 /* A device's clock is tied to its host's, and that to another host's. More is a cycle. */
@@ -189,6 +190,25 @@ static void place_parts(struct model *model)
 	}
 }
 
+static struct err *load_pauses(struct model *model)
+{
+	int64_t pause = model_find_text(model, FACT_PAUSE_NS),
+		resume = model_find_text(model, FACT_RESUME_NS), since_ns = INT64_MAX;
+	VEC_FOR(fact, &model->facts) {
+		if (!pause || !fact->key || (fact->key != pause && fact->key != resume))
+			continue;
+		int64_t time_ns = load_process_time(model, fact->process, fact->number);
+		time_ns = MIN(MAX(time_ns, 0), model->wall_ns);
+		if (fact->key == resume && since_ns < time_ns)
+			TRY(intervals_add(&model->paused, since_ns, time_ns));
+		since_ns = fact->key == pause ? time_ns : INT64_MAX;
+	}
+	if (since_ns < model->wall_ns)
+		TRY(intervals_add(&model->paused, since_ns, model->wall_ns));
+	intervals_settle(&model->paused);
+	return NULL;
+}
+
 struct err *load_axis(struct model *model)
 {
 	TRY(load_log(model, TABLE_CLOCK_SYNCS, &model->syncs));
@@ -207,5 +227,6 @@ struct err *load_axis(struct model *model)
 	}
 	VEC_FOR(part, &model->parts)
 		model->wall_ns = MAX(model->wall_ns, part->end_ns);
-	return intervals_add(&model->window, 0, model->wall_ns);
+	TRY(load_pauses(model));
+	return model_narrow(model, &(struct narrowing){ 0 });
 }

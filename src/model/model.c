@@ -112,11 +112,11 @@ void model_close(struct model *model)
 		return;
 	VEC_FOR(chunk, &model->chunks)
 		vec_deinit(&chunk->cells);
-	void *vectors[] = { &model->chunks,	   &model->zoom,     &model->facts,
-			    &model->notes,	   &model->losses,   &model->processes,
-			    &model->threads,	   &model->window,   &model->syncs,
-			    &model->places,	   &model->routines, &model->first_place,
-			    &model->was_looked_up, &model->parts };
+	void *vectors[] = { &model->chunks,	 &model->zoom,		&model->facts,
+			    &model->notes,	 &model->losses,	&model->processes,
+			    &model->threads,	 &model->window,	&model->paused,
+			    &model->syncs,	 &model->places,	&model->routines,
+			    &model->first_place, &model->was_looked_up, &model->parts };
 	for (size_t i = 0; i < COUNT_OF(vectors); i++)
 		vec_deinit(vectors[i]);
 	unload_dictionaries(model);

@@ -88,6 +88,8 @@ struct model {
 	VEC(struct thread_info) threads;
 	VEC(struct part_info) parts;
 
+	struct intervals paused; /* when nothing was measured; never part of the window */
+
 	/* What model_narrow() chose. */
 	struct intervals window;
 	bool is_narrowed_in_time, follows_launches;

@@ -71,14 +71,16 @@ struct err *model_narrow(struct model *model, const struct narrowing *narrowing)
 	model->pid = model->host = 0;
 	if (narrowing->pid || narrowing->has_rank)
 		TRY(choose_process(model, narrowing));
-	model->is_narrowed_in_time = narrowing->has_time || narrowing->range;
-	model->follows_launches = narrowing->range != NULL;
+	model->is_narrowed_in_time = narrowing->has_time || narrowing->range || model->paused.count;
+	model->follows_launches = narrowing->range || (model->paused.count && !narrowing->has_time);
 
 	model->window.count = 0;
 	if (narrowing->range)
 		TRY(find_ranges(model, narrowing->range, &model->window));
 	else
 		TRY(intervals_add(&model->window, 0, model->wall_ns));
+	if (model->paused.count)
+		TRY(intervals_subtract(&model->window, &model->paused));
 	if (!narrowing->has_time)
 		return NULL;
 
@@ -87,6 +89,8 @@ struct err *model_narrow(struct model *model, const struct narrowing *narrowing)
 	TRY(intervals_subtract(&model->window, &(struct intervals){ outside, 2, 2 }));
 	if (model->window.count)
 		return NULL;
+	if (intervals_overlap_ns(&model->paused, narrowing->time.start_ns, narrowing->time.end_ns))
+		return err_new(ERR_NOT_FOUND, "--time selects nothing: measuring was paused then");
 	return err_new(ERR_NOT_FOUND, "--time selects nothing%s: the run took %.3f s",
 		       narrowing->range ? " of that range" : "", (double)model->wall_ns / NS_PER_S);
 }

@@ -25,6 +25,10 @@ static struct err *print_command(FILE *out, const struct summary *summary)
 		TRY(vec_append(&line, " ", line.count > 0));
 		TRY(vec_append(&line, word, strlen(word)));
 	}
+	const struct fact_row *attached = model_fact(summary->model, FACT_ATTACHED);
+	const char *system = line.count ? ", and the whole system" : "The whole system";
+	if (attached && !attached->number)
+		TRY(vec_append(&line, system, strlen(system)));
 	TRY(vec_push(&line, 0));
 	fputs(text_ink(out, INK_BOLD), out);
 	text_put_fitted(out, line.items, MIN(text_width(line.items), COMMAND_WIDTH));

@@ -3,7 +3,7 @@
 
 #include "format/gpu_request.h"
 #include "format/ring_python.h"
-#include "record/run.h"
+#include "record/pauses.h"
 
 struct guests;
 
@@ -46,6 +46,9 @@ void guests_share_sampling(struct guests *guests, unsigned frequency_hz);
  * may pass before the next call.
  */
 int guests_drain(struct guests *guests, int64_t horizon_ns);
+
+/* Hands on the programs' requests to pause and resume. */
+void guests_take_switches(struct guests *guests, struct pauses *pauses);
 
 /* Drains the rest, writes what is still held back, and tells the agents to stop. */
 void guests_finish(struct guests *guests);

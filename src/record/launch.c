@@ -1,6 +1,7 @@
 #include "record/launch.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -210,6 +211,32 @@ int launch_reap(struct launch *launch, struct rusage *usage_out)
 	return status;
 }
 
+int launch_await(struct launch *launch, struct rusage *usage_out)
+{
+	struct pollfd waits[] = { { launch->ended_fd, POLLIN, 0 },
+				  { launch->signal_fd, POLLIN, 0 } };
+	while (!waits[0].revents) {
+		poll(waits, COUNT_OF(waits), -1);
+		launch_forward_signals(launch);
+	}
+	return launch_reap(launch, usage_out);
+}
+
+bool launch_is_interrupted(struct launch *launch)
+{
+	bool is_interrupted = false;
+	struct signalfd_siginfo info;
+	while (read(launch->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+		/* Blocked, a signal arrives even though `nohup` has it ignored. */
+		struct sigaction hangup;
+		sigaction(SIGHUP, NULL, &hangup);
+		is_interrupted |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM ||
+				  info.ssi_signo == SIGQUIT ||
+				  (info.ssi_signo == SIGHUP && hangup.sa_handler != SIG_IGN);
+	}
+	return is_interrupted;
+}
+
 void launch_deinit(struct launch *launch)
 {
 	fd_release(&launch->witness_fd);
@@ -220,14 +247,4 @@ void launch_deinit(struct launch *launch)
 		TEMP_FAILURE_RETRY(waitpid(launch->witness_pid, NULL, 0));
 	}
 	launch->witness_pid = 0;
-}
-
-/* A process that has exited, but that nobody has waited for, is a zombie: state Z. */
-bool launch_is_alive(int pid)
-{
-	char path[32], status[512];
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	const char *name_end =
-		io_first_line(path, sizeof(status), status) ? strrchr(status, ')') : NULL;
-	return name_end && name_end[1] && name_end[2] != 'Z';
 }

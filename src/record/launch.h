@@ -44,7 +44,10 @@ void launch_forward_signals(struct launch *launch);
 /* Waits for the command's end, and returns its status as wait4 gives it. */
 int launch_reap(struct launch *launch, struct rusage *usage_out);
 
-void launch_deinit(struct launch *launch);
+/* The same, and passes on signals meanwhile. */
+int launch_await(struct launch *launch, struct rusage *usage_out);
 
-/* Whether any process, of whichever parent, has yet to exit. */
-bool launch_is_alive(int pid);
+/* Without a command: takes the pending signals, and says whether one of them asks to stop. */
+bool launch_is_interrupted(struct launch *launch);
+
+void launch_deinit(struct launch *launch);

@@ -14,6 +14,9 @@
 
 #define FLUSH_INTERVAL_NS (700 * NS_PER_MS)
 
+/* How long after --duration the agents may take to hand over what came before its end. */
+#define LINGER_NS (300 * NS_PER_MS)
+
 enum { POLL_SIGNALS, POLL_ENDED, POLL_RINGS };
 
 struct recorder {
@@ -22,9 +25,13 @@ struct recorder {
 	struct run run;
 	struct guests *guests;
 	struct survey survey;
+	struct pauses pauses;
 	struct perf_events events;
+	struct kernel_frames kernel;
+	struct perf_stacks *stacks;
 	struct perf_decoder *decoder; /* NULL if the agent samples */
-	struct process *command;      /* held */
+	struct process *command;      /* held; the first process if there is no command */
+	bool leaves_command;	      /* the recording ended, and the command runs on */
 };
 
 static int64_t timeval_ns(struct timeval time)
@@ -32,26 +39,55 @@ static int64_t timeval_ns(struct timeval time)
 	return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
 }
 
+static struct err *open_perf(struct recorder *recorder)
+{
+	const struct recorder_options *options = recorder->options;
+	struct perf_request request = {
+		.clock = options->sampler == USE_CYCLES	 ? PERF_CLOCK_CYCLES
+			 : options->sampler == USE_CLOCK ? PERF_CLOCK_SOFTWARE
+							 : PERF_CLOCK_BEST,
+		.frequency_hz = options->frequency_hz,
+		.scope = options->target.is_system   ? PERF_SCOPE_SYSTEM
+			 : options->target.pid_count ? PERF_SCOPE_RUNNING
+						     : PERF_SCOPE_NEW,
+		.wants_kernel_frames = kernel_frames_init(&recorder->kernel),
+	};
+	return perf_events_open(&request, &recorder->events);
+}
+
+static struct err *add_thread(void *events, int tid)
+{
+	return perf_events_add(events, tid);
+}
+
+static struct err *sample_with_perf(struct recorder *recorder)
+{
+	const struct recorder_options *options = recorder->options;
+	struct run *run = &recorder->run;
+	struct perf_events *events = &recorder->events;
+	writer_fact(run->writer, 0, FACT_SAMPLER,
+		    events->uses_cycles ? SAMPLER_CYCLES : SAMPLER_CLOCK, options->frequency_hz);
+	writer_fact(run->writer, 0, FACT_KERNEL_SAMPLED, NULL, events->sees_kernel);
+	TRY(perf_stacks_new(run, &recorder->kernel, &recorder->stacks));
+	struct perf_readers readers = { .stacks = recorder->stacks };
+	TRY(perf_decoder_new(run, events, &readers, &recorder->decoder));
+	if (events->scope == PERF_SCOPE_RUNNING)
+		return attach_each_thread(&options->target, add_thread, events,
+					  &events->may_repeat);
+	return perf_events_add(events, events->scope == PERF_SCOPE_SYSTEM ? -1 : 0);
+}
+
 static struct err *choose_sampler(struct recorder *recorder)
 {
 	const struct recorder_options *options = recorder->options;
 	struct writer *writer = recorder->run.writer;
 	if (options->sampler != USE_AGENT) {
-		enum perf_clock clock = options->sampler == USE_CYCLES	? PERF_CLOCK_CYCLES
-					: options->sampler == USE_CLOCK ? PERF_CLOCK_SOFTWARE
-									: PERF_CLOCK_BEST;
-		AUTO(err_release)
-		struct err *refusal =
-			perf_events_open(clock, options->frequency_hz, &recorder->events);
-		if (!refusal) {
-			writer_fact(writer, 0, FACT_SAMPLER,
-				    recorder->events.uses_cycles ? SAMPLER_CYCLES : SAMPLER_CLOCK,
-				    options->frequency_hz);
-			writer_fact(writer, 0, FACT_KERNEL_SAMPLED, NULL,
-				    recorder->events.sees_kernel);
-			return perf_decoder_new(&recorder->run, &recorder->events,
-						&recorder->decoder);
-		}
+		AUTO(err_release) struct err *refusal = open_perf(recorder);
+		if (!refusal)
+			return sample_with_perf(recorder);
+		if (options->target.is_system || options->target.pid_count)
+			return err_new(ERR_UNSUPPORTED, "%s; %s", err_message(refusal),
+				       perf_events_remedy(refusal));
 		if (options->sampler != USE_BEST)
 			return err_wrap(TAKE(refusal), "the sampler that was asked for cannot run");
 		writer_note(writer, NOTE_METHOD, 0, "The agent's sampler took the CPU samples",
@@ -62,50 +98,130 @@ static struct err *choose_sampler(struct recorder *recorder)
 	return NULL;
 }
 
+static struct err *write_provenance(struct recorder *recorder)
+{
+	const struct recorder_options *options = recorder->options;
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	char *const *arguments = options->arguments, *const *environment = environ;
+	if (options->target.pid_count) {
+		arguments = attach_texts(&arena, options->target.pids[0], "cmdline");
+		environment = attach_texts(&arena, options->target.pids[0], "environ");
+	}
+	if (!arguments || !environment)
+		return err_no_memory();
+	provenance_write(recorder->run.writer, arguments, environment);
+	if (options->symbols.without_source)
+		writer_fact(recorder->run.writer, 0, FACT_NO_SOURCE, NULL, 1);
+	return NULL;
+}
+
+static struct err *start_command(struct recorder *recorder, struct recorder_result *result)
+{
+	const struct recorder_options *options = recorder->options;
+	struct run *run = &recorder->run;
+	guests_share_sampling(recorder->guests, options->frequency_hz);
+	char **environment = NULL;
+	TRY(guests_environment(recorder->guests, options->program, environ, &environment));
+
+	result->stage = RECORDER_NOT_STARTED;
+	run->start_ns = run_now_ns(run);
+	TRY(launch_start(&recorder->launch, options->program, options->arguments, environment));
+	recorder->command = process_hold(
+		run_exec(run, recorder->launch.pid, io_base_name(options->program), run->start_ns));
+	if (recorder->command)
+		recorder->command->is_starting = true;
+	return NULL;
+}
+
+/* The events are on before /proc is read, so that no mapping falls between the two. */
+static void adopt_running(struct recorder *recorder)
+{
+	const struct attach_target *target = &recorder->options->target;
+	struct run *run = &recorder->run;
+	perf_events_enable(&recorder->events, true);
+	run->start_ns = run_now_ns(run);
+	if (target->is_system)
+		writer_fact(run->writer, 0, FACT_ATTACHED, NULL, 0);
+	for (size_t i = 0; i < target->pid_count; i++) {
+		writer_fact(run->writer, 0, FACT_ATTACHED, NULL, target->pids[i]);
+		struct process *process =
+			perf_decoder_adopt(recorder->decoder, target->pids[i], run->start_ns);
+		if (!recorder->command)
+			recorder->command = process_hold(process);
+	}
+	writer_note(run->writer, NOTE_NOT_MEASURED, 0,
+		    "GPU work, ranges, causes of waits, MPI calls and Python frames",
+		    "they need the agent, which cannot enter a process that already runs",
+		    "start the program under Warpline");
+}
+
 static struct err *start(struct recorder *recorder, struct recorder_result *result)
 {
 	const struct recorder_options *options = recorder->options;
 	struct run *run = &recorder->run;
-	provenance_write(run->writer, options->arguments, environ);
-	if (options->symbols.without_source)
-		writer_fact(run->writer, 0, FACT_NO_SOURCE, NULL, 1);
+	TRY(write_provenance(recorder));
 	recorder->survey = (struct survey){ .run = run,
 					    .request = &options->guests.gpu,
 					    .without_source = options->symbols.without_source };
 	run->survey = &recorder->survey;
 	TRY(guests_new(run, &options->guests, &recorder->guests));
 	TRY(choose_sampler(recorder));
-	guests_share_sampling(recorder->guests, options->frequency_hz);
-	char **environment = NULL;
-	TRY(guests_environment(recorder->guests, options->program, environ, &environment));
-
-	result->stage = RECORDER_NOT_STARTED;
-	int64_t start_ns = run_now_ns(run);
-	TRY(launch_start(&recorder->launch, options->program, options->arguments, environment));
+	if (recorder->events.scope != PERF_SCOPE_NEW)
+		adopt_running(recorder);
+	if (options->program)
+		TRY(start_command(recorder, result));
 	result->stage = RECORDER_RAN;
-	options->on_start(options->context);
 
-	writer_fact(run->writer, 0, FACT_START_NS, NULL, start_ns);
-	recorder->command = process_hold(
-		run_exec(run, recorder->launch.pid, io_base_name(options->program), start_ns));
-	if (recorder->command)
-		recorder->command->is_starting = true;
+	writer_fact(run->writer, 0, FACT_START_NS, NULL, run->start_ns);
+	pauses_start(&recorder->pauses, run, recorder->command, &options->pauses);
 	writer_flush(run->writer);
+	options->on_start(options->context);
 	return NULL;
+}
+
+/* Time without samples is written in lumps, which must not reach across a pause's edge. */
+static void drain_perf(struct recorder *recorder, int64_t horizon_ns)
+{
+	struct pauses *pauses = &recorder->pauses;
+	guests_take_switches(recorder->guests, pauses);
+	for (bool has_switch = true; has_switch;) {
+		has_switch = pauses_advance(pauses, horizon_ns);
+		if (recorder->decoder)
+			run_check(&recorder->run,
+				  perf_drain(&recorder->events, recorder->decoder,
+					     MIN(pauses->known_ns, pauses->deadline_ns)));
+		if (has_switch && recorder->decoder)
+			perf_decoder_flush(recorder->decoder, pauses->known_ns - 1);
+		if (has_switch)
+			pauses_switch(pauses);
+	}
 }
 
 /* Returns the milliseconds until the next round. */
 static int drain(struct recorder *recorder, int64_t horizon_ns)
 {
-	int interval_ms = 100;
-	if (recorder->decoder) {
-		run_check(&recorder->run,
-			  perf_drain(&recorder->events, recorder->decoder, horizon_ns));
-		interval_ms = perf_drain_interval_ms(&recorder->events);
-	}
+	drain_perf(recorder, horizon_ns);
+	int interval_ms = recorder->decoder ? perf_drain_interval_ms(&recorder->events) : 100;
 	int guests_ms = guests_drain(recorder->guests, horizon_ns);
 	symbolizer_submit(recorder->run.symbolizer);
 	return MIN(interval_ms, guests_ms);
+}
+
+/* Returns false if a signal or the clock ends the recording, or all that was attached to is gone.
+ */
+static bool goes_on(struct recorder *recorder, bool has_signal, int64_t now_ns)
+{
+	const struct recorder_options *options = recorder->options;
+	if (!options->program)
+		return now_ns < recorder->pauses.deadline_ns &&
+		       !(has_signal && launch_is_interrupted(&recorder->launch)) &&
+		       !attach_has_ended(&options->target);
+	if (has_signal)
+		launch_forward_signals(&recorder->launch);
+	if (now_ns >= recorder->pauses.deadline_ns)
+		perf_events_enable(&recorder->events, false);
+	recorder->leaves_command = now_ns - LINGER_NS >= recorder->pauses.deadline_ns;
+	return !recorder->leaves_command;
 }
 
 static void follow(struct recorder *recorder)
@@ -124,14 +240,15 @@ static void follow(struct recorder *recorder)
 	int64_t flushed_ns = run_now_ns(run);
 	for (int interval_ms = 2; !waits[POLL_ENDED].revents;) {
 		poll(waits, has_all ? all.count : POLL_RINGS, interval_ms);
-		if (waits[POLL_SIGNALS].revents)
-			launch_forward_signals(&recorder->launch);
 		int64_t now_ns = run_now_ns(run);
+		if (!goes_on(recorder, waits[POLL_SIGNALS].revents, now_ns))
+			return;
 		interval_ms = drain(recorder, now_ns);
 		if (now_ns - flushed_ns < FLUSH_INTERVAL_NS)
 			continue;
 		if (recorder->decoder)
-			perf_decoder_flush(recorder->decoder, now_ns);
+			perf_decoder_flush(recorder->decoder,
+					   MIN(now_ns, recorder->pauses.deadline_ns));
 		writer_flush(run->writer);
 		run_tidy(run, now_ns);
 		flushed_ns = now_ns;
@@ -141,11 +258,13 @@ static void follow(struct recorder *recorder)
 static void end_processes(struct recorder *recorder, int64_t end_ns)
 {
 	struct run *run = &recorder->run;
+	bool expects_ends =
+		recorder->events.scope == PERF_SCOPE_NEW && end_ns < recorder->pauses.deadline_ns;
 	size_t position = 0;
 	for (const struct map_entry *entry; (entry = map_next(&run->processes, &position));) {
 		struct process *process = (struct process *)entry->value;
-		if (!process->has_ended && process->pid != recorder->launch.pid &&
-		    launch_is_alive(process->pid))
+		if (expects_ends && !process->has_ended && process->pid != recorder->launch.pid &&
+		    attach_is_alive(process->pid))
 			writer_fact(run->writer, run_process_id(run, process), FACT_OUTLIVED, NULL,
 				    1);
 		else
@@ -162,26 +281,18 @@ static int64_t peak_memory_bytes(void)
 	return line ? strtoll(line + strlen("VmHWM:"), NULL, 10) * 1024 : 0;
 }
 
-static int finish(struct recorder *recorder, struct err **warning_out)
+static void write_ending(struct recorder *recorder, int status, const struct rusage *usage,
+			 int64_t end_ns)
 {
 	struct run *run = &recorder->run;
-	struct rusage usage = { 0 };
-	int status = launch_reap(&recorder->launch, &usage);
-	int64_t end_ns = recorder->launch.ended_ns - run->namespace_offset_ns;
-	int64_t now_ns = run_now_ns(run);
-	drain(recorder, now_ns);
-	perf_decoder_finish(TAKE(recorder->decoder), now_ns);
-	guests_finish(recorder->guests);
-	end_processes(recorder, end_ns);
-
 	/* What no sampler can see: the end of `exit`, and programs that gain privileges. */
-	int64_t user_ns = timeval_ns(usage.ru_utime), system_ns = timeval_ns(usage.ru_stime);
+	int64_t user_ns = timeval_ns(usage->ru_utime), system_ns = timeval_ns(usage->ru_stime);
 	int64_t missing_ns = user_ns + system_ns - run->sampled_ns;
-	if (recorder->command)
+	if (recorder->command && !pauses_has_any(&recorder->pauses) &&
+	    end_ns < recorder->pauses.deadline_ns)
 		run_marker_sample(run, recorder->command, recorder->launch.pid, end_ns,
 				  MARKER_NOT_SAMPLED, missing_ns - missing_ns % NS_PER_US);
 
-	writer_fact(run->writer, 0, FACT_END_NS, NULL, end_ns);
 	writer_fact(run->writer, 0, FACT_USER_NS, NULL, user_ns);
 	writer_fact(run->writer, 0, FACT_SYSTEM_NS, NULL, system_ns);
 	if (WIFSIGNALED(status))
@@ -189,8 +300,44 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 			    WTERMSIG(status));
 	else
 		writer_fact(run->writer, 0, FACT_EXIT_CODE, NULL, WEXITSTATUS(status));
+}
+
+/* The recorder notices late that the processes it attached to have ended; their records know. */
+static int64_t attached_end_ns(const struct recorder *recorder, int64_t now_ns)
+{
+	const struct run *run = &recorder->run;
+	if (!run->ended.count || !attach_has_ended(&recorder->options->target))
+		return now_ns;
+	return MAX(run->ended.items[run->ended.count - 1].time_ns, run->start_ns);
+}
+
+static int finish(struct recorder *recorder, struct err **warning_out)
+{
+	struct run *run = &recorder->run;
+	struct rusage usage = { 0 };
+	bool has_status = recorder->options->program && !recorder->leaves_command;
+	int status = has_status ? launch_reap(&recorder->launch, &usage) : 0;
+	int64_t now_ns = run_now_ns(run);
+	if (!has_status || recorder->events.scope != PERF_SCOPE_NEW)
+		perf_events_enable(&recorder->events, false);
+	drain(recorder, now_ns);
+	int64_t end_ns = has_status ? recorder->launch.ended_ns - run->namespace_offset_ns
+				    : attached_end_ns(recorder, now_ns);
+	end_ns = MIN(end_ns, recorder->pauses.deadline_ns);
+	recorder->pauses.known_ns = INT64_MAX;
+	perf_decoder_finish(TAKE(recorder->decoder), MIN(now_ns, recorder->pauses.deadline_ns));
+	recorder->pauses.is_past_end = recorder->leaves_command;
+	guests_finish(recorder->guests);
+	recorder->pauses.is_past_end = false;
+	end_processes(recorder, end_ns);
+
+	pauses_finish(&recorder->pauses, end_ns);
+	writer_fact(run->writer, 0, FACT_END_NS, NULL, end_ns);
+	if (has_status)
+		write_ending(recorder, status, &usage, end_ns);
 	writer_flush(run->writer);
 
+	kernel_frames_finish(&recorder->kernel, run);
 	*warning_out = survey_finish(TAKE(run->survey));
 	symbolizer_finish(TAKE(run->symbolizer));
 	getrusage(RUSAGE_SELF, &usage);
@@ -221,13 +368,20 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 	}
 
 	perf_decoder_finish(recorder.decoder, 0);
+	perf_stacks_free(recorder.stacks);
 	perf_events_close(&recorder.events);
 	if (recorder.guests)
 		guests_free(recorder.guests);
+	pauses_deinit(&recorder.pauses);
 	process_drop(recorder.command);
 	run_deinit(&recorder.run);
-	launch_deinit(&recorder.launch);
 	if (sink)
 		err_keep_first(&err, sink_close(sink));
+	if (recorder.leaves_command) {
+		if (!err)
+			options->on_early_end(options->context);
+		result->status = launch_await(&recorder.launch, &(struct rusage){ 0 });
+	}
+	launch_deinit(&recorder.launch);
 	return err;
 }

@@ -1,18 +1,23 @@
-/* Records one command from its start to its end. */
+/* Records one command from its start to its end, or processes that already run. */
 #pragma once
 
+#include "record/attach.h"
 #include "record/guests.h"
 
 enum sampler { USE_BEST, USE_CYCLES, USE_CLOCK, USE_AGENT };
 
 struct recorder_options {
 	char *const *arguments;
-	const char *program; /* the path that arguments[0] stands for */
+	const char *program; /* the path that arguments[0] stands for; NULL if there is none */
+	struct attach_target target;
+	struct pause_options pauses;
 	enum sampler sampler;
 	unsigned frequency_hz;
 	struct guests_options guests;
 	struct symbolizer_options symbols;
 	void (*on_start)(void *context); /* called once the command runs */
+	/* Called if the file is complete while the command still runs, before the wait for that. */
+	void (*on_early_end)(void *context);
 	void *context;
 };
 

@@ -48,10 +48,12 @@ struct run {
 	struct survey *survey; /* of the GPUs; may be NULL */
 	struct python *python; /* NULL until an agent describes a Python frame */
 	struct map perf_maps;  /* by process */
+	struct pauses *pauses; /* may be NULL */
 	struct image_set images;
 	struct map processes; /* pid to the newest `struct process *` */
 	char host[65];
 	int64_t namespace_offset_ns;
+	int64_t start_ns;
 	int64_t last_span_id;
 	int64_t sampled_ns; /* the weight of all samples so far */
 	VEC(struct ended_process) ended;

@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "convert/callgrind/totals.h"
 #include "format/keys.h"
+#include "record/attach.h"
 #include "record/launch.h"
 
 /* The symbolizer stores more of code with more samples. It is told of this many, in proportion. */
@@ -266,7 +267,7 @@ static struct err *account_for_processes(struct dumps *dumps, const char **probl
 		}
 		if (task && task->last_cause == DUMP_AT_EXIT)
 			continue;
-		bool is_alive = launch_is_alive(*pid);
+		bool is_alive = attach_is_alive(*pid);
 		dumps->valgrind->is_in_use |= is_alive;
 		writer_loss(run->writer, 0, "processes' final counts",
 			    is_alive  ? "still running when the command ended"

@@ -142,11 +142,12 @@ def test_gpu_variables_survive_an_empty_environment_and_yield_to_the_users(work)
     library = BUILD / "lib/warpline/libwarpline-cuda.so"
     if not library.exists():
         pytest.skip("this build has no CUDA part")
+    agent = library.with_name("libwarpline-agent.so")
     show = ["printenv", "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"]
-    assert work.record("env", "-i", *show).result.stdout == f"{library}\n{library}\n"
-    assert work.record(*show, flags=["--gpu=off"], status=1).result.stdout == ""
+    assert work.record("env", "-i", *show).result.stdout == f"{library}\n{agent}\n"
+    assert work.record(*show, flags=["--gpu=off"], status=1).result.stdout == f"{agent}\n"
     recording = work.record(*show, env={"CUDA_INJECTION64_PATH": "/other.so"})
-    assert recording.result.stdout == f"/other.so\n{library}\n"
+    assert recording.result.stdout == f"/other.so\n{agent}\n"
     assert "CUDA_INJECTION64_PATH already names another tool" in reasons(recording)
 
 

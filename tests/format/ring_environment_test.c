@@ -10,7 +10,8 @@
 #define CUDA "/w/libwarpline-cuda.so"
 #define SEGMENT "WARPLINE_AGENT=1:a|"
 #define ASAN "ASAN_OPTIONS=verify_asan_link_order=0"
-#define GPU "CUDA_INJECTION64_PATH=" CUDA "|NVTX_INJECTION64_PATH=" CUDA "|"
+#define MARKS "NVTX_INJECTION64_PATH=" AGENT "|INTEL_LIBITTNOTIFY64=" AGENT "|"
+#define GPU "CUDA_INJECTION64_PATH=" CUDA "|" MARKS
 
 static const struct ring_names cpu = { "1:a", AGENT, "", false },
 			       gpu = { "1:a", AGENT, CUDA, false },
@@ -44,30 +45,30 @@ static void editing_keeps_what_is_the_users(void **state)
 		  { "LD_PRELOAD=a.so b.so", "LD_PRELOADED=x", "ASAN_OPTIONS=halt_on_error=0" },
 		  &cpu,
 		  "LD_PRELOAD=a.so:b.so:" AGENT "|LD_PRELOADED=x|" ASAN
-		  ":halt_on_error=0|" SEGMENT },
+		  ":halt_on_error=0|" SEGMENT MARKS },
 		{ "a preload added behind the agent",
 		  { "LD_PRELOAD=" AGENT ":a.so" },
 		  &cpu,
-		  "LD_PRELOAD=a.so:" AGENT "|" SEGMENT ASAN "|" },
+		  "LD_PRELOAD=a.so:" AGENT "|" SEGMENT ASAN "|" MARKS },
 		{ "inside another recorder",
 		  { "WARPLINE_AGENT=2:b", "LD_PRELOAD=/x/libwarpline-agent.so",
 		    "CUDA_INJECTION64_PATH=/x/libwarpline-cuda.so" },
 		  &cpu,
-		  SEGMENT "LD_PRELOAD=" AGENT "|" ASAN "|" },
+		  SEGMENT "LD_PRELOAD=" AGENT "|" ASAN "|" MARKS },
 		{ "another tool's injection",
 		  { "CUDA_INJECTION64_PATH=/tool.so" },
 		  &gpu,
 		  "CUDA_INJECTION64_PATH=/tool.so|" SEGMENT "LD_PRELOAD=" AGENT "|" ASAN
-		  "|NVTX_INJECTION64_PATH=" CUDA "|" },
+		  "|" MARKS },
 		{ "own OpenCL layers",
 		  { "OPENCL_LAYERS=/my layer.so" },
 		  &opencl,
 		  "OPENCL_LAYERS=/my layer.so:" AGENT "|" SEGMENT "LD_PRELOAD=" AGENT "|" ASAN
-		  "|" },
+		  "|" MARKS },
 		{ "the OpenCL layer taken out",
 		  { "OPENCL_LAYERS=" AGENT },
 		  &cpu,
-		  SEGMENT "LD_PRELOAD=" AGENT "|" ASAN "|" },
+		  SEGMENT "LD_PRELOAD=" AGENT "|" ASAN "|" MARKS },
 		{ "taken out",
 		  { "A=1", "WARPLINE_AGENT=1:a", "LD_PRELOAD=a.so:" AGENT,
 		    "NVTX_INJECTION64_PATH=" CUDA },

@@ -157,6 +157,7 @@ EXPORT const struct agent_api *warpline_agent(void)
 		.note = note,
 		.before_end = lifetime_add_flush,
 		.gpu_request = gpu_request,
+		.set_paused = session_send_switch,
 	};
 	return session_start() ? &api : NULL;
 }

@@ -47,6 +47,9 @@ struct agent_api {
 	void (*before_end)(void (*flush)(void));
 
 	const struct gpu_request *(*gpu_request)(void);
+
+	/* Pauses or resumes the recording, as the program asked. */
+	void (*set_paused)(bool is_paused);
 };
 
 /* The core's one export besides what it intercepts. Attaches if it has not; NULL if it cannot. */

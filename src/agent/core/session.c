@@ -177,6 +177,28 @@ void session_send_ending(void)
 	ring_close(&writer);
 }
 
+void session_send_switch(bool is_paused)
+{
+	KEEP_ERRNO;
+	if (!session_is_open() || !session_guest())
+		return;
+	struct ring_pool *pool = &session.area->pool;
+	uint64_t who = (uint64_t)session.image->pid << 1 | is_paused;
+	uint64_t word = (uint64_t)session_now_ns() << (RING_SWITCH_PID_BITS + 1) | who;
+	unsigned first = atomic_load(&pool->switch_count);
+	for (unsigned tries = 1; session_is_open(); tries++) {
+		unsigned long long empty = 0;
+		if (atomic_compare_exchange_strong(&pool->switches[(first + tries) % RING_SWITCHES],
+						   &empty, word)) {
+			/* Pairs with the load in guests_take_switches(). */
+			atomic_fetch_add(&pool->switch_count, 1);
+			return;
+		}
+		if (tries % RING_SWITCHES == 0)
+			syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
+	}
+}
+
 void session_send_note(int kind, const char *subject, const char *reason, const char *remedy)
 {
 	const char *texts[] = { subject ? subject : "", reason ? reason : "",

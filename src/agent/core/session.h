@@ -62,6 +62,7 @@ int64_t session_now_ns(void);
 /* The rest use rings of their own, and so are safe in a signal handler and after `vfork`. */
 void session_send_command(char *const *arguments);
 void session_send_ending(void);
+void session_send_switch(bool is_paused);
 void session_send_note(int kind, const char *subject, const char *reason, const char *remedy);
 
 /* Reports that this process or its child runs a program that will not report itself. */

@@ -1,5 +1,6 @@
 #include "agent/cuda/calls.h"
 
+#include <cupti_driver_cbid.h>
 #include <stdio.h>
 
 #include "agent/cuda/activity.h"
@@ -52,6 +53,10 @@ void calls_subscribe(void)
 		subscribe(CUPTI_CB_DOMAIN_DRIVER_API, id);
 		subscribe(CUPTI_CB_DOMAIN_RUNTIME_API, id);
 	}
+	session.cupti.EnableCallback(1, session.subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				     CUPTI_DRIVER_TRACE_CBID_cuProfilerStart);
+	session.cupti.EnableCallback(1, session.subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				     CUPTI_DRIVER_TRACE_CBID_cuProfilerStop);
 }
 
 /* `place` is one of a call_rule's. */
@@ -141,6 +146,13 @@ void calls_on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 		       const CUpti_CallbackData *data)
 {
 	size_t index = index_of(domain, id);
+	/* The runtime's functions of those names call these. */
+	if (index == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart &&
+	    data->callbackSite == CUPTI_API_EXIT)
+		session.agent->set_paused(false);
+	if (index == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop &&
+	    data->callbackSite == CUPTI_API_ENTER)
+		session.agent->set_paused(true);
 	if (id >= MAX_IDS || !callbacks[index].rule)
 		return;
 	const struct callback *callback = &callbacks[index];

@@ -28,6 +28,7 @@ struct guests {
 	struct map postponed;	      /* numbers whose hello is ahead of this round's horizon */
 	VEC(uint32_t) numbers;	      /* of all in `by_number`, oldest first */
 
+	unsigned switch_count;
 	int64_t watched_ns;
 	int64_t segment_probe; /* an id from the segment that the agents' stacks are in */
 	uint64_t reported[RING_LOSS_KINDS];
@@ -347,6 +348,26 @@ int guests_drain(struct guests *guests, int64_t horizon_ns)
 	remove_guests(guests, false, now_ns);
 	write_losses(guests);
 	return size_bytes >= BUSY_BYTES ? BUSY_MS : IDLE_MS;
+}
+
+void guests_take_switches(struct guests *guests, struct pauses *pauses)
+{
+	struct ring_pool *pool = &guests->reader->area->pool;
+	/* Pairs with the addition in session_send_switch(). */
+	unsigned count = atomic_load(&pool->switch_count);
+	if (count == guests->switch_count)
+		return;
+	guests->switch_count = count;
+	enum { SPARE_BITS = 64 - RING_SWITCH_TIME_BITS };
+	int64_t now_ns = run_now_ns(guests->run);
+	for (size_t i = 0; i < RING_SWITCHES; i++) {
+		if (!atomic_load(&pool->switches[i]))
+			continue;
+		uint64_t word = atomic_exchange(&pool->switches[i], 0);
+		uint64_t time = word >> SPARE_BITS << SPARE_BITS;
+		int64_t since_ns = (int64_t)(time - ((uint64_t)now_ns << SPARE_BITS)) >> SPARE_BITS;
+		pauses_request(pauses, now_ns + since_ns, (int)((word ^ time) >> 1), word & 1);
+	}
 }
 
 void guests_finish(struct guests *guests)

@@ -74,8 +74,10 @@ struct err *preload_environment(struct writer *writer, const struct ring_control
 		return err_no_memory();
 
 	explain_fit(writer, control, program, fit);
-	if (names && names->cuda[0]) {
+	if (names && names->cuda[0])
 		explain_variable(writer, environment, RING_CUDA_VARIABLE, "GPU work");
+	if (names) {
+		explain_variable(writer, environment, RING_ITT_VARIABLE, "ITT tasks and pauses");
 		explain_variable(writer, environment, RING_NVTX_VARIABLE, "NVTX ranges");
 	}
 	*fit_out = fit;

@@ -6,10 +6,10 @@
 #include "base/mem.h"
 #include "format/keys.h"
 #include "format/ring_pulse.h"
+#include "record/attach.h"
+#include "record/pauses.h"
 #include "record/perf/ledger.h"
-#include "symbols/guard.h"
-
-enum { CACHE_BITS = 14, MAX_FRAMES = 8192 };
+#include "record/perf/repeats.h"
 
 struct thread {
 	int tid;
@@ -25,8 +25,8 @@ struct cpu {
 	struct thread *running;
 	int64_t since_ns; /* the running thread's time is accounted for up to here */
 	/* While a ring may be losing records, a missing tick or switch means nothing. */
-	bool is_losing[PERF_RINGS_PER_CPU];
-	int64_t lost[PERF_RINGS_PER_CPU];
+	bool is_losing[PERF_ROLES];
+	int64_t lost[PERF_ROLES];
 };
 
 struct perf_decoder {
@@ -35,38 +35,34 @@ struct perf_decoder {
 	struct map threads; /* by tid */
 	struct cpu *cpus;
 	size_t cpu_count;
-	int64_t unwritten_losses[PERF_RINGS_PER_CPU];
+	int64_t unwritten_losses[PERF_ROLES];
 	int64_t queued_ns; /* all the time that preempted threads waited for a CPU */
 	bool was_throttled;
-	void *cache_memory;
-	struct unwind_cache *cache;
-	uint64_t pcs[MAX_FRAMES];
-};
-
-/* Who was running when the kernel wrote a record. */
-struct origin {
-	uint32_t pid, tid;
-	int64_t time_ns;
+	int64_t foreign_ns; /* sampled outside this PID namespace */
+	struct perf_readers readers;
+	struct map repeats;
 };
 
 struct err *perf_decoder_new(struct run *run, const struct perf_events *events,
-			     struct perf_decoder **decoder_out)
+			     const struct perf_readers *readers, struct perf_decoder **decoder_out)
 {
-	size_t cpu_count = events->rings.count / PERF_RINGS_PER_CPU;
 	AUTO(mem_release) struct perf_decoder *decoder = mem_alloc(1, sizeof(*decoder));
-	AUTO(mem_release) struct cpu *cpus = mem_alloc(cpu_count, sizeof(*cpus));
-	AUTO(mem_release) void *memory = mem_alloc(1, unwind_cache_bytes(CACHE_BITS));
-	if (!decoder || !cpus || !memory)
+	AUTO(mem_release) struct cpu *cpus = mem_alloc(events->cpu_count, sizeof(*cpus));
+	if (!decoder || !cpus)
 		return err_no_memory();
-	guard_install();
 	decoder->run = run;
 	decoder->events = events;
-	decoder->cpu_count = cpu_count;
+	decoder->readers = *readers;
+	decoder->cpu_count = events->cpu_count;
 	decoder->cpus = TAKE(cpus);
-	decoder->cache = unwind_cache_init(memory, CACHE_BITS);
-	decoder->cache_memory = TAKE(memory);
 	*decoder_out = TAKE(decoder);
 	return NULL;
+}
+
+/* Over the whole system the clock is the CPU's, not the thread's, and no switches are seen. */
+static bool is_system_wide(const struct perf_decoder *decoder)
+{
+	return decoder->events->scope == PERF_SCOPE_SYSTEM;
 }
 
 static void write_marker(struct perf_decoder *decoder, const struct thread *thread, int64_t time_ns,
@@ -104,7 +100,7 @@ static void advance(struct perf_decoder *decoder, unsigned number, struct thread
 	struct cpu *cpu = &decoder->cpus[number];
 	int64_t duration_ns = time_ns - cpu->since_ns;
 	if (thread && cpu->running == thread && duration_ns > 0 && !thread->samples_itself &&
-	    !cpu->is_losing[PERF_RING_TRACKING]) {
+	    !is_system_wide(decoder) && !cpu->is_losing[PERF_RING_TRACKING]) {
 		if (cpu->is_losing[PERF_RING_SAMPLES])
 			thread->blind_ns += duration_ns;
 		else
@@ -156,64 +152,38 @@ static struct thread *begin_thread(struct perf_decoder *decoder, struct process 
 	return thread;
 }
 
+struct process *perf_decoder_adopt(struct perf_decoder *decoder, int pid, int64_t time_ns)
+{
+	struct process *process = attach_describe(decoder->run, pid, time_ns);
+	AUTO(vec_deinit) struct task_ids tids = { 0 };
+	if (!process || !run_check(decoder->run, attach_list_threads(pid, &tids)))
+		return NULL;
+	VEC_FOR(tid, &tids) {
+		if (map_get(&decoder->threads, *tid))
+			continue;
+		if (*tid != pid)
+			run_time_thread(decoder->run, process, *tid, FACT_BIRTH_NS, time_ns);
+		begin_thread(decoder, process, *tid, attach_thread_name(pid, *tid).text);
+	}
+	return process;
+}
+
 /* A thread is unknown if it is the command's first, or if the record of its birth was lost. */
-static struct thread *find_thread(struct perf_decoder *decoder, const struct origin *origin)
+static struct thread *find_thread(struct perf_decoder *decoder, const struct perf_origin *origin)
 {
 	struct thread *thread = map_get_pointer(&decoder->threads, origin->tid);
 	if (thread || (int)origin->tid <= 0)
 		return thread;
 	struct process *process = run_find_process(decoder->run, (int)origin->pid, INT64_MAX);
+	if (!process && is_system_wide(decoder)) {
+		process = perf_decoder_adopt(decoder, (int)origin->pid,
+					     MIN(origin->time_ns, decoder->run->start_ns));
+		if ((thread = map_get_pointer(&decoder->threads, origin->tid)))
+			return thread;
+	}
 	if (!process || process->has_ended)
 		process = run_fork(decoder->run, (int)origin->pid, 0, origin->time_ns);
 	return begin_thread(decoder, process, (int)origin->tid, process ? process->name : "");
-}
-
-static bool find_module(void *context, uint64_t pc, struct unwind_module *module_out)
-{
-	const struct mapping *mapping = address_space_find(context, pc);
-	if (mapping)
-		*module_out = (struct unwind_module){ mapping->start, mapping->end, mapping->bias,
-						      mapping->image->number,
-						      image_rules(mapping->image) };
-	return mapping != NULL;
-}
-
-static int64_t take_stack(struct perf_decoder *decoder, struct process *process, bool is_in_kernel,
-			  struct cursor *record)
-{
-	struct raw_stack stack = { .pcs = decoder->pcs,
-				   .process = process,
-				   .is_sampled = !is_in_kernel,
-				   .leaf = is_in_kernel ? MARKER_KERNEL : NULL };
-	uint64_t abi = cursor_u64(record);
-	struct unwind_registers registers = { 0 };
-	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
-		perf_events_take_registers(record, &registers);
-	/* In `exec` and `exit` the kernel works for a thread that has no stack. */
-	if (is_in_kernel && !address_space_find(&process->space, registers.pc))
-		return run_stack(decoder->run, &process->space, &stack);
-
-	uint64_t room_bytes = cursor_u64(record);
-	struct unwind_target target = { .context = &process->space,
-					.find_module = find_module,
-					.stack = cursor_take(record, room_bytes),
-					.stack_address = registers.values[UNWIND_SP] };
-	uint64_t copied_bytes = room_bytes ? cursor_u64(record) : 0;
-	target.stack_bytes = MIN(copied_bytes, room_bytes);
-	if (abi == PERF_SAMPLE_REGS_ABI_64) {
-		guard_enter();
-		stack.end = unwind_walk(&target, decoder->cache, &registers, MAX_FRAMES,
-					decoder->pcs, &stack.count);
-		if (!guard_leave())
-			stack.end = UNWIND_NO_RULES;
-	} else {
-		decoder->pcs[stack.count++] = registers.pc;
-		stack.end = UNWIND_NO_RULES;
-	}
-	/* The kernel's copy stops early at a page that is not in memory. */
-	if (stack.end == UNWIND_TOO_DEEP && copied_bytes < room_bytes)
-		stack.end = UNWIND_BAD_FRAME;
-	return run_stack(decoder->run, &process->space, &stack);
 }
 
 static void take_tick(struct perf_decoder *decoder, unsigned cpu, struct thread *thread,
@@ -225,18 +195,18 @@ static void take_tick(struct perf_decoder *decoder, unsigned cpu, struct thread 
 }
 
 static void take_sample(struct perf_decoder *decoder, unsigned cpu, struct thread *thread,
-			int64_t time_ns, unsigned misc, struct cursor *record)
+			const struct perf_sample *sample)
 {
 	if (thread->samples_itself)
 		return;
 	const struct perf_events *events = decoder->events;
-	int64_t weight_ns = events->period_ns;
+	int64_t weight_ns = events->period_ns, time_ns = sample->origin.time_ns;
 	if (events->uses_cycles) {
 		/* A long gap is kernel time if that is not sampled, and the clock will claim it. */
 		int64_t limit_ns = events->sees_kernel ? 16 * weight_ns : weight_ns * 3 / 2;
 		int64_t whole_ns = thread->ledger.unclaimed_ns / NS_PER_US * NS_PER_US;
 		weight_ns = ledger_claim(&thread->ledger, MIN(whole_ns, limit_ns));
-	} else {
+	} else if (!is_system_wide(decoder)) {
 		take_tick(decoder, cpu, thread, time_ns);
 		if (thread->blind_ns >= weight_ns)
 			thread->blind_ns -= weight_ns;
@@ -245,8 +215,9 @@ static void take_sample(struct perf_decoder *decoder, unsigned cpu, struct threa
 	}
 	if (weight_ns <= 0)
 		return;
-	bool is_in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
-	int64_t stack = take_stack(decoder, thread->process, is_in_kernel, record);
+	int64_t stack = 0;
+	if (!pauses_cover(decoder->run->pauses, time_ns - weight_ns, time_ns))
+		stack = perf_stacks_take(decoder->readers.stacks, thread->process, sample, true);
 	run_sample(decoder->run, thread->process, thread->tid, time_ns, stack, weight_ns);
 }
 
@@ -279,7 +250,7 @@ static void take_mapping(struct perf_decoder *decoder, struct thread *thread, un
 }
 
 /* `exec` ends all other threads, and gives the one that called it the tid of the first. */
-static void take_exec(struct perf_decoder *decoder, unsigned cpu, const struct origin *origin,
+static void take_exec(struct perf_decoder *decoder, unsigned cpu, const struct perf_origin *origin,
 		      struct cursor *record)
 {
 	cursor_take(record, 8);
@@ -323,6 +294,7 @@ static void take_fork(struct perf_decoder *decoder, struct thread *parent, int64
 	struct thread *stale = map_get_pointer(&decoder->threads, tid);
 	if (stale == parent)
 		return;
+	repeats_forget(&decoder->repeats, decoder->events, tid);
 	if (stale)
 		end_thread(decoder, stale, time_ns);
 	struct process *process = parent->process;
@@ -357,28 +329,50 @@ static void note_queueing(const struct perf_decoder *decoder)
 		    "use fewer threads, or a quieter machine");
 }
 
-static void take_loss(struct perf_decoder *decoder, size_t ring, int64_t count)
+static void take_loss(struct perf_decoder *decoder, const struct perf_ring *ring, int64_t count)
 {
-	decoder->cpus[ring / PERF_RINGS_PER_CPU].lost[ring % PERF_RINGS_PER_CPU] += count;
-	decoder->unwritten_losses[ring % PERF_RINGS_PER_CPU] += count;
+	decoder->cpus[ring->cpu_position].lost[ring->role] += count;
+	decoder->unwritten_losses[ring->role] += count;
 }
 
-void perf_decoder_overflow(struct perf_decoder *decoder, size_t ring)
+void perf_decoder_overflow(struct perf_decoder *decoder, const struct perf_ring *ring)
 {
-	decoder->cpus[ring / PERF_RINGS_PER_CPU].is_losing[ring % PERF_RINGS_PER_CPU] = true;
+	decoder->cpus[ring->cpu_position].is_losing[ring->role] = true;
 }
 
-void perf_decoder_take(struct perf_decoder *decoder, size_t ring, struct cursor record)
+/* A CPU's clock also meets threads that have already reported their end, or that have no pid. */
+static bool take_stray(struct perf_decoder *decoder, const struct perf_sample *sample)
 {
-	unsigned cpu = ring / PERF_RINGS_PER_CPU, role = ring % PERF_RINGS_PER_CPU;
+	const struct perf_origin *origin = &sample->origin;
+	if (map_get(&decoder->threads, origin->tid))
+		return false;
+	struct process *process = run_find_process(decoder->run, (int)origin->pid, INT64_MAX);
+	bool is_ending = process && sample->is_in_kernel;
+	if (sample->source->role == PERF_RING_SAMPLES && is_ending)
+		run_marker_sample(decoder->run, process, (int)origin->tid, origin->time_ns,
+				  MARKER_KERNEL, decoder->events->period_ns);
+	else if (sample->source->role == PERF_RING_SAMPLES && !origin->tid)
+		decoder->foreign_ns += decoder->events->period_ns;
+	return is_ending;
+}
+
+void perf_decoder_take(struct perf_decoder *decoder, const struct perf_ring *ring,
+		       struct cursor record)
+{
+	const struct perf_events *events = decoder->events;
+	unsigned cpu = ring->cpu_position, role = ring->role;
 	struct perf_event_header header;
-	struct origin origin;
+	struct perf_origin origin;
+	struct perf_sample sample;
 	if (!cursor_read(&record, sizeof(header), &header) || cursor_left(&record) < sizeof(origin))
 		return;
-	if (header.type == PERF_RECORD_SAMPLE)
-		cursor_read(&record, sizeof(origin), &origin);
-	else
+	if (header.type != PERF_RECORD_SAMPLE)
 		memcpy(&origin, record.end - sizeof(origin), sizeof(origin));
+	else if (perf_sample_read(events, header.misc, record, &sample) &&
+		 !(is_system_wide(decoder) && take_stray(decoder, &sample)))
+		origin = sample.origin;
+	else
+		return;
 
 	if (header.type == PERF_RECORD_LOST || header.type == PERF_RECORD_THROTTLE) {
 		decoder->was_throttled |= header.type == PERF_RECORD_THROTTLE;
@@ -388,6 +382,8 @@ void perf_decoder_take(struct perf_decoder *decoder, size_t ring, struct cursor 
 		perf_decoder_overflow(decoder, ring);
 		return;
 	}
+	if (events->may_repeat && repeats_has(&decoder->repeats, events, &origin))
+		return;
 	if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
 		take_exec(decoder, cpu, &origin, &record);
 		return;
@@ -406,7 +402,9 @@ void perf_decoder_take(struct perf_decoder *decoder, size_t ring, struct cursor 
 	take_preemption(decoder, thread, &header, origin.time_ns);
 
 	if (header.type == PERF_RECORD_SAMPLE && role == PERF_RING_SAMPLES) {
-		take_sample(decoder, cpu, thread, origin.time_ns, header.misc, &record);
+		take_sample(decoder, cpu, thread, &sample);
+	} else if (header.type == PERF_RECORD_SAMPLE && role != PERF_RING_TRACKING) {
+		decoder->readers.take(decoder->readers.context, thread->process, &sample);
 	} else if (header.type == PERF_RECORD_SAMPLE) {
 		take_tick(decoder, cpu, thread, origin.time_ns);
 	} else if (is_leaving) {
@@ -431,29 +429,35 @@ void perf_decoder_flush(struct perf_decoder *decoder, int64_t horizon_ns)
 		if (thread)
 			write_overdue(decoder, thread, cpu, horizon_ns);
 	}
-	static const char *const what[PERF_RINGS_PER_CPU] = {
+	static const char *const what[PERF_ROLES] = {
 		[PERF_RING_SAMPLES] = "CPU samples",
 		[PERF_RING_TRACKING] = "records of processes, libraries and context switches",
+		[PERF_RING_EVENTS] = "samples of events",
+		[PERF_RING_CALLS] = "entries and exits of traced functions",
 	};
-	for (unsigned role = 0; role < PERF_RINGS_PER_CPU; role++) {
+	for (unsigned role = 0; role < PERF_ROLES; role++) {
 		writer_loss(decoder->run->writer, 0, what[role],
-			    "the recorder fell behind; lower -F or raise `ulimit -l`",
+			    role == PERF_RING_CALLS
+				    ? "the recorder fell behind; trace a rarer function"
+				    : "the recorder fell behind; lower -F or raise `ulimit -l`",
 			    decoder->unwritten_losses[role]);
 		decoder->unwritten_losses[role] = 0;
 	}
 }
 
 /* The kernel reports a loss with the ring's next record, and the last loss has none. */
-static void take_last_loss(struct perf_decoder *decoder, size_t ring)
+static void take_last_loss(struct perf_decoder *decoder, const struct perf_ring *ring)
 {
-	const struct cpu *cpu = &decoder->cpus[ring / PERF_RINGS_PER_CPU];
-	unsigned role = ring % PERF_RINGS_PER_CPU;
-	int64_t counts[2]; /* events, and lost records */
-	if (!cpu->is_losing[role])
+	const struct perf_events *events = decoder->events;
+	const struct cpu *cpu = &decoder->cpus[ring->cpu_position];
+	if (!cpu->is_losing[ring->role])
 		return;
-	if (decoder->events->counts_losses &&
-	    read(decoder->events->rings.items[ring].fd, counts, sizeof(counts)) == sizeof(counts))
-		take_loss(decoder, ring, MAX(counts[1] - cpu->lost[role], 0));
+	int64_t lost = 0;
+	VEC_FOR(member, &events->members)
+		if (&events->rings.items[member->ring] == ring)
+			lost += (int64_t)perf_read(member->fd).lost;
+	if (events->counts_losses)
+		take_loss(decoder, ring, MAX(lost - cpu->lost[ring->role], 0));
 	else
 		writer_note(decoder->run->writer, NOTE_NOT_MEASURED, 0,
 			    "the number of records lost at the very end",
@@ -464,19 +468,23 @@ void perf_decoder_finish(struct perf_decoder *decoder, int64_t horizon_ns)
 {
 	if (!decoder)
 		return;
-	for (size_t ring = 0; ring < decoder->events->rings.count; ring++)
+	VEC_FOR(ring, &decoder->events->rings)
 		take_last_loss(decoder, ring);
 	perf_decoder_flush(decoder, horizon_ns);
 	note_queueing(decoder);
 	if (decoder->was_throttled)
 		writer_note(decoder->run->writer, NOTE_NOT_MEASURED, 0, "some CPU time",
 			    "the kernel throttled sampling", "lower -F");
+	if (decoder->foreign_ns > decoder->run->sampled_ns / 100)
+		writer_note(decoder->run->writer, NOTE_NOT_MEASURED, 0,
+			    "processes outside this container", "they have no pid in it",
+			    "record on the host");
 
 	size_t position = 0;
 	for (const struct map_entry *entry; (entry = map_next(&decoder->threads, &position));)
 		close_thread(decoder, (struct thread *)entry->value, horizon_ns);
 	map_deinit(&decoder->threads);
 	mem_free(decoder->cpus);
-	mem_free(decoder->cache_memory);
+	map_deinit(&decoder->repeats);
 	mem_free(decoder);
 }

@@ -2,9 +2,6 @@
 
 #include "base/clock.h"
 
-/* Room for a record's other fields, or for the largest tracking record: a mapping with its path. */
-enum { SAMPLE_FIELDS_BYTES = 512, TRACKING_RECORD_BYTES = 4096 + 256 };
-
 /* A ring's next record. */
 struct front {
 	size_t ring;
@@ -31,7 +28,7 @@ static bool peek(const struct perf_ring *ring, int64_t horizon_ns, struct front 
 	uint64_t first = word_at(ring, front->tail);
 	memcpy(&header, &first, sizeof(header));
 	front->size_bytes = MAX(header.size, sizeof(header));
-	size_t time_offset = header.type == PERF_RECORD_SAMPLE ? 16 : front->size_bytes - 8;
+	size_t time_offset = header.type == PERF_RECORD_SAMPLE ? 24 : front->size_bytes - 16;
 	front->time_ns = (int64_t)word_at(ring, front->tail + time_offset);
 	return front->time_ns < horizon_ns;
 }
@@ -58,10 +55,10 @@ static void take(const struct perf_ring *ring, struct perf_decoder *decoder, str
 		memcpy(joined + to_end, ring->data, front->size_bytes - to_end);
 		record = joined;
 	}
-	perf_decoder_take(decoder, front->ring, cursor_over(record, front->size_bytes));
+	perf_decoder_take(decoder, ring, cursor_over(record, front->size_bytes));
 	front->tail += front->size_bytes;
 	if (front->tail == front->full_at)
-		perf_decoder_overflow(decoder, front->ring);
+		perf_decoder_overflow(decoder, ring);
 	/* Pairs with the kernel's read of data_tail: the record is not overwritten before this. */
 	__atomic_store_n(&ring->control->data_tail, front->tail, __ATOMIC_RELEASE);
 }
@@ -75,10 +72,7 @@ struct err *perf_drain(const struct perf_events *events, struct perf_decoder *de
 		struct front front = { .ring = i, .tail = ring->control->data_tail };
 		/* Pairs with the kernel's store to data_head: the records before it are whole. */
 		front.head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-		size_t needed = i % PERF_RINGS_PER_CPU == PERF_RING_SAMPLES
-					? events->stack_bytes + SAMPLE_FIELDS_BYTES
-					: TRACKING_RECORD_BYTES;
-		if (front.head - front.tail + needed > ring->size_bytes)
+		if (front.head - front.tail + ring->record_bytes > ring->size_bytes)
 			front.full_at = front.head;
 		if (peek(ring, horizon_ns, &front))
 			TRY(vec_push(&heap, front));

@@ -2,6 +2,7 @@
 
 #include <asm/perf_regs.h>
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -18,6 +19,9 @@ enum {
 	USUAL_RING_BYTES = 512 << 10, /* what the kernel grants for each CPU */
 	ALL_RINGS_BYTES = 32 << 20,
 	MIN_SAMPLES_IN_RING = 16,
+	/* Room for a sample's other fields, with 127 kernel frames, and for a mapping's path. */
+	SAMPLE_FIELDS_BYTES = 1536,
+	TRACKING_RECORD_BYTES = 4096 + 256,
 	PERIODS_PER_TICK = 4, /* beside cycles, the clock only tells user time from kernel time */
 };
 
@@ -45,45 +49,59 @@ void perf_events_take_registers(struct cursor *sample, struct unwind_registers *
 	}
 }
 
-struct features {
-	bool kernel, build_ids, lost_counts;
-};
-
-static int open_event(struct perf_event_attr *attr, int cpu)
+int perf_open(struct perf_event_attr *attr, int tid, int cpu, int group_fd)
 {
-	return (int)syscall(SYS_perf_event_open, attr, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return (int)syscall(SYS_perf_event_open, attr, tid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
 }
 
-static struct perf_event_attr common_attr(const struct features *features)
+struct perf_reading perf_read(int fd)
 {
-	return (struct perf_event_attr){
+	struct perf_reading reading = { 0 };
+	return read(fd, &reading, sizeof(reading)) > 0 ? reading : (struct perf_reading){ 0 };
+}
+
+struct perf_event_attr perf_events_attr(const struct perf_events *events, enum perf_role role)
+{
+	struct perf_event_attr attr = {
 		.size = sizeof(struct perf_event_attr),
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-		.read_format = features->lost_counts ? FORMAT_LOST : 0,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
+			       (events->counts_losses ? FORMAT_LOST : 0),
 		.disabled = 1,
-		.inherit = 1,
-		.enable_on_exec = 1,
-		.exclude_kernel = !features->kernel,
+		.inherit = events->scope != PERF_SCOPE_SYSTEM,
+		.enable_on_exec = events->scope == PERF_SCOPE_NEW,
+		.exclude_kernel = !events->sees_kernel,
 		.exclude_hv = 1,
 		.exclude_guest = 1,
 		.sample_id_all = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
-		.watermark = 1,
 	};
-}
-
-static struct perf_event_attr tracking_attr(const struct features *features)
-{
-	struct perf_event_attr attr = common_attr(features);
-	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.context_switch = 1;
-	attr.build_id = features->build_ids;
+	if (role == PERF_RING_TRACKING) {
+		attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+		attr.context_switch = events->scope != PERF_SCOPE_SYSTEM;
+		attr.build_id = events->has_build_ids;
+		return attr;
+	}
+	attr.sample_type |= PERF_SAMPLE_REGS_USER;
+	attr.sample_regs_user = REGISTER_MASK;
+	if (role == PERF_RING_CALLS)
+		return attr;
+	attr.sample_type |= PERF_SAMPLE_STACK_USER;
+	attr.sample_stack_user = events->stack_bytes;
+	/* Events come in bursts, so more of their samples must fit. */
+	if (role == PERF_RING_EVENTS)
+		attr.sample_stack_user = events->stack_bytes / 16 * 8;
+	if (events->has_kernel_frames) {
+		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr.exclude_callchain_user = 1;
+	}
 	return attr;
 }
 
-static struct err *refusal(int number)
+struct err *perf_refusal(int number)
 {
 	char level[16];
 	if (number == EACCES &&
@@ -105,107 +123,167 @@ const char *perf_events_remedy(const struct err *refusal)
 	return "perf_event needs a Linux kernel of 4.3 or later, outside gVisor";
 }
 
+static bool can_open(struct perf_event_attr attr, int cpu)
+{
+	AUTO(fd_release) int fd = perf_open(&attr, 0, cpu, -1);
+	return fd >= 0;
+}
+
 /*
  * Closing the last event of a process makes the kernel wait for all CPUs, so the first stays open
  * in `*keeper_out` while the others are tried.
  */
-static struct err *probe(struct features *features_out, int *keeper_out)
+static struct err *probe(struct perf_events *events, int *keeper_out)
 {
-	struct features features = { 0 };
-	struct perf_event_attr attr = tracking_attr(&features);
-	if ((*keeper_out = open_event(&attr, -1)) < 0)
-		return refusal(errno);
+	struct perf_event_attr attr = perf_events_attr(events, PERF_RING_TRACKING);
+	if ((*keeper_out = perf_open(&attr, 0, -1, -1)) < 0)
+		return perf_refusal(errno);
 
-	bool *each[] = { &features.kernel, &features.build_ids, &features.lost_counts };
+	bool *each[] = { &events->sees_kernel, &events->has_build_ids, &events->counts_losses };
 	for (size_t i = 0; i < COUNT_OF(each); i++) {
 		*each[i] = true;
-		attr = tracking_attr(&features);
-		AUTO(fd_release) int fd = open_event(&attr, -1);
-		*each[i] = fd >= 0;
+		*each[i] = can_open(perf_events_attr(events, PERF_RING_TRACKING), -1);
 	}
-	*features_out = features;
 	return NULL;
 }
 
-/* Sets errno on failure. */
-static bool open_ring(struct perf_event_attr attr, int cpu, size_t size_bytes,
-		      struct perf_ring *ring_out, bool *lacks_memory_out)
+static void close_rings(struct perf_events *events)
 {
-	attr.wakeup_watermark = size_bytes / 2;
-	int fd = open_event(&attr, cpu);
-	if (fd < 0)
-		return false;
-	size_t page_bytes = getpagesize();
-	void *memory =
-		mmap(NULL, page_bytes + size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (memory == MAP_FAILED) {
-		*lacks_memory_out = true;
-		close(fd);
-		return false;
+	VEC_FOR(ring, &events->rings) {
+		munmap(ring->control, getpagesize() + ring->size_bytes);
+		close(ring->fd);
 	}
-	*ring_out =
-		(struct perf_ring){ fd, memory, (const uint8_t *)memory + page_bytes, size_bytes };
-	return true;
+	vec_deinit(&events->rings);
+	events->cpu_count = 0;
 }
 
-static struct err *open_rings(struct perf_events *events, const struct features *features,
+/* A ring belongs to an idle event of the recorder's, so that it outlasts any measured thread. */
+static struct err *open_ring(struct perf_events *events, struct perf_ring ring,
+			     bool *lacks_memory_out)
+{
+	TRY(vec_reserve(&events->rings, events->rings.count + 1));
+	struct perf_event_attr attr = { .size = sizeof(attr),
+					.type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1,
+					.exclude_kernel = 1,
+					.use_clockid = 1,
+					.clockid = CLOCK_MONOTONIC,
+					.watermark = 1,
+					.wakeup_watermark = ring.size_bytes / 2 };
+	if ((ring.fd = perf_open(&attr, 0, ring.cpu, -1)) < 0)
+		return perf_refusal(errno);
+	size_t page_bytes = getpagesize();
+	ring.control = mmap(NULL, page_bytes + ring.size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+			    ring.fd, 0);
+	if (ring.control == MAP_FAILED) {
+		*lacks_memory_out = true;
+		close(ring.fd);
+		return err_os(EPERM, "there is too little locked memory for perf_event");
+	}
+	ring.data = (const uint8_t *)ring.control + page_bytes;
+	events->rings.items[events->rings.count++] = ring;
+	return NULL;
+}
+
+static struct err *open_rings(struct perf_events *events, const struct perf_request *request,
 			      size_t ring_bytes, bool *lacks_memory_out)
 {
 	events->stack_bytes = MIN(MAX_STACK_BYTES, ring_bytes / MIN_SAMPLES_IN_RING);
-	struct perf_event_attr sampling = common_attr(features), tracking = tracking_attr(features);
-	sampling.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	sampling.sample_regs_user = REGISTER_MASK;
-	sampling.sample_stack_user = events->stack_bytes;
-	if (events->uses_cycles) {
-		sampling.type = PERF_TYPE_HARDWARE;
-		sampling.config = PERF_COUNT_HW_CPU_CYCLES;
-		sampling.freq = 1;
-		sampling.sample_freq = NS_PER_S / events->period_ns;
-		events->tick_ns = features->kernel ? 0 : PERIODS_PER_TICK * events->period_ns;
-	} else {
-		events->tick_ns = events->period_ns;
-	}
-	if (events->tick_ns) {
-		struct perf_event_attr *ticking = events->uses_cycles ? &tracking : &sampling;
-		ticking->config = PERF_COUNT_SW_CPU_CLOCK;
-		ticking->sample_period = events->tick_ns;
-	}
-
+	size_t sample_bytes = events->stack_bytes + SAMPLE_FIELDS_BYTES;
+	const struct perf_ring kinds[PERF_ROLES] = {
+		[PERF_RING_SAMPLES] = { .size_bytes = ring_bytes, .record_bytes = sample_bytes },
+		[PERF_RING_TRACKING] = { .size_bytes = MAX(ring_bytes / 16, MIN_RING_BYTES),
+					 .record_bytes = TRACKING_RECORD_BYTES },
+		[PERF_RING_EVENTS] = { .size_bytes = request->has_events ? ring_bytes : 0,
+				       .record_bytes = sample_bytes },
+		[PERF_RING_CALLS] = { .size_bytes = request->has_calls ? ring_bytes : 0,
+				      .record_bytes = SAMPLE_FIELDS_BYTES },
+	};
 	int cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
-	TRY(vec_reserve(&events->rings, (size_t)cpus * PERF_RINGS_PER_CPU));
 	for (int cpu = 0; cpu < cpus; cpu++) {
-		struct perf_ring *rings = events->rings.items + events->rings.count;
-		if (!open_ring(sampling, cpu, ring_bytes, &rings[PERF_RING_SAMPLES],
-			       lacks_memory_out)) {
-			if (errno == ENODEV && !events->uses_cycles)
-				continue; /* offline */
-			return refusal(errno);
+		size_t before = events->rings.count;
+		for (enum perf_role role = 0; role < PERF_ROLES; role++) {
+			struct perf_ring ring = kinds[role];
+			ring.role = role;
+			ring.cpu = cpu;
+			ring.cpu_position = events->cpu_count;
+			struct err *err =
+				ring.size_bytes ? open_ring(events, ring, lacks_memory_out) : NULL;
+			if (err_errno(err) == ENODEV && role == 0) {
+				err_free(err); /* it is offline */
+				break;
+			}
+			TRY(err);
 		}
-		events->rings.count++;
-		if (!open_ring(tracking, cpu, MAX(ring_bytes / 16, MIN_RING_BYTES),
-			       &rings[PERF_RING_TRACKING], lacks_memory_out))
-			return refusal(errno);
-		events->rings.count++;
+		events->cpu_count += events->rings.count > before;
 	}
-	return events->rings.count ? NULL : refusal(ENODEV);
+	return events->rings.count ? NULL : perf_refusal(ENODEV);
 }
 
 /* The allowance of locked memory depends on the user's other profilers, so it is found by trial. */
-static struct err *open_largest(struct perf_events *events, const struct features *features)
+static struct err *open_largest(struct perf_events *events, const struct perf_request *request)
 {
 	size_t cpus = sysconf(_SC_NPROCESSORS_CONF), ring_bytes = MAX_RING_BYTES;
 	while (ring_bytes > USUAL_RING_BYTES && ring_bytes * cpus > ALL_RINGS_BYTES)
 		ring_bytes /= 2;
-	for (; ring_bytes >= MIN_RING_BYTES; ring_bytes /= 2) {
+	for (;; ring_bytes /= 2) {
 		bool lacks_memory = false;
-		struct err *err = open_rings(events, features, ring_bytes, &lacks_memory);
-		if (err)
-			perf_events_close(events);
-		if (!lacks_memory)
+		struct err *err = open_rings(events, request, ring_bytes, &lacks_memory);
+		if (!lacks_memory || ring_bytes == MIN_RING_BYTES)
 			return err;
+		close_rings(events);
 		err_free(err);
 	}
-	return err_os(EPERM, "there is too little locked memory for perf_event");
+}
+
+static struct perf_event_attr cycles_attr(const struct perf_events *events)
+{
+	struct perf_event_attr attr = perf_events_attr(events, PERF_RING_SAMPLES);
+	attr.type = PERF_TYPE_HARDWARE;
+	attr.config = PERF_COUNT_HW_CPU_CYCLES;
+	attr.freq = 1;
+	attr.sample_freq = NS_PER_S / events->period_ns;
+	return attr;
+}
+
+static struct err *choose_clock(struct perf_events *events, enum perf_clock clock)
+{
+	/* On Intel's hybrid CPUs the plain cycles event counts on one kind of core only. */
+	bool is_hybrid = access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0;
+	if (clock == PERF_CLOCK_SOFTWARE || events->scope == PERF_SCOPE_SYSTEM ||
+	    (clock == PERF_CLOCK_BEST && is_hybrid))
+		return NULL;
+	VEC_FOR(ring, &events->rings) {
+		if (ring->role != PERF_RING_SAMPLES || can_open(cycles_attr(events), ring->cpu))
+			continue;
+		return clock == PERF_CLOCK_CYCLES
+			       ? err_wrap(perf_refusal(errno), "cannot count cycles")
+			       : NULL;
+	}
+	events->uses_cycles = true;
+	return NULL;
+}
+
+static struct err *list_sources(struct perf_events *events)
+{
+	struct perf_source sampling = { .role = PERF_RING_SAMPLES },
+			   tracking = { .role = PERF_RING_TRACKING };
+	sampling.attr = events->uses_cycles ? cycles_attr(events)
+					    : perf_events_attr(events, PERF_RING_SAMPLES);
+	tracking.attr = perf_events_attr(events, PERF_RING_TRACKING);
+	events->tick_ns = !events->uses_cycles	? events->period_ns
+			  : events->sees_kernel ? 0
+						: PERIODS_PER_TICK * events->period_ns;
+	if (events->tick_ns) {
+		struct perf_event_attr *ticking =
+			events->uses_cycles ? &tracking.attr : &sampling.attr;
+		ticking->config = PERF_COUNT_SW_CPU_CLOCK;
+		ticking->sample_period = events->tick_ns;
+		ticking->exclude_idle = events->scope == PERF_SCOPE_SYSTEM;
+	}
+	TRY(vec_push(&events->sources, tracking));
+	return vec_push(&events->sources, sampling);
 }
 
 /*
@@ -217,37 +295,72 @@ static int64_t period_of(unsigned frequency_hz)
 	return NS_PER_S / 1000 * 1007 / frequency_hz;
 }
 
-struct err *perf_events_open(enum perf_clock clock, unsigned frequency_hz,
-			     struct perf_events *events_out)
+static struct err *open_all(struct perf_events *events, const struct perf_request *request)
 {
 	AUTO(fd_release) int keeper = -1;
-	struct features features = { 0 };
-	TRY(probe(&features, &keeper));
-	struct perf_events events = { .sees_kernel = features.kernel,
-				      .counts_losses = features.lost_counts,
-				      .period_ns = period_of(frequency_hz) };
+	TRY(probe(events, &keeper));
+	events->has_kernel_frames = events->sees_kernel && request->wants_kernel_frames;
+	TRY(open_largest(events, request));
+	TRY(choose_clock(events, request->clock));
+	return list_sources(events);
+}
 
-	/* On Intel's hybrid CPUs the plain cycles event counts on one kind of core only. */
-	bool is_hybrid = access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0;
-	if (clock == PERF_CLOCK_CYCLES || (clock == PERF_CLOCK_BEST && !is_hybrid)) {
-		events.uses_cycles = true;
-		struct err *err = open_largest(&events, &features);
-		if (err && clock == PERF_CLOCK_CYCLES)
-			return err_wrap(err, "cannot count cycles");
-		events.uses_cycles = !err;
-		err_free(err);
+struct err *perf_events_open(const struct perf_request *request, struct perf_events *events_out)
+{
+	struct perf_events events = { .scope = request->scope,
+				      .period_ns = period_of(request->frequency_hz) };
+	struct err *err = open_all(&events, request);
+	if (err)
+		perf_events_close(&events);
+	else
+		*events_out = events;
+	return err;
+}
+
+static struct err *add_member(struct perf_events *events, struct perf_member member, int tid)
+{
+	const struct perf_ring *ring = &events->rings.items[member.ring];
+	struct perf_event_attr attr = events->sources.items[member.source].attr;
+	TRY(vec_reserve(&events->members, events->members.count + 1));
+	if ((member.fd = perf_open(&attr, tid, ring->cpu, -1)) < 0)
+		return perf_refusal(errno);
+	events->members.items[events->members.count++] = member;
+	uint64_t id = 0;
+	if (ioctl(member.fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
+	    ioctl(member.fd, PERF_EVENT_IOC_ID, &id) < 0)
+		return perf_refusal(errno);
+	return map_put(&events->ids, id, events->members.count);
+}
+
+struct err *perf_events_add(struct perf_events *events, int tid)
+{
+	for (uint32_t i = 0; i < events->sources.count; i++) {
+		const struct perf_source *source = &events->sources.items[i];
+		for (uint32_t k = 0; k < events->rings.count; k++) {
+			const struct perf_ring *ring = &events->rings.items[k];
+			if (ring->role == source->role &&
+			    (!source->cpus ||
+			     CPU_ISSET_S(ring->cpu, sizeof(*source->cpus), source->cpus->sets)))
+				TRY(add_member(events,
+					       (struct perf_member){ .ring = k, .source = i },
+					       tid));
+		}
 	}
-	if (!events.uses_cycles)
-		TRY(open_largest(&events, &features));
-	*events_out = events;
 	return NULL;
+}
+
+void perf_events_enable(const struct perf_events *events, bool is_on)
+{
+	VEC_FOR(member, &events->members)
+		ioctl(member->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void perf_events_close(struct perf_events *events)
 {
-	VEC_FOR(ring, &events->rings) {
-		munmap(ring->control, getpagesize() + ring->size_bytes);
-		close(ring->fd);
-	}
-	vec_deinit(&events->rings);
+	VEC_FOR(member, &events->members)
+		close(member->fd);
+	close_rings(events);
+	vec_deinit(&events->members);
+	vec_deinit(&events->sources);
+	map_deinit(&events->ids);
 }

@@ -1,0 +1,109 @@
+#include "record/perf/kernel_frames.h"
+
+#include <linux/perf_event.h>
+#include <stdlib.h>
+
+#include "base/io.h"
+#include "symbols/extent.h"
+
+#define SYMBOLS_PATH "/proc/kallsyms"
+
+/* An address further than this behind a symbol is in code that has none, such as hidden BPF. */
+enum { LINE_BYTES = 1024, NAME_BYTES = 128, MAX_FUNCTION_BYTES = 1 << 17 };
+
+struct wanted {
+	uint64_t address;
+	uint64_t symbol; /* the last that starts at or before it, but after the one wanted before */
+	char name[NAME_BYTES];
+};
+
+/* The name of the next code symbol, inside `line`; NULL at the end. */
+static const char *next_symbol(FILE *file, char *line, uint64_t *address_out)
+{
+	while (file && fgets(line, LINE_BYTES, file)) {
+		char *end = NULL;
+		*address_out = strtoull(line, &end, 16);
+		if (end[0] != ' ' || !end[1] || !strchr("tTwW", end[1]) || end[2] != ' ')
+			continue;
+		end[3 + strcspn(end + 3, ".\t\n")] = 0; /* without ".isra.0" or the module */
+		return end + 3;
+	}
+	return NULL;
+}
+
+bool kernel_frames_init(struct kernel_frames *frames)
+{
+	*frames = (struct kernel_frames){ 0 };
+	AUTO(file_release) FILE *file = fopen(SYMBOLS_PATH, "re");
+	char line[LINE_BYTES];
+	return next_symbol(file, line, &frames->base) && frames->base;
+}
+
+static int64_t frame_of(struct kernel_frames *frames, struct writer *writer, uint64_t address)
+{
+	if (!writer_is_current(writer, frames->module)) {
+		struct module_row row = { .kind = MODULE_KERNEL,
+					  .path = writer_text(writer, MARKER_KERNEL) };
+		frames->module = writer_intern(writer, TABLE_MODULES, &row);
+	}
+	struct frame_row row = { .module = frames->module,
+				 .address = (int64_t)(address - frames->base) };
+	return writer_intern(writer, TABLE_FRAMES, &row);
+}
+
+int64_t kernel_frames_push(struct kernel_frames *frames, struct run *run, int64_t stack,
+			   struct cursor chain)
+{
+	/* The first entry only says that the kernel's frames follow. */
+	for (size_t i = cursor_left(&chain) / sizeof(uint64_t); i-- > 1;) {
+		uint64_t address;
+		memcpy(&address, chain.at + i * sizeof(address), sizeof(address));
+		if (address >= (uint64_t)PERF_CONTEXT_MAX)
+			continue;
+		address -= i > 1;
+		run_check(run, map_put(&frames->addresses, address, 1));
+		stack = writer_stack(run->writer, stack, frame_of(frames, run->writer, address));
+	}
+	return stack;
+}
+
+/* The symbols of modules come in no order, so each is offered to the first address after it. */
+static struct err *write_locations(struct kernel_frames *frames, struct writer *writer)
+{
+	AUTO(vec_deinit) VEC(struct wanted) all = { 0 };
+	size_t position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&frames->addresses, &position));)
+		TRY(vec_push(&all, (struct wanted){ .address = entry->key }));
+	vec_sort(&all, extent_compare);
+
+	AUTO(file_release) FILE *file = fopen(SYMBOLS_PATH, "re");
+	char line[LINE_BYTES];
+	uint64_t start = 0;
+	for (const char *name; (name = next_symbol(file, line, &start));) {
+		size_t at = extent_rank(&all, start - 1);
+		if (at < all.count && start > all.items[at].symbol) {
+			all.items[at].symbol = start;
+			snprintf(all.items[at].name, NAME_BYTES, "%s", name);
+		}
+	}
+
+	const struct wanted *named = NULL;
+	VEC_FOR(wanted, &all) {
+		named = wanted->symbol ? wanted : named;
+		struct location_row row = { .frame = frame_of(frames, writer, wanted->address) };
+		if (named && wanted->address - named->symbol < MAX_FUNCTION_BYTES) {
+			struct function_row function = { .name = writer_text(writer, named->name),
+							 .module = frames->module };
+			row.function = writer_intern(writer, TABLE_FUNCTIONS, &function);
+		}
+		writer_add(writer, TABLE_LOCATIONS, &row);
+	}
+	return NULL;
+}
+
+void kernel_frames_finish(struct kernel_frames *frames, struct run *run)
+{
+	if (frames->addresses.count)
+		run_check(run, write_locations(frames, run->writer));
+	map_deinit(&frames->addresses);
+}
