@@ -244,6 +244,8 @@ static void follow(struct recorder *recorder)
 		if (!goes_on(recorder, waits[POLL_SIGNALS].revents, now_ns))
 			return;
 		interval_ms = drain(recorder, now_ns);
+		if (recorder->decoder && now_ns < recorder->pauses.deadline_ns)
+			perf_decoder_end_round(recorder->decoder, now_ns);
 		if (now_ns - flushed_ns < FLUSH_INTERVAL_NS)
 			continue;
 		if (recorder->decoder)

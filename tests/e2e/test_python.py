@@ -128,16 +128,19 @@ def test_numpy_and_python_frames_alternate_in_order(work, sampler):
     assert "Hottest Python lines" in recording.read("report")
 
 
-def test_no_time_counts_twice_beside_a_native_child(work):
+@pytest.mark.parametrize("way", ["child", "exec"])
+def test_each_program_has_one_sampler_and_no_time_counts_twice(work, way):
     work.need_perf_event()
-    worker = work.build("agent/worker.c")
-    recording = work.record(sys.executable, SCENES, "mixed", worker)
-    spent_ns = json.loads(recording.result.stdout)["python"]
+    script = shutil.copy(SCENES, work.path)
+    native = work.build("agent/signals.c")
+    recording = work.record_as_user(sys.executable, script, "mixed", way, native, "block_all")
+    spent_ns = json.loads(recording.result.stdout.splitlines()[0])["python"]
     assert time_ns(recording, "function = 'burn' AND file LIKE '%.py'") == pytest.approx(
         spent_ns, rel=0.05
     )
     assert recording.value("SELECT sum(weight_ns) FROM samples") < 1.1 * used_ns(recording)
-    assert time_ns(recording, "module LIKE '%/worker'") > 0
+    assert 150 * MS < time_ns(recording, "function = 'work'") < 400 * MS
+    assert recording.report()["process_count"] == (2 if way == "child" else 1)
 
 
 @pytest.mark.once

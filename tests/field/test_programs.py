@@ -1,5 +1,6 @@
 """Real programs pass their own tests while they are recorded, under both samplers."""
 
+import signal
 import sys
 import textwrap
 from pathlib import Path
@@ -24,6 +25,8 @@ CPYTHON_MODULES = [
 
 @pytest.fixture
 def work():
+    # A shell starts a background job with SIGINT ignored, which the programs would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with Workspace() as workspace:
         yield workspace
 

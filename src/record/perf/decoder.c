@@ -1,6 +1,7 @@
 #include "record/perf/decoder.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
@@ -9,6 +10,7 @@
 #include "record/attach.h"
 #include "record/pauses.h"
 #include "record/perf/ledger.h"
+#include "record/perf/muting.h"
 #include "record/perf/repeats.h"
 
 struct thread {
@@ -41,6 +43,8 @@ struct perf_decoder {
 	int64_t foreign_ns; /* sampled outside this PID namespace */
 	struct perf_readers readers;
 	struct map repeats;
+	struct muting muting;
+	int own_pid;
 };
 
 struct err *perf_decoder_new(struct run *run, const struct perf_events *events,
@@ -53,6 +57,7 @@ struct err *perf_decoder_new(struct run *run, const struct perf_events *events,
 	decoder->run = run;
 	decoder->events = events;
 	decoder->readers = *readers;
+	decoder->own_pid = getpid();
 	decoder->cpu_count = events->cpu_count;
 	decoder->cpus = TAKE(cpus);
 	*decoder_out = TAKE(decoder);
@@ -101,7 +106,8 @@ static void advance(struct perf_decoder *decoder, unsigned number, struct thread
 	int64_t duration_ns = time_ns - cpu->since_ns;
 	if (thread && cpu->running == thread && duration_ns > 0 && !thread->samples_itself &&
 	    !is_system_wide(decoder) && !cpu->is_losing[PERF_RING_TRACKING]) {
-		if (cpu->is_losing[PERF_RING_SAMPLES])
+		decoder->muting.others_ns += duration_ns;
+		if (cpu->is_losing[PERF_RING_SAMPLES] || cpu->since_ns < decoder->muting.until_ns)
 			thread->blind_ns += duration_ns;
 		else
 			run_check(decoder->run, ledger_run(&thread->ledger, number, duration_ns));
@@ -197,6 +203,7 @@ static void take_tick(struct perf_decoder *decoder, unsigned cpu, struct thread 
 static void take_sample(struct perf_decoder *decoder, unsigned cpu, struct thread *thread,
 			const struct perf_sample *sample)
 {
+	decoder->muting.wasted_samples += thread->samples_itself;
 	if (thread->samples_itself)
 		return;
 	const struct perf_events *events = decoder->events;
@@ -382,6 +389,8 @@ void perf_decoder_take(struct perf_decoder *decoder, const struct perf_ring *rin
 		perf_decoder_overflow(decoder, ring);
 		return;
 	}
+	if (decoder->muting.reversals && (int)origin.pid == decoder->own_pid)
+		return;
 	if (events->may_repeat && repeats_has(&decoder->repeats, events, &origin))
 		return;
 	if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
@@ -419,6 +428,19 @@ void perf_decoder_take(struct perf_decoder *decoder, const struct perf_ring *rin
 	} else if (header.type == PERF_RECORD_EXIT) {
 		end_thread(decoder, thread, origin.time_ns);
 	}
+}
+
+void perf_decoder_end_round(struct perf_decoder *decoder, int64_t horizon_ns)
+{
+	struct muting *muting = &decoder->muting;
+	if (decoder->events->scope != PERF_SCOPE_NEW)
+		return;
+	for (unsigned cpu = 0; muting->until_ns == INT64_MAX && cpu < decoder->cpu_count; cpu++)
+		advance(decoder, cpu, decoder->cpus[cpu].running, horizon_ns);
+	enum muting_change change = muting_decide(muting, horizon_ns);
+	muting_apply(decoder->events, change);
+	if (change == MUTING_ON && muting->until_ns == INT64_MAX)
+		muting->until_ns = run_now_ns(decoder->run);
 }
 
 void perf_decoder_flush(struct perf_decoder *decoder, int64_t horizon_ns)

@@ -26,6 +26,9 @@ void perf_decoder_take(struct perf_decoder *decoder, const struct perf_ring *rin
 /* The ring was full after the last record taken from it, so later ones may be missing. */
 void perf_decoder_overflow(struct perf_decoder *decoder, const struct perf_ring *ring);
 
+/* All records before the horizon have been taken. May switch samples off or on: see muting.h. */
+void perf_decoder_end_round(struct perf_decoder *decoder, int64_t horizon_ns);
+
 /* Writes the time of threads that have been in the kernel for long, and the losses so far. */
 void perf_decoder_flush(struct perf_decoder *decoder, int64_t horizon_ns);
 

@@ -129,8 +129,12 @@ def variety():
 
 
 def mixed():
-    burn("python", 200)
-    subprocess.run(sys.argv[2:], check=True, stdout=subprocess.DEVNULL)
+    """Runs alone for long enough that perf_event's samples are switched off, and then a program."""
+    burn("python", 400)
+    print(json.dumps(spent_ns), flush=True)
+    if sys.argv[2] == "exec":
+        os.execv(sys.argv[3], sys.argv[3:])
+    sys.exit(subprocess.run(sys.argv[3:]).returncode)
 
 
 def arrays():
