@@ -75,6 +75,12 @@ static struct err *take_python(struct record_request *request, const char *text)
 	return NULL;
 }
 
+static struct err *take_job(struct record_request *request, const char *text)
+{
+	request->job_name = text;
+	return NULL;
+}
+
 static struct err *take_no_source(struct record_request *request, const char *text)
 {
 	(void)text;
@@ -147,6 +153,8 @@ static struct err *take_ignore_pauses(struct record_request *request, const char
 	  "  --metric NAME         one more counter; `warpline doctor --metrics` lists them\n") \
 	X(0, "mpi", true, take_mpi, \
 	  "  --mpi=MODE            trace (the default), off, or summary, which keeps only totals\n") \
+	X(0, "job", true, take_job, \
+	  "  --job NAME            be one rank of the job NAME, whose files stay in a folder\n") \
 	X(0, "sampler", true, take_sampler, \
 	  "  --sampler=NAME        auto (the default), cycles, clock, or agent, which has no limit\n" \
 	  "                        on stack depth and needs no perf_event\n") \

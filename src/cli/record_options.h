@@ -9,6 +9,7 @@
 struct record_request {
 	struct recorder_options recorder;
 	const char *output_path; /* NULL for a numbered name */
+	const char *job_name;
 	struct gpu_options gpu;
 };
 

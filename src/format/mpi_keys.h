@@ -43,7 +43,7 @@ enum { MPI_COMMUNICATOR_WORLD = 1 };
 /* Facts about a process that a launcher started, whether or not it gets as far as MPI_Init. */
 #define FACT_JOB_RANK "job.rank"
 #define FACT_JOB_SIZE "job.size"
-#define FACT_JOB_LAUNCHER "job.launcher" /* "Open MPI", "Hydra", "Slurm" or "PMIx" */
+#define FACT_JOB_LAUNCHER "job.launcher" /* "Open MPI", "Hydra" or "Slurm" */
 #define FACT_JOB_EXIT_CODE "job.exit_code"
 #define FACT_JOB_SIGNAL "job.signal" /* neither of the two: killed together with its watcher */
 

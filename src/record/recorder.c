@@ -9,6 +9,7 @@
 #include "format/keys.h"
 #include "record/cuda/survey.h"
 #include "record/launch.h"
+#include "record/mpi/node.h"
 #include "record/perf/drain.h"
 #include "record/provenance.h"
 
@@ -17,7 +18,7 @@
 /* How long after --duration the agents may take to hand over what came before its end. */
 #define LINGER_NS (300 * NS_PER_MS)
 
-enum { POLL_SIGNALS, POLL_ENDED, POLL_RINGS };
+enum { POLL_SIGNALS, POLL_ENDED, POLL_NODE, POLL_RINGS };
 
 struct recorder {
 	const struct recorder_options *options;
@@ -74,6 +75,8 @@ static struct err *sample_with_perf(struct recorder *recorder)
 	if (events->scope == PERF_SCOPE_RUNNING)
 		return attach_each_thread(&options->target, add_thread, events,
 					  &events->may_repeat);
+	if (options->node)
+		return NULL;
 	return perf_events_add(events, events->scope == PERF_SCOPE_SYSTEM ? -1 : 0);
 }
 
@@ -168,7 +171,11 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	TRY(choose_sampler(recorder));
 	if (recorder->events.scope != PERF_SCOPE_NEW)
 		adopt_running(recorder);
-	if (options->program)
+	if (options->node)
+		recorder->command =
+			process_hold(node_start(options->node, run, recorder->guests,
+						recorder->decoder ? &recorder->events : NULL));
+	else if (options->program)
 		TRY(start_command(recorder, result));
 	result->stage = RECORDER_RAN;
 
@@ -212,6 +219,13 @@ static int drain(struct recorder *recorder, int64_t horizon_ns)
 static bool goes_on(struct recorder *recorder, bool has_signal, int64_t now_ns)
 {
 	const struct recorder_options *options = recorder->options;
+	if (options->node) {
+		/* Signals are for the ranks, whose end is the recorder's. */
+		if (has_signal)
+			launch_is_interrupted(&recorder->launch);
+		return node_serve(options->node) &&
+		       now_ns - LINGER_NS < recorder->pauses.deadline_ns;
+	}
 	if (!options->program)
 		return now_ns < recorder->pauses.deadline_ns &&
 		       !(has_signal && launch_is_interrupted(&recorder->launch)) &&
@@ -230,6 +244,7 @@ static void follow(struct recorder *recorder)
 	struct pollfd own[POLL_RINGS] = { [POLL_SIGNALS] = { recorder->launch.signal_fd, POLLIN,
 							     0 },
 					  [POLL_ENDED] = { recorder->launch.ended_fd, POLLIN, 0 } };
+	own[POLL_NODE] = (struct pollfd){ node_fd(recorder->options->node), POLLIN, 0 };
 	AUTO(vec_deinit) VEC(struct pollfd) all = { 0 };
 	bool has_all = run_check(run, vec_append(&all, own, POLL_RINGS));
 	VEC_FOR(ring, &recorder->events.rings)
@@ -317,13 +332,15 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 {
 	struct run *run = &recorder->run;
 	struct rusage usage = { 0 };
-	bool has_status = recorder->options->program && !recorder->leaves_command;
+	struct node *node = recorder->options->node;
+	bool has_status = recorder->options->program && !node && !recorder->leaves_command;
 	int status = has_status ? launch_reap(&recorder->launch, &usage) : 0;
 	int64_t now_ns = run_now_ns(run);
 	if (!has_status || recorder->events.scope != PERF_SCOPE_NEW)
 		perf_events_enable(&recorder->events, false);
 	drain(recorder, now_ns);
 	int64_t end_ns = has_status ? recorder->launch.ended_ns - run->namespace_offset_ns
+			 : node	    ? node_end_ns(node, now_ns)
 				    : attached_end_ns(recorder, now_ns);
 	end_ns = MIN(end_ns, recorder->pauses.deadline_ns);
 	recorder->pauses.known_ns = INT64_MAX;
@@ -335,6 +352,8 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 
 	pauses_finish(&recorder->pauses, end_ns);
 	writer_fact(run->writer, 0, FACT_END_NS, NULL, end_ns);
+	if (node)
+		node_finish(node);
 	if (has_status)
 		write_ending(recorder, status, &usage, end_ns);
 	writer_flush(run->writer);

@@ -10,6 +10,7 @@ struct recorder_options {
 	char *const *arguments;
 	const char *program; /* the path that arguments[0] stands for; NULL if there is none */
 	struct attach_target target;
+	struct node *node; /* if not NULL, its ranks are measured, and nothing is started */
 	struct pause_options pauses;
 	enum sampler sampler;
 	unsigned frequency_hz;

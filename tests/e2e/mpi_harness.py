@@ -1,8 +1,10 @@
 """Builds and launches MPI programs, and checks that their messages and collectives fit together."""
 
 import collections
+import time
 from dataclasses import dataclass
 
+import pytest
 from harness import WARPLINE, Recording, need
 
 # Ranks outnumber cores here, and may run as root.
@@ -95,3 +97,32 @@ def facts(recording, key):
         f" WHERE key = '{key}' AND rank IS NOT NULL"
     )
     return {row["rank"]: row["number"] for row in recording.query(sql)}
+
+
+def other_host(work, name):
+    """A command that runs its arguments as on another host, whose clock is a day off and drifts."""
+    need("unshare")
+    flags = "-shared", "-fPIC", "-DDRIFT_PPM=3000", f"-DDRIFT_START={int(time.time())}"
+    clock = work.build("other_clock.c", *flags)
+    script = f'hostname {name}; export LD_PRELOAD={clock} ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0; exec "$@"'
+    command = ["unshare", "--uts", "--time", "--monotonic=86400", "--fork", "sh", "-c", script, "-"]
+    if work.run(*command, "true", status=None).returncode:
+        pytest.skip("UTS and time namespaces cannot be made here")
+    return command
+
+
+def assert_true_times(recording):
+    """For `mpi_job clocks`: the ranks' barriers are as far apart as their dates say, to 1 ms."""
+    printed = sorted(
+        [int(word) for word in line.split()] for line in recording.result.stdout.splitlines()
+    )
+    rows = recording.query(
+        "SELECT start_ns FROM mpi_calls WHERE name = 'MPI_Barrier' ORDER BY rank, 1"
+    )
+    shifts = [
+        (before - row["start_ns"], after - row["start_ns"])
+        for (_, before, after), row in zip(printed, rows, strict=True)
+    ]
+    assert len(shifts) >= 12
+    for same_round in (shifts[i::6] for i in range(6)):
+        assert max(low for low, _ in same_round) - min(high for _, high in same_round) < 1e6
