@@ -47,7 +47,7 @@ struct err *findings_make(struct summary *summary)
 {
 	static struct err *(*const finders[])(struct summary *) = {
 		find_debug_build, find_hot_division,  find_scalar_loop,
-		find_idle_gpu,	  find_kernel_faults,
+		find_idle_gpu,	  find_kernel_faults, find_mpi_delays,
 	};
 	for (size_t i = 0; i < COUNT_OF(finders); i++)
 		TRY(finders[i](summary));

@@ -22,3 +22,4 @@ MUST_USE struct err *find_hot_division(struct summary *summary);
 MUST_USE struct err *find_scalar_loop(struct summary *summary);
 MUST_USE struct err *find_idle_gpu(struct summary *summary);
 MUST_USE struct err *find_kernel_faults(struct summary *summary);
+MUST_USE struct err *find_mpi_delays(struct summary *summary);

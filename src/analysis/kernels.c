@@ -90,6 +90,7 @@ struct err *work_sum(struct model *model, const struct stack_traits *traits,
 	AUTO(summer_deinit) struct summer summer = { .model = model, .traits = traits };
 	summer.has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
+	scan.track_kinds = 1 << TRACK_STREAM;
 	for (const struct span_row *span; (span = scan_next(&scan));)
 		if (span_is_on_device(span->kind))
 			TRY(add(&summer, span));

@@ -15,6 +15,11 @@ enum activity {
 	ACTIVITY_SYSTEM,
 	ACTIVITY_NOT_SAMPLED,
 	ACTIVITY_WAITING, /* none of the others; in a recording without samples, unknown */
+	/* Only of an MPI job, whose parts are the means of its ranks'. */
+	ACTIVITY_MPI,
+	ACTIVITY_MPI_WAITING, /* for another rank to arrive */
+	ACTIVITY_IO,
+	ACTIVITY_START_UP, /* MPI_Init and MPI_Finalize, and before and after the rank's life */
 	ACTIVITY_COUNT
 };
 

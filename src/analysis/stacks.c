@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "format/mpi_keys.h"
 
 static bool matches(const char *text, const char *const *patterns)
 {
@@ -84,6 +85,36 @@ static void add_python(uint32_t stack, bool is_own, struct stack_traits *traits)
 	traits->has_own_python |= is_own;
 }
 
+bool stack_module_is_mpi(const struct model *model, int64_t module)
+{
+	static const char *const names[] = {
+		"libmpi.so*",	"libmpi_*",	"libmpich*", "libmpifort*",	 "libmpicxx*",
+		"libopen-pal*", "libopen-rte*", "mca_*.so",  "libwarpline-mpi*", NULL
+	};
+	return matches(io_base_name(model_module_path(model, module)), names);
+}
+
+static struct err *mark_mpi(const struct model *model, struct stack_traits *all)
+{
+	if (!model_fact(model, FACT_MPI_MODE))
+		return NULL;
+	AUTO(mem_release)
+	bool *is_mpi = mem_alloc(model_count(model, TABLE_MODULES) + 1, sizeof(bool));
+	if (!is_mpi)
+		return err_no_memory();
+	for (uint32_t id = 1; id <= model_count(model, TABLE_MODULES); id++)
+		is_mpi[id] = stack_module_is_mpi(model, id);
+	for (uint32_t id = 1; id <= model_count(model, TABLE_STACKS); id++) {
+		const struct stack_row *stack = model_stack(model, id);
+		const struct stack_traits *parent = &all[stack->parent];
+		if (!parent->mpi_entry && !is_mpi[model_frame(model, stack->frame)->module])
+			continue;
+		all[id].mpi_entry = parent->mpi_entry ? parent->mpi_entry : id;
+		all[id].own = parent->own;
+	}
+	return NULL;
+}
+
 struct err *stack_traits_new(const struct model *model, struct stack_traits **traits_out)
 {
 	size_t count = model_count(model, TABLE_STACKS) + 1;
@@ -139,6 +170,7 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 			}
 		}
 	}
+	TRY(mark_mpi(model, all));
 	*traits_out = TAKE(all);
 	return NULL;
 }

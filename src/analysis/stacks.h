@@ -14,6 +14,8 @@ struct stack_traits {
 	/* This stack up to its innermost Python frame, one of the user's own if it has any; or 0.
 	 */
 	uint32_t python_stack;
+	/* In an MPI job: this stack up to its way into the MPI library, or 0 if it is outside. */
+	uint32_t mpi_entry;
 	bool has_own_python;
 	bool has_code; /* more than markers */
 	bool is_cut;
@@ -34,6 +36,15 @@ static inline bool stack_ends_in_own_code(const struct model *model,
 	const struct place *own = traits[stack].own;
 	return own && own >= places.items && own < places.items + places.count;
 }
+
+/* The stack that a sample counts for in tables: all of the MPI library is the call into it. */
+static inline uint32_t stack_shown(const struct stack_traits *traits, int64_t stack)
+{
+	return traits[stack].mpi_entry ? traits[stack].mpi_entry : stack;
+}
+
+/* Whether a module is part of an MPI library, or of the tracing of it. */
+bool stack_module_is_mpi(const struct model *model, int64_t module);
 
 /* The innermost place of a stack's last frame. */
 static inline const struct place *stack_leaf(const struct model *model, int64_t stack)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/findings.h"
+#include "analysis/parallel/job.h"
 #include "base/mem.h"
 #include "format/keys.h"
 
@@ -68,19 +69,37 @@ static struct err *list_gpus(struct summary *summary)
 	return NULL;
 }
 
+bool summary_has_ranks(const struct summary *summary)
+{
+	return summary->job && summary->job->counted;
+}
+
+static struct err *make_split(struct summary *summary)
+{
+	TRY(job_make(summary));
+	/* Of a job, only the findings about GPUs need the time at which any rank was busy. */
+	if (!summary_has_ranks(summary) || summary->gpus.count)
+		TRY(split_make(summary->model, summary->traits, &summary->split));
+	if (summary_has_ranks(summary))
+		job_split(summary->job, &summary->split);
+	return NULL;
+}
+
 struct err *summary_make(struct model *model, bool folds_inlined, struct summary *summary)
 {
 	*summary = (struct summary){ .model = model };
 	TRY(stack_traits_new(model, &summary->traits));
 	TRY(weights_sum(model, summary->traits, &summary->weights));
-	TRY(split_make(model, summary->traits, &summary->split));
+	TRY(list_gpus(summary));
+	TRY(make_split(summary));
 	TRY(tally_make(model, &summary->weights, TALLY_FUNCTION, folds_inlined,
 		       &summary->functions));
 	TRY(work_sum(model, summary->traits, &summary->kernels, &summary->copies));
 	TRY(event_sums_make(model, &summary->events));
 	TRY(count_tasks(summary));
 	TRY(list_arguments(summary));
-	TRY(list_gpus(summary));
+	if (summary_has_ranks(summary))
+		TRY(job_add_remarks(summary));
 	TRY(summary_add_remarks(summary));
 	if (model_is_counted(model))
 		return counts_make(model, &summary->events, NULL, folds_inlined, &summary->counts);
@@ -105,6 +124,7 @@ void summary_deinit(struct summary *summary)
 			    &summary->arguments, &summary->gpus };
 	for (size_t i = 0; i < COUNT_OF(vectors); i++)
 		vec_deinit(vectors[i]);
+	job_free(TAKE(summary->job));
 	mem_free(TAKE(summary->traits));
 	weights_deinit(&summary->weights);
 	event_sums_deinit(&summary->events);

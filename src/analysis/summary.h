@@ -10,9 +10,10 @@ struct finding {
 	const char *kind; /* a word that scripts match */
 	const char *title, *advice;
 	int64_t gain_ns;
-	bool gain_is_bound;   /* the most that a fix could save, rather than an estimate */
-	struct place place;   /* all 0 if it has none */
-	struct interval time; /* where it can be seen; empty if nowhere in particular */
+	bool gain_is_bound;	   /* the most that a fix could save, rather than an estimate */
+	struct place place;	   /* all 0 if it has none */
+	struct interval time;	   /* where it can be seen; empty if nowhere in particular */
+	const struct delay *delay; /* of an MPI job, what it is about; else NULL */
 };
 
 /* A note from the recording, or one that follows from it. Equal ones are joined. */
@@ -32,6 +33,7 @@ struct summary {
 	struct stack_traits *traits;
 	struct weights weights;
 	struct split split;
+	struct job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
 	struct tally functions;
 	struct event_sums events;
 	struct counts counts;
@@ -61,6 +63,9 @@ static inline const struct tally *summary_functions(const struct summary *summar
 {
 	return summary->counts.lead ? &summary->counts.functions : &summary->functions;
 }
+
+/* Whether it is of an MPI job, and a selected rank got past MPI_Init. */
+bool summary_has_ranks(const struct summary *summary);
 
 /* Fills in `remarks` and `losses`. */
 MUST_USE struct err *summary_add_remarks(struct summary *summary);

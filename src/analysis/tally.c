@@ -2,10 +2,6 @@
 
 #include "base/mem.h"
 
-struct key {
-	uint32_t routine, caller, file, line;
-};
-
 /* A stack, as a node of the tree of calls. */
 struct node {
 	uint32_t first_child, next_sibling;
@@ -61,20 +57,18 @@ static struct places places_of(const struct walk *walk, int64_t stack)
 	return places;
 }
 
-static struct key key_of(const struct walk *walk, const struct place *place,
-			 const struct place *caller)
+struct tally_id tally_id_of(const struct model *model, enum tally_key key,
+			    const struct place *place, const struct place *caller)
 {
-	struct key key = { .routine = model_routine(walk->model, place->function) };
-	const struct place *shown = walk->key == TALLY_LINE	? place
-				    : walk->key == TALLY_CALLER ? caller
-								: NULL;
+	struct tally_id id = { .routine = model_routine(model, place->function) };
+	const struct place *shown = key == TALLY_LINE ? place : key == TALLY_CALLER ? caller : NULL;
 	if (shown) {
-		key.file = shown->file;
-		key.line = shown->line;
+		id.file = shown->file;
+		id.line = shown->line;
 	}
-	if (caller && walk->key == TALLY_CALLER)
-		key.caller = model_routine(walk->model, caller->function);
-	return key;
+	if (caller && key == TALLY_CALLER)
+		id.caller = model_routine(model, caller->function);
+	return id;
 }
 
 static struct err *enter(struct walk *walk, uint32_t stack)
@@ -83,7 +77,7 @@ static struct err *enter(struct walk *walk, uint32_t stack)
 	struct places above = places_of(walk, parent), places = places_of(walk, stack);
 	const struct place *caller = parent ? &above.items[above.count - 1] : NULL;
 	for (size_t i = 0; i < places.count; caller = &places.items[i++]) {
-		struct key key = key_of(walk, &places.items[i], caller);
+		struct tally_id key = tally_id_of(walk->model, walk->key, &places.items[i], caller);
 		uint32_t number = 0;
 		TRY(pool_intern(&walk->keys, &key, sizeof(key), &number));
 		TRY(vec_resize(&walk->entries, pool_count(&walk->keys)));
@@ -118,7 +112,7 @@ static int compare_self(const void *left, const void *right)
 		return COMPARE(b->self_ns, a->self_ns);
 	if (a->total_ns != b->total_ns)
 		return COMPARE(b->total_ns, a->total_ns);
-	return memcmp(a, b, sizeof(struct key));
+	return memcmp(a, b, sizeof(struct tally_id));
 }
 
 static int compare_total(const void *left, const void *right)

@@ -15,6 +15,15 @@ struct tally_row {
 	bool is_inlined; /* wherever it was seen */
 };
 
+/* What tells one row from another. */
+struct tally_id {
+	uint32_t routine, caller, file, line;
+};
+
+/* `caller` is NULL at the root of a stack. */
+struct tally_id tally_id_of(const struct model *model, enum tally_key key,
+			    const struct place *place, const struct place *caller);
+
 struct tally {
 	struct tally_row *items; /* a vector, by self time and then total time */
 	size_t count, capacity;

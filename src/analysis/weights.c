@@ -10,7 +10,7 @@ static struct err *sum_samples(struct model *model, const struct stack_traits *t
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
 		const struct stack_traits *stack = &traits[sample->stack];
-		weights->cpu_ns[sample->stack] += sample->weight_ns;
+		weights->cpu_ns[stack_shown(traits, sample->stack)] += sample->weight_ns;
 		weights->all_cpu_ns += sample->weight_ns;
 		weights->samples += stack->has_code;
 		weights->cut_stacks += stack->has_code && stack->is_cut;
@@ -25,6 +25,7 @@ static struct err *sum_device_work(struct model *model, struct weights *weights)
 {
 	bool has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
+	scan.track_kinds = 1 << TRACK_STREAM;
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		if (!span_is_on_device(span->kind))
 			continue;

@@ -60,7 +60,7 @@ static int64_t convert(const struct model *model, int64_t clock, int64_t time_ns
 	return time_ns - model->origin_ns;
 }
 
-int64_t load_process_time(const struct model *model, int64_t process, int64_t time_ns)
+int64_t model_process_time(const struct model *model, int64_t process, int64_t time_ns)
 {
 	const struct process_row *row = model_row(model, TABLE_PROCESSES, process);
 	return convert(model, row->clock, time_ns);
@@ -136,6 +136,7 @@ static struct err *load_zoom(struct model *model, struct model_chunk *chunk, str
 		int64_t start_ns = zoom->time_ns - (is_samples ? zoom->peak : 0);
 		chunk->bounds.start_ns = MIN(chunk->bounds.start_ns, start_ns);
 		chunk->bounds.end_ns = MAX(chunk->bounds.end_ns, zoom->time_ns + zoom->duration_ns);
+		chunk->track_kinds |= 1u << (model_track(model, zoom->track)->kind & 31);
 		rows += zoom->rows > 0 && zoom->rows <= CHUNK_MAX_ROWS ? zoom->rows : INT32_MAX;
 	}
 	if (rows != chunk->chunk->header.rows)

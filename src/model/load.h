@@ -32,9 +32,6 @@ MUST_USE struct err *load_axis(struct model *model);
 /* Puts the times in rows of a timed table, or of TABLE_ZOOM, on the axis. */
 void load_times(const struct model *model, enum table table, struct cells *cells);
 
-/* The place on the axis of a time on a process's clock. */
-int64_t load_process_time(const struct model *model, int64_t process, int64_t time_ns);
-
 /* Adds a note that follows from the recording. */
 MUST_USE struct err *load_note(struct model *model, enum note_kind kind, const char *subject,
 			       const char *reason, const char *remedy);

@@ -162,3 +162,11 @@ bool model_lacks_cpu_time(const struct model *model)
 			return false;
 	return model_fact(model, FACT_IMPORT_FORMAT) || model_is_counted(model);
 }
+
+bool model_has_streams(const struct model *model)
+{
+	VEC_FOR(chunk, &model->chunks)
+		if (chunk->track_kinds >> TRACK_STREAM & 1)
+			return true;
+	return false;
+}

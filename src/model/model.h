@@ -58,6 +58,7 @@ struct model_chunk {
 	/* Of a timed table: its summary in `model.zoom`, and the time that it covers. */
 	size_t first_zoom, zoom_count;
 	struct interval bounds;
+	unsigned track_kinds; /* a bit for each enum track_kind among its rows */
 	/* The cache. */
 	struct cells cells;
 	unsigned users;
@@ -200,6 +201,12 @@ bool model_is_counted(const struct model *model);
 
 /* True of those, and of an imported trace without samples: CPU time is unknown, rather than 0. */
 bool model_lacks_cpu_time(const struct model *model);
+
+/* Whether any process has a queue on a device. */
+bool model_has_streams(const struct model *model);
+
+/* The place on the axis of a time on a process's clock, such as a fact's. */
+int64_t model_process_time(const struct model *model, int64_t process, int64_t time_ns);
 
 /* NULL if the process has no such thread. */
 struct thread_info *model_thread(const struct model *model, int64_t process, int64_t tid);

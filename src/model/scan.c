@@ -55,7 +55,8 @@ void model_chunk_drop(struct model_chunk *chunk)
 
 static bool wants_chunk(const struct scan *scan, const struct model_chunk *chunk)
 {
-	if (chunk->chunk->header.table != scan->table)
+	if (chunk->chunk->header.table != scan->table ||
+	    (scan->track_kinds && !(scan->track_kinds & chunk->track_kinds)))
 		return false;
 	if (!scan->keeps_to_window || !schema_of(scan->table)->is_timed)
 		return true;

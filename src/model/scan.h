@@ -18,6 +18,8 @@ struct scan {
 	struct model *model;
 	enum table table;
 	bool keeps_to_window, keeps_to_pid;
+	/* If not 0, a bit for each enum track_kind: chunks with none of them may be skipped. */
+	unsigned track_kinds;
 	size_t next_chunk;
 	struct model_chunk *chunk;
 	size_t next_cell;

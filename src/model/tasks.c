@@ -29,7 +29,7 @@ static struct err *apply_fact(struct model *model, const struct fact_row *fact)
 	struct process_info *process = &model->processes.items[fact->process];
 	struct thread_info *thread = model_thread(model, fact->process, fact->tid);
 	const char *key = model_text(model, fact->key);
-	int64_t time_ns = load_process_time(model, fact->process, fact->number);
+	int64_t time_ns = model_process_time(model, fact->process, fact->number);
 	if (strcmp(key, FACT_NAME) == 0)
 		*(thread ? &thread->name : &process->name) = fact->text;
 	else if (strcmp(key, FACT_EXIT_NS) == 0)
@@ -117,7 +117,7 @@ struct err *load_tasks(struct model *model)
 	for (uint32_t id = 1; id <= count; id++) {
 		const struct process_row *row = model_row(model, TABLE_PROCESSES, id);
 		const struct clock_row *clock = model_row(model, TABLE_CLOCKS, row->clock);
-		int64_t start_ns = load_process_time(model, id, row->start_ns);
+		int64_t start_ns = model_process_time(model, id, row->start_ns);
 		uint32_t part = model->processes.items[id].part;
 		model->processes.items[id] = (struct process_info){
 			.pid = row->pid,

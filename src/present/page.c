@@ -7,6 +7,7 @@
 #include "format/keys.h"
 #include "present/counts.h"
 #include "present/mix.h"
+#include "present/parallel/job_page.h"
 #include "present/tables.h"
 
 enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
@@ -47,13 +48,16 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 		model_fact(model, FACT_SIMULATOR) ? "simulated"
 		: summary->counts.lead		  ? "counted"
 						  : text_duration(model->wall_ns).text);
-	if (model->pid)
+	if (summary->job)
+		job_print_size(out, summary);
+	else if (model->pid)
 		fprintf(out, "pid %" PRId64, model->pid);
 	else
 		fprintf(out, "%s %s", text_count(summary->process_count).text,
 			text_plural(summary->process_count, "process", "processes"));
-	fprintf(out, ", %s %s", text_count(summary->thread_count).text,
-		text_plural(summary->thread_count, "thread", "threads"));
+	if (!summary->job)
+		fprintf(out, ", %s %s", text_count(summary->thread_count).text,
+			text_plural(summary->thread_count, "thread", "threads"));
 	if (summary->gpus.count) {
 		fputs(", ", out);
 		if (summary->gpus.count > 1)
@@ -84,11 +88,21 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 const char *page_activity_title(const struct summary *summary, enum activity activity)
 {
 	static const char *const titles[ACTIVITY_COUNT] = {
-		[ACTIVITY_KERNELS] = "GPU kernels",	[ACTIVITY_COPIES] = "Copies",
-		[ACTIVITY_DRIVER] = "CUDA calls",	[ACTIVITY_COMPUTE] = "CPU compute",
-		[ACTIVITY_SYSTEM] = "Operating system", [ACTIVITY_NOT_SAMPLED] = "CPU, not sampled",
-		[ACTIVITY_WAITING] = "Waiting",		[ACTIVITY_REPLAYS] = "Warpline's replays",
+		[ACTIVITY_KERNELS] = "GPU kernels",
+		[ACTIVITY_COPIES] = "Copies",
+		[ACTIVITY_DRIVER] = "CUDA calls",
+		[ACTIVITY_COMPUTE] = "CPU compute",
+		[ACTIVITY_SYSTEM] = "Operating system",
+		[ACTIVITY_NOT_SAMPLED] = "CPU, not sampled",
+		[ACTIVITY_WAITING] = "Waiting",
+		[ACTIVITY_REPLAYS] = "Warpline's replays",
+		[ACTIVITY_MPI] = "MPI calls",
+		[ACTIVITY_MPI_WAITING] = "MPI, waiting",
+		[ACTIVITY_IO] = "I/O",
+		[ACTIVITY_START_UP] = "Start-up and end",
 	};
+	if (activity == ACTIVITY_WAITING && summary_has_ranks(summary))
+		return "Off the CPU";
 	bool is_sampled = model_fact(summary->model, FACT_SAMPLER) || summary->weights.all_cpu_ns;
 	return activity == ACTIVITY_WAITING && !is_sampled ? "Not measured" : titles[activity];
 }
@@ -98,7 +112,9 @@ static void print_split(FILE *out, const struct summary *summary)
 	const struct split *split = &summary->split;
 	if (split->wall_ns <= 0)
 		return;
-	print_heading(out, "Where the time went", "");
+	print_heading(out, "Where the time went",
+		      summary_has_ranks(summary) && !summary->model->pid ? " (for the mean rank)"
+									 : "");
 	for (unsigned shown = 0;;) {
 		int most = -1;
 		for (int i = 0; i < ACTIVITY_COUNT; i++)
@@ -145,8 +161,9 @@ static void print_findings(FILE *out, const struct summary *summary)
 static struct err *print_tables(FILE *out, const struct summary *summary, size_t limit)
 {
 	char heading[96];
-	snprintf(heading, sizeof(heading), "Hottest code (%s of CPU time)",
-		 text_duration(summary->weights.all_cpu_ns).text);
+	snprintf(heading, sizeof(heading), "Hottest code%s (%s of CPU time%s)",
+		 summary->job ? " outside MPI" : "",
+		 text_duration(summary->weights.all_cpu_ns).text, summary->job ? " with it" : "");
 	const struct {
 		bool has_rows;
 		struct table_options options;
@@ -209,7 +226,9 @@ static const char *worth_annotating(const struct summary *summary)
 	const char *hottest = NULL;
 	VEC_FOR(row, summary_functions(summary)) {
 		const char *name = model_function_name(summary->model, row->routine);
-		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100)
+		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100 ||
+		    stack_module_is_mpi(summary->model,
+					model_function(summary->model, row->routine)->module))
 			continue;
 		if (row->file && row->self_ns >= summary_weights(summary)->all_cpu_ns / 20)
 			return name;
@@ -241,17 +260,23 @@ static void print_next(FILE *out, const struct summary *summary, const struct pa
 		return;
 	}
 	print_command_start(out, "report", summary, options);
-	fprintf(out, "--by %s\n", summary->kernels.count ? "kernel" : "caller");
+	fprintf(out, "--by %s\n",
+		summary->job		 ? "rank"
+		: summary->kernels.count ? "kernel"
+					 : "caller");
 }
 
 struct err *page_print(FILE *out, const struct summary *summary, const struct page_options *options)
 {
 	TRY(print_title(out, summary, options));
+	job_print_verdict(out, summary);
 	print_split(out, summary);
 	print_findings(out, summary);
+	TRY(job_print_sections(out, summary, options->limit));
 	TRY(print_tables(out, summary, options->limit));
 	TRY(counts_print_sections(out, summary, options->limit));
-	TRY(mix_print_section(out, summary));
+	if (!summary->job)
+		TRY(mix_print_section(out, summary));
 	print_gaps(out, summary);
 	print_next(out, summary, options);
 	return NULL;

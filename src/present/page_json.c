@@ -4,6 +4,7 @@
 #include "present/counts.h"
 #include "present/mix.h"
 #include "present/page.h"
+#include "present/parallel/job_json.h"
 
 static json_t *texts_json(const char *const *texts, size_t count)
 {
@@ -21,14 +22,22 @@ static json_t *fact_json(const struct model *model, const char *key)
 static json_t *split_json(const struct summary *summary)
 {
 	static const char *const kinds[ACTIVITY_COUNT] = {
-		[ACTIVITY_KERNELS] = "gpu_kernels", [ACTIVITY_COPIES] = "copies",
-		[ACTIVITY_DRIVER] = "cuda_calls",   [ACTIVITY_COMPUTE] = "cpu_compute",
-		[ACTIVITY_SYSTEM] = "system",	    [ACTIVITY_NOT_SAMPLED] = "not_sampled",
-		[ACTIVITY_WAITING] = "waiting",	    [ACTIVITY_REPLAYS] = "replays",
+		[ACTIVITY_KERNELS] = "gpu_kernels",
+		[ACTIVITY_COPIES] = "copies",
+		[ACTIVITY_DRIVER] = "cuda_calls",
+		[ACTIVITY_COMPUTE] = "cpu_compute",
+		[ACTIVITY_SYSTEM] = "system",
+		[ACTIVITY_NOT_SAMPLED] = "not_sampled",
+		[ACTIVITY_WAITING] = "waiting",
+		[ACTIVITY_REPLAYS] = "replays",
+		[ACTIVITY_MPI] = "mpi",
+		[ACTIVITY_MPI_WAITING] = "mpi_waiting",
+		[ACTIVITY_IO] = "io",
+		[ACTIVITY_START_UP] = "start_up",
 	};
 	json_t *array = json_array();
 	bool lacks_cpu_time = model_lacks_cpu_time(summary->model);
-	for (int i = 0; i < ACTIVITY_COUNT; i++)
+	for (int i = 0; i < (summary_has_ranks(summary) ? ACTIVITY_COUNT : ACTIVITY_MPI); i++)
 		if (i == ACTIVITY_REPLAYS
 			    ? summary->split.parts_ns[i] > 0
 			    : !lacks_cpu_time || i <= ACTIVITY_DRIVER || i == ACTIVITY_WAITING)
@@ -48,7 +57,7 @@ static json_t *findings_json(const struct summary *summary)
 	VEC_FOR(finding, &summary->findings) {
 		bool has_time = finding->time.end_ns > finding->time.start_ns;
 		json_push(&array,
-			  json_pack("{ss so so sI sb so so so so so}", "kind", finding->kind,
+			  json_pack("{ss so so sI sb so so so so so so}", "kind", finding->kind,
 				    "title", text_json(finding->title), "advice",
 				    text_json(finding->advice), "gain_ns",
 				    (json_int_t)finding->gain_ns, "gain_is_bound",
@@ -58,7 +67,11 @@ static json_t *findings_json(const struct summary *summary)
 				    "line", json_unless_zero(finding->place.line), "start_ns",
 				    has_time ? json_integer(finding->time.start_ns) : json_null(),
 				    "end_ns",
-				    has_time ? json_integer(finding->time.end_ns) : json_null()));
+				    has_time ? json_integer(finding->time.end_ns) : json_null(),
+				    "rank",
+				    finding->delay ? json_if(finding->delay->rank != NO_RANK,
+							     finding->delay->rank)
+						   : json_null()));
 	}
 	return array;
 }
@@ -120,9 +133,13 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		remarks_json(summary), "losses", losses_json(summary));
 
 	static const char *const keys[] = {
-		[BY_FUNCTION] = "functions", [BY_LINE] = "lines",	  [BY_CALLER] = "callers",
-		[BY_THREAD] = "threads",     [BY_PROCESS] = "processes",  [BY_KERNEL] = "kernels",
-		[BY_COPY] = "copies",	     [BY_PYTHON] = "python_lines"
+		[BY_FUNCTION] = "functions", [BY_LINE] = "lines",
+		[BY_CALLER] = "callers",     [BY_THREAD] = "threads",
+		[BY_PROCESS] = "processes",  [BY_KERNEL] = "kernels",
+		[BY_COPY] = "copies",	     [BY_PYTHON] = "python_lines",
+		[BY_RANK] = "ranks",	     [BY_MPI_CALL] = "mpi_calls",
+		[BY_MPI_WAIT] = "mpi_waits", [BY_MPI_PEER] = "mpi_peers",
+		[BY_MPI_SIZE] = "mpi_sizes",
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
 		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY)
@@ -136,6 +153,9 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 	}
 	TRY(counts_add_json(summary, document));
 	TRY(mix_add_json(summary, document));
+	if (summary->job &&
+	    json_object_set_new(document, "mpi", job_json(summary->job, options->limit)) < 0)
+		return err_no_memory();
 	*document_out = TAKE(document);
 	return NULL;
 }

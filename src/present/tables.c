@@ -5,6 +5,7 @@
 #include "analysis/python.h"
 #include "base/io.h"
 #include "present/counts.h"
+#include "present/parallel/job_tables.h"
 #include "present/sheet.h"
 
 /* Rows go to one of the two. */
@@ -14,6 +15,7 @@ struct grid {
 	struct sheet sheet;
 	bool as_json, lacks_cpu_time;
 	json_t *rows;
+	struct spreads spreads; /* of a job with several ranks: for each row, else empty */
 	size_t shown, left_out;
 };
 
@@ -21,6 +23,7 @@ static void table_deinit(struct grid *table)
 {
 	sheet_deinit(&table->sheet);
 	json_decref(table->rows);
+	vec_deinit(&table->spreads);
 }
 
 const char *table_place(struct arena *arena, const struct model *model, const struct place *place)
@@ -50,6 +53,23 @@ static void add_columns(struct grid *table, const char *const *titles)
 		sheet_column(&table->sheet, *title == '>' ? SHEET_NUMBER : SHEET_TEXT,
 			     title + (*title == '>'));
 	}
+	if (table->spreads.count && !table->as_json)
+		job_spread_columns(&table->sheet);
+}
+
+static bool has_spreads(const struct grid *table)
+{
+	return summary_has_ranks(table->summary) && table->summary->job->counted > 1;
+}
+
+/* Ends a row, given as JSON or just added to the sheet. */
+static void end_row(struct grid *table, size_t position, json_t *json)
+{
+	const struct spread *spread = table->spreads.count ? &table->spreads.items[position] : NULL;
+	if (table->as_json)
+		json_push(&table->rows, spread ? job_add_spread(json, spread) : json);
+	else if (spread)
+		job_spread_cells(&table->sheet, spread);
 }
 
 static void add_place(struct grid *table, const struct place *place)
@@ -107,18 +127,28 @@ static struct err *add_code(struct grid *table)
 			       options->folds_inlined, &tally));
 	if (options->sorts_by_total)
 		tally_sort_by_total(&tally);
+	if (has_spreads(table) && options->by <= BY_CALLER)
+		TRY(spreads_of_tally(summary->job, &tally,
+				     options->by == BY_FUNCTION ? TALLY_FUNCTION
+				     : options->by == BY_LINE	? TALLY_LINE
+								: TALLY_CALLER,
+				     options->folds_inlined, options->sorts_by_total,
+				     &table->spreads));
 
 	add_columns(table,
 		    (const char *[]){ "function", "called by", options->heading ? "" : "where",
 				      ">time", ">self", ">total", ">GPU under it", NULL });
 	VEC_FOR(row, &tally) {
 		bool is_small = row->self_ns <= summary->weights.all_cpu_ns / 200;
-		if ((options->heading && is_small) || !has_room(table))
+		bool is_mpi =
+			summary->job &&
+			stack_module_is_mpi(summary->model,
+					    model_function(summary->model, row->routine)->module);
+		if ((options->heading && (is_small || is_mpi)) || !has_room(table))
 			continue;
-		if (table->as_json)
-			json_push(&table->rows, code_json(table, row));
-		else
+		if (!table->as_json)
 			add_code_row(table, row);
+		end_row(table, row - tally.items, table->as_json ? code_json(table, row) : NULL);
 	}
 	return NULL;
 }
@@ -178,25 +208,28 @@ static void add_work_row(struct grid *table, const struct work_row *row)
 		   launcher && launcher->file ? table_place(&sheet->arena, model, launcher) : "");
 }
 
-static void add_work(struct grid *table)
+static struct err *add_work(struct grid *table)
 {
 	bool is_kernels = table->options->by == BY_KERNEL;
+	const struct work_rows *rows =
+		is_kernels ? &table->summary->kernels : &table->summary->copies;
+	if (has_spreads(table))
+		TRY(spreads_of_work(table->summary->job, rows, &table->spreads));
 	if (is_kernels)
 		add_columns(table, (const char *[]){ "kernel", "", ">time", ">share", ">launches",
 						     ">mean", ">longest", "launched from", NULL });
 	else
 		add_columns(table, (const char *[]){ "copy", "", ">time", ">share", ">count",
 						     ">bytes", ">GB/s", "queued from", NULL });
-	const struct work_rows *rows =
-		is_kernels ? &table->summary->kernels : &table->summary->copies;
 	VEC_FOR(row, rows) {
 		if (!has_room(table))
 			continue;
-		if (table->as_json)
-			json_push(&table->rows, work_json(table->summary->model, row));
-		else
+		if (!table->as_json)
 			add_work_row(table, row);
+		end_row(table, row - rows->items,
+			table->as_json ? work_json(table->summary->model, row) : NULL);
 	}
+	return NULL;
 }
 
 static void add_task_row(struct grid *table, const struct thread_use *use)
@@ -209,16 +242,20 @@ static void add_task_row(struct grid *table, const struct thread_use *use)
 	const char *command = is_thread ? "" : model_text(model, process->command);
 	if (table->as_json) {
 		json_push(&table->rows,
-			  json_pack("{so sI so so sI}", "name", text_json(name), "pid",
+			  json_pack("{so sI so so sI so so}", "name", text_json(name), "pid",
 				    (json_int_t)process->pid, is_thread ? "tid" : "command",
 				    is_thread ? json_integer(use->thread->tid) : text_json(command),
 				    "cpu_ns",
 				    table->lacks_cpu_time ? json_null() : json_integer(use->cpu_ns),
-				    "alive_ns", (json_int_t)use->alive_ns));
+				    "alive_ns", (json_int_t)use->alive_ns, "host",
+				    text_json(model_text(model, process->host)), "rank",
+				    json_if(process->rank != NO_RANK, process->rank)));
 		return;
 	}
 	struct sheet *sheet = &table->sheet;
 	sheet_cell(sheet, "%s", name);
+	sheet_cell(sheet, "%s", process->rank == NO_RANK ? "" : text_count(process->rank).text);
+	sheet_cell(sheet, "%s", model->parts.count > 1 ? model_text(model, process->host) : "");
 	sheet_cell(sheet, "%" PRId64, process->pid);
 	sheet_cell(sheet, "%.0" PRId64, is_thread ? use->thread->tid : 0);
 	sheet_brief(sheet,
@@ -235,8 +272,9 @@ static struct err *add_tasks(struct grid *table)
 	AUTO(vec_deinit) struct thread_uses uses = { 0 };
 	TRY(is_thread ? weights_by_thread(table->summary->model, &uses)
 		      : weights_by_process(table->summary->model, &uses));
-	add_columns(table, (const char *[]){ is_thread ? "thread" : "process", ">pid", ">tid",
-					     ">CPU time", ">share", ">alive", "command", NULL });
+	add_columns(table,
+		    (const char *[]){ is_thread ? "thread" : "process", ">rank", "host", ">pid",
+				      ">tid", ">CPU time", ">share", ">alive", "command", NULL });
 	VEC_FOR(use, &uses)
 		if (has_room(table))
 			add_task_row(table, use);
@@ -248,8 +286,7 @@ static struct err *fill(struct grid *table)
 	switch (table->options->by) {
 	case BY_KERNEL:
 	case BY_COPY:
-		add_work(table);
-		return NULL;
+		return add_work(table);
 	case BY_THREAD:
 	case BY_PROCESS:
 		return add_tasks(table);
@@ -261,6 +298,8 @@ static struct err *fill(struct grid *table)
 struct err *table_print(FILE *out, const struct summary *summary,
 			const struct table_options *options)
 {
+	if (grouping_is_mpi(options->by))
+		return job_table_print(out, summary, options);
 	if (counts_has_table(summary, options->by))
 		return counts_print_table(out, summary, options);
 	AUTO(table_deinit)
@@ -276,6 +315,12 @@ struct err *table_print(FILE *out, const struct summary *summary,
 struct err *table_json(const struct summary *summary, const struct table_options *options,
 		       json_t **rows_out)
 {
+	if (grouping_is_mpi(options->by)) {
+		size_t all = 0;
+		TRY(job_table_check(summary));
+		*rows_out = job_table_json(summary->job, options->by, options->limit, &all);
+		return *rows_out ? NULL : err_no_memory();
+	}
 	if (counts_has_table(summary, options->by))
 		return counts_table_json(summary, options, rows_out);
 	AUTO(table_deinit)

@@ -12,8 +12,18 @@ enum grouping {
 	BY_PROCESS,
 	BY_KERNEL,
 	BY_COPY,
-	BY_PYTHON
+	BY_PYTHON,
+	BY_RANK,
+	BY_MPI_CALL,
+	BY_MPI_WAIT,
+	BY_MPI_PEER,
+	BY_MPI_SIZE
 };
+
+static inline bool grouping_is_mpi(enum grouping by)
+{
+	return by >= BY_RANK && by <= BY_MPI_SIZE;
+}
 
 struct table_options {
 	enum grouping by;

@@ -11,7 +11,7 @@ enum { MOSTLY_IDLE_PERCENT = 50 };
 static uint32_t blamed_routine(const struct summary *summary, int64_t stack)
 {
 	const struct stack_traits *traits = &summary->traits[stack];
-	return traits->own && !traits->is_in_gpu_driver
+	return traits->own && !traits->is_in_gpu_driver && !traits->mpi_entry
 		       ? model_routine(summary->model, traits->own->function)
 		       : 0;
 }

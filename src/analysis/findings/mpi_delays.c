@@ -1,0 +1,98 @@
+/* Ranks that wait for others: each finding is the code that makes those late. */
+#include "analysis/findings.h"
+#include "analysis/parallel/job.h"
+#include "base/io.h"
+
+static const char *name_place(struct arena *arena, const struct model *model, struct place place)
+{
+	if (!place.file)
+		return arena_printf(arena, "%s()", model_function_name(model, place.function));
+	return arena_printf(arena, "%s:%u", io_base_name(model_text(model, place.file)),
+			    place.line);
+}
+
+static const char *make_title(struct summary *summary, const struct delay *delay, bool is_serial)
+{
+	static const char *const verbs[LATENESSES][2] = {
+		{ "sends late", "send late" },
+		{ "receives late", "receive late" },
+		{ "keeps the others waiting", "keep the others waiting" },
+	};
+	struct arena *arena = &summary->arena;
+	bool are_many = delay->rank_count != 1;
+	const char *function = model_function_name(summary->model, delay->routine);
+	const char *who =
+		!delay->rank_count ? "Many ranks"
+		: delay->rank_count > 2 && delay->rank_count == summary->job->ranks.count
+			? "Ranks in turn"
+			: arena_printf(arena, "Rank%s %s", are_many ? "s" : "", delay->ranks);
+	if (!who)
+		return NULL;
+	if (!delay->is_explained)
+		return arena_printf(arena, "%s %s", who, verbs[delay->kind][are_many]);
+	if (is_serial)
+		return arena_printf(arena, "%s runs %s() alone while the others wait", who,
+				    function);
+	return arena_printf(arena, "%s %s, by taking longer in %s()", who,
+			    verbs[delay->kind][are_many], function);
+}
+
+static const char *remedy_for(const struct delay *delay, bool is_serial)
+{
+	if (delay->lacks_core)
+		return "The late rank mostly had no core: give each rank one of its own.";
+	if (!delay->is_explained)
+		return "No sample shows why: look for sleep, I/O or slow MPI calls before this "
+		       "line.";
+	if (is_serial)
+		return "Share this work among the ranks, or overlap it with theirs.";
+	return (const char *[LATENESSES]){
+		"Even out this work, send before it, or receive with MPI_Irecv and wait later.",
+		"Even out this work, receive before it, or send with MPI_Isend and wait later.",
+		"Divide this work evenly among the ranks.",
+	}[delay->kind];
+}
+
+static const char *make_advice(struct summary *summary, const struct delay *delay, bool is_serial)
+{
+	struct arena *arena = &summary->arena;
+	const char *called = "", *waits = "";
+	if (delay->caller.file && (called = name_place(arena, summary->model, delay->caller)))
+		called = arena_printf(arena, "It is called from %s. ", called);
+	if (delay->waiter_stack &&
+	    (waits = name_place(arena, summary->model,
+				job_place(summary->job, delay->waiter_stack))))
+		waits = arena_printf(arena, "The wait is in %s at %s. ",
+				     job_call_name(summary->job, delay->waiter_stack), waits);
+	return called && waits
+		       ? arena_printf(arena, "%s%s%s", called, waits, remedy_for(delay, is_serial))
+		       : NULL;
+}
+
+struct err *find_mpi_delays(struct summary *summary)
+{
+	static const char *const kinds[LATENESSES] = { "mpi_late_sender", "mpi_late_receiver",
+						       "mpi_imbalance" };
+	const struct job *job = summary->job;
+	if (!job)
+		return NULL;
+	double threads = 0;
+	VEC_FOR(rank, &job->ranks)
+		threads += rank->has_init ? rank->callers : 0;
+	VEC_FOR(delay, &job->delays) {
+		bool is_serial = delay->is_serial && delay->kind == LATE_AT_COLLECTIVE;
+		/* With the extra work shared evenly, each rank saves the mean of the waits. */
+		TRY(findings_add(
+			summary,
+			(struct finding){
+				.kind = is_serial ? "mpi_serial_section" : kinds[delay->kind],
+				.title = make_title(summary, delay, is_serial),
+				.advice = make_advice(summary, delay, is_serial),
+				.gain_ns = (int64_t)((double)delay->waited_ns / threads),
+				.place = delay->place,
+				.time = delay->longest,
+				.delay = delay,
+			}));
+	}
+	return NULL;
+}

@@ -1,0 +1,159 @@
+/* For each thread that calls MPI: when it waited for others, and what it did in between. */
+#include "analysis/parallel/steps.h"
+#include "model/scan.h"
+
+/* Past this many samples only every nth is kept, and stands for n. */
+enum { MAX_DOINGS = 16 << 20 };
+
+/* So that a length fits its field, and a search need not look far. */
+#define LONGEST_DOING_NS INT64_C(1000000000)
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct stoppage *a = left, *b = right;
+	return a->end_ns != b->end_ns ? COMPARE(a->end_ns, b->end_ns) : COMPARE(a->track, b->track);
+}
+
+static uint64_t thread_key(const struct model *model, int64_t track)
+{
+	return map_key_pair(model_track(model, track)->process, model_track(model, track)->tid);
+}
+
+static struct err *list_threads(const struct model *model, const struct stoppages *stoppages,
+				struct histories *histories)
+{
+	AUTO(map_deinit) struct map positions = { 0 };
+	TRY(vec_resize(&histories->of_track, model_count(model, TABLE_TRACKS) + 1));
+	VEC_FOR(stoppage, stoppages)
+		histories->of_track.items[stoppage->track] =
+			histories->of_track.items[stoppage->late_track] = 1;
+	for (uint32_t id = 0; id < histories->of_track.count; id++)
+		if (histories->of_track.items[id] && !map_get(&positions, thread_key(model, id)))
+			TRY(map_put(&positions, thread_key(model, id), positions.count + 1));
+	for (uint32_t id = 0; id < histories->of_track.count; id++)
+		histories->of_track.items[id] = map_get(&positions, thread_key(model, id));
+	TRY(vec_resize(&histories->list, positions.count));
+
+	VEC_FOR(history, &histories->list) {
+		history->joined_ns = history->joined_before_ns = INT64_MIN;
+		TRY(vec_push(&history->waited_ns, 0));
+	}
+	VEC_FOR(stoppage, stoppages) {
+		struct history *history = history_of(histories, stoppage->track);
+		int64_t before_ns = history->waited_ns.items[history->stoppages.count];
+		TRY(vec_push(&history->stoppages, stoppage - stoppages->items));
+		TRY(vec_push(&history->waited_ns,
+			     before_ns + stoppage->end_ns - stoppage->start_ns));
+	}
+	return NULL;
+}
+
+size_t history_stoppages_by(const struct history *history, const struct stoppages *stoppages,
+			    int64_t time_ns)
+{
+	size_t low = 0, high = history->stoppages.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (stoppages->items[history->stoppages.items[middle]].end_ns <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* What has no stack does not show whether it is inside MPI. */
+static bool is_stopped(const struct history *history, const struct stoppages *stoppages,
+		       int64_t time_ns)
+{
+	size_t next = history_stoppages_by(history, stoppages, time_ns);
+	return next < history->stoppages.count &&
+	       stoppages->items[history->stoppages.items[next]].start_ns <= time_ns;
+}
+
+static struct err *add_doing(struct history *history, int64_t end_ns, int64_t length_ns,
+			     int64_t stack, bool lacks_core)
+{
+	length_ns = MIN(length_ns, LONGEST_DOING_NS << 20);
+	for (; length_ns > 0; length_ns -= LONGEST_DOING_NS, end_ns -= LONGEST_DOING_NS)
+		TRY(vec_push(&history->doings,
+			     (struct doing){ end_ns, MIN(length_ns, LONGEST_DOING_NS), stack,
+					     lacks_core }));
+	return NULL;
+}
+
+static struct err *add_samples(const struct job *job, const struct stoppages *stoppages,
+			       struct histories *histories)
+{
+	int64_t every = 1, seen = 0;
+	VEC_FOR(chunk, &job->model->chunks)
+		if (chunk->chunk->header.table == TABLE_SAMPLES)
+			every += chunk->chunk->header.rows;
+	every = every / MAX_DOINGS + 1;
+	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_SAMPLES);
+	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		struct history *history = history_of(histories, sample->track);
+		const struct stack_traits *stack = &job->traits[sample->stack];
+		if (!history || stack->mpi_entry || stack->is_not_sampled || seen++ % every ||
+		    (!stack->has_code && is_stopped(history, stoppages, sample->time_ns)))
+			continue;
+		TRY(add_doing(history, sample->time_ns, MIN(sample->weight_ns * every, job->run_ns),
+			      sample->stack, false));
+	}
+	return TAKE(scan.err);
+}
+
+/* Sleep, I/O and locks, and time without a core. Spinning is in the samples. */
+static struct err *add_pauses(const struct job *job, const struct stoppages *stoppages,
+			      struct histories *histories)
+{
+	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_SPANS);
+	scan.track_kinds = 1 << TRACK_WAITS;
+	for (const struct span_row *span; (span = scan_next(&scan));) {
+		bool lacks_core = span->kind == SPAN_RUNNABLE;
+		if (!lacks_core && (span->kind != SPAN_WAIT || !span->stack))
+			continue;
+		struct history *history = history_of(histories, span->track);
+		if (!history || model_track(job->model, span->track)->name ||
+		    job->traits[span->stack].mpi_entry ||
+		    is_stopped(history, stoppages, span->time_ns))
+			continue;
+		TRY(add_doing(history, span->time_ns + span->duration_ns,
+			      MIN(span->duration_ns, job->run_ns), span->stack, lacks_core));
+	}
+	return TAKE(scan.err);
+}
+
+static int compare_doings(const void *left, const void *right)
+{
+	return COMPARE(((const struct doing *)left)->end_ns, ((const struct doing *)right)->end_ns);
+}
+
+struct err *histories_make(const struct job *job, struct stoppages *stoppages,
+			   struct histories *histories)
+{
+	vec_sort(stoppages, compare_ends);
+	TRY(list_threads(job->model, stoppages, histories));
+	TRY(add_samples(job, stoppages, histories));
+	TRY(add_pauses(job, stoppages, histories));
+	VEC_FOR(history, &histories->list) {
+		vec_sort(&history->doings, compare_doings);
+		/* Time without a core belongs to the code that it interrupted. */
+		uint32_t stack = 0;
+		VEC_FOR(doing, &history->doings)
+			stack = doing->stack = doing->lacks_core ? stack : doing->stack;
+	}
+	return NULL;
+}
+
+void histories_deinit(struct histories *histories)
+{
+	VEC_FOR(history, &histories->list) {
+		vec_deinit(&history->doings);
+		vec_deinit(&history->stoppages);
+		vec_deinit(&history->waited_ns);
+		vec_deinit(&history->factors);
+	}
+	vec_deinit(&histories->list);
+	vec_deinit(&histories->of_track);
+}

@@ -1,0 +1,228 @@
+/*
+ * An MPI job over the model's selected time: what each rank did, who waited for whom and why, and
+ * the verdict. Narrowing to one rank leaves the efficiencies and the causes those of the whole job.
+ */
+#pragma once
+
+#include "analysis/parallel/spread.h"
+#include "analysis/split.h"
+
+struct summary;
+
+enum rank_state {
+	RANK_FINISHED,
+	RANK_CRASHED, /* `code` is the signal */
+	RANK_ABORTED, /* `code` is MPI_Abort's */
+	RANK_EXITED,  /* without MPI_Finalize; `code` is its status */
+	RANK_NO_INIT,
+	RANK_MISSING,
+	RANK_KILLED, /* from outside; `code` is the signal, or 0 if its file just ends */
+	RANK_STATES
+};
+
+enum call_class {
+	CALLS_POINT,
+	CALLS_COLLECTIVE,
+	CALLS_ONE_SIDED,
+	CALLS_FILE,
+	CALLS_SETUP,
+	CALL_CLASSES
+};
+
+enum lateness { LATE_SENDER, LATE_RECEIVER, LATE_AT_COLLECTIVE, LATENESSES };
+
+/* Where several threads of a rank call MPI at once, its times in MPI are the mean of theirs. */
+struct rank {
+	enum rank_state state;
+	int64_t code;
+	const struct process_info *process; /* NULL if it is missing */
+	bool has_init, has_finalize;
+	bool is_counted;	      /* it got past MPI_Init, and is selected */
+	int64_t init_ns, finalize_ns; /* without MPI_Finalize, its end */
+	int64_t finalize_track, finalize_stack;
+	const char *cpus; /* those that it may run on, as "0-3,8"; "" if unknown */
+	int64_t cpu_count;
+	double callers; /* threads that call MPI at once; at least 1 */
+
+	int64_t parts_ns[ACTIVITY_COUNT]; /* add up to the selected time */
+	int64_t run_ns;			  /* from MPI_Init to MPI_Finalize */
+	int64_t useful_ns;		  /* the part of that outside MPI */
+	int64_t mpi_ns[CALL_CLASSES], calls[CALL_CLASSES], bytes[CALL_CLASSES];
+	int64_t polling_ns;
+	int64_t waited_ns[LATENESSES]; /* with the wait for the last rank at MPI_Finalize */
+	int64_t caused_ns;	       /* others' waiting that goes back to it */
+	int64_t sent_messages, sent_bytes;
+	int64_t read_bytes, written_bytes, io_ns;
+	int64_t work_ns; /* CPU time outside MPI, of all threads */
+	int64_t busy_threads;
+	int64_t peak_bytes; /* 0 if unknown */
+};
+
+/* The calls of one MPI function from one line. */
+struct call_site {
+	const char *name;
+	struct place place;
+	int64_t calls, bytes, waited_ns;
+	struct spread time;
+};
+
+struct peer {
+	int32_t sender, receiver;
+	int64_t messages, bytes;
+};
+
+/* Class 0 is empty messages, and class n those from 2^(n-1) bytes to below 2^n. */
+enum { SIZE_CLASSES = 64 };
+
+struct size_class {
+	int64_t messages, bytes;
+};
+
+/* Code in which some ranks spend longer than those that then wait for them. */
+struct delay {
+	enum lateness kind; /* of most of the waiting that it causes directly */
+	int64_t waited_ns;  /* summed over all ranks that wait, also for each other */
+	const char *ranks;  /* the late ones, as "2, 5-7" */
+	size_t rank_count;
+	int32_t rank;	     /* the one that causes most */
+	bool is_explained;   /* if not, no sample shows why, and `place` is the late call */
+	bool is_serial;	     /* the others do not run that code at all */
+	bool lacks_core;     /* mostly the late rank was ready, but had no core */
+	struct place place;  /* the line that takes most of the extra time */
+	uint32_t routine;    /* the function that holds most of it; may call that of `place` */
+	struct place caller; /* where the way to it leaves the way to the late call; or all 0 */
+	uint32_t waiter_stack;
+	struct interval longest;
+};
+
+/* Waiting, summed for each call that waits and rank that it waits for. */
+struct stall {
+	enum lateness kind;
+	uint32_t stack, late_stack;
+	int32_t late_rank;
+	int64_t count, waited_ns;
+};
+
+enum unit {
+	UNIT_SHARE,
+	UNIT_NS,
+	UNIT_BYTES,
+	UNIT_BYTES_PER_S,
+	UNIT_COUNT,
+	UNIT_JOULES,
+	UNIT_WATTS
+};
+
+struct metric {
+	const char *key, *title;
+	enum unit unit;
+	double value; /* with a range, the mean */
+	bool has_range;
+	double least, most;
+	int32_t most_rank; /* NO_RANK where the range is over nodes */
+};
+
+enum section_kind {
+	SECTION_CPU,
+	SECTION_MPI,
+	SECTION_IO,
+	SECTION_THREADS,
+	SECTION_MEMORY,
+	SECTION_GPU,
+	SECTION_ENERGY,
+	SECTIONS
+};
+
+struct section {
+	const char *key, *title;
+	const char *advice; /* without metrics: why there are none */
+	VEC(struct metric) metrics;
+};
+
+enum bound { BOUND_COMPUTE, BOUND_MPI, BOUND_IO, BOUND_GPU, BOUNDS };
+
+/* Ranks that did not end well in one way. */
+struct problem {
+	enum rank_state state;
+	int64_t code;
+	const char *ranks, *text;
+};
+
+struct job {
+	struct model *model;
+	const struct stack_traits *traits;
+	struct arena arena;
+	VEC(struct rank) ranks; /* by number */
+	size_t counted, nodes;
+	const char *library;
+	bool is_traced; /* rather than summed up, which leaves waits and unmatched ends unknown */
+	VEC(struct problem) problems;
+
+	/* From the first return of MPI_Init to the last call of MPI_Finalize. */
+	struct interval run;
+	int64_t run_ns;				       /* the selected part of that */
+	double load_balance, communication_efficiency; /* 0 if there is no such time */
+
+	VEC(int64_t) work_ns;	     /* by stack: the counted ranks' CPU time outside MPI */
+	VEC(struct call_site) sites; /* by time */
+	struct map site_of_stack;    /* 1 + a position in `sites` */
+	VEC(struct peer) peers;	     /* by sender, then receiver */
+	struct size_class sizes[SIZE_CLASSES];
+	int64_t unmatched_sends, unmatched_receives, partial_collectives;
+	int64_t unequal_messages; /* whose two ends disagree on the size */
+	int64_t mpi_read_bytes, mpi_written_bytes;
+	VEC(struct stall) stalls; /* by time */
+	VEC(struct delay) delays; /* by time */
+
+	enum bound bound;
+	double bound_shares[BOUNDS]; /* of the time that is not start-up */
+	const char *verdict;
+	struct section sections[SECTIONS];
+};
+
+/* Sets `summary->job` if the recording is of an MPI job. Needs the traits and the weights. */
+MUST_USE struct err *job_make(struct summary *summary);
+
+/* Accepts NULL. */
+void job_free(struct job *job);
+
+/* Replaces the parts of a split with the means of the ranks'. */
+void job_split(const struct job *job, struct split *split);
+
+/* Adds what a reader must know about the job's figures. */
+MUST_USE struct err *job_add_remarks(struct summary *summary);
+
+static inline int32_t job_number(const struct job *job, const struct rank *rank)
+{
+	return (int32_t)(rank - job->ranks.items);
+}
+
+/* NULL unless the track's process is a rank. */
+static inline struct rank *job_rank_of(const struct job *job, int64_t track)
+{
+	int32_t number = model_track_process(job->model, track)->rank;
+	return number == NO_RANK ? NULL : &job->ranks.items[number];
+}
+
+/* Outside MPI_Init and MPI_Finalize. */
+static inline int64_t rank_mpi_ns(const struct rank *rank)
+{
+	return rank->run_ns - rank->useful_ns;
+}
+
+static inline int64_t rank_waited_ns(const struct rank *rank)
+{
+	return rank->waited_ns[LATE_SENDER] + rank->waited_ns[LATE_RECEIVER] +
+	       rank->waited_ns[LATE_AT_COLLECTIVE];
+}
+
+/* The innermost place in the user's own source, or else in any code; all 0 for no stack. */
+struct place job_place(const struct job *job, int64_t stack);
+
+/* The MPI function that is called from a stack, or "MPI". */
+const char *job_call_name(const struct job *job, int64_t stack);
+
+/* The words that scripts match. */
+const char *rank_state_key(enum rank_state state);
+const char *lateness_key(enum lateness kind);
+const char *bound_key(enum bound bound);

@@ -1,0 +1,217 @@
+/* Which ranks a job had, and how each of them ended. */
+#include <inttypes.h>
+#include <signal.h>
+
+#include "analysis/parallel/steps.h"
+#include "format/mpi_keys.h"
+
+enum { LISTED_PIECES = 6 };
+
+const char *rank_list_text(struct arena *arena, const struct rank_list *list)
+{
+	const char *text = "";
+	for (size_t first = 0, pieces = 0; text && first < list->count; pieces++) {
+		if (pieces == LISTED_PIECES)
+			return arena_printf(arena, "%s and %zu more", text, list->count - first);
+		size_t last = first;
+		while (last + 1 < list->count && list->items[last + 1] == list->items[last] + 1)
+			last++;
+		text = arena_printf(arena, "%s%s%d", text, first ? ", " : "", list->items[first]);
+		if (text && last > first)
+			text = arena_printf(arena, "%s-%d", text, list->items[last]);
+		first = last + 1;
+	}
+	return text;
+}
+
+/* What is known of a rank's end. */
+struct ending {
+	bool has_status, has_aborted;
+	int64_t exit_code, signal, abort_code;
+};
+
+static void apply_fact(struct job *job, const struct fact_row *fact, struct rank *rank,
+		       struct ending *ending)
+{
+	const struct model *model = job->model;
+	const char *key = model_text(model, fact->key);
+	if (strcmp(key, FACT_MPI_RANK) == 0) {
+		rank->has_init = true;
+	} else if (strcmp(key, FACT_MPI_INIT_NS) == 0) {
+		rank->init_ns = model_process_time(model, fact->process, fact->number);
+	} else if (strcmp(key, FACT_MPI_FINALIZE_NS) == 0) {
+		rank->has_finalize = true;
+		rank->finalize_ns = model_process_time(model, fact->process, fact->number);
+	} else if (strcmp(key, FACT_MPI_ABORT) == 0) {
+		ending->has_aborted = true;
+		ending->abort_code = fact->number;
+	} else if (strcmp(key, FACT_MPI_CPUS) == 0) {
+		rank->cpus = model_text(model, fact->text);
+		rank->cpu_count = fact->number;
+	} else if (strcmp(key, FACT_MPI_PEAK_BYTES) == 0) {
+		rank->peak_bytes = fact->number;
+	} else if (strcmp(key, FACT_MPI_LIBRARY) == 0) {
+		job->library = model_text(model, fact->text);
+	}
+}
+
+static bool is_from_outside(int64_t signal)
+{
+	return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+	       signal == SIGXCPU;
+}
+
+static void judge(struct rank *rank, const struct ending *ending)
+{
+	if (!rank->process)
+		rank->state = RANK_MISSING;
+	else if (ending->has_aborted)
+		rank->state = RANK_ABORTED;
+	else if (ending->signal && !is_from_outside(ending->signal))
+		rank->state = RANK_CRASHED;
+	else if (!rank->has_init)
+		rank->state = RANK_NO_INIT;
+	else if (!rank->has_finalize)
+		rank->state = ending->has_status && !ending->signal ? RANK_EXITED : RANK_KILLED;
+	rank->code = rank->state == RANK_ABORTED  ? ending->abort_code
+		     : rank->state == RANK_EXITED ? ending->exit_code
+		     : rank->state == RANK_CRASHED || rank->state == RANK_KILLED ? ending->signal
+										 : 0;
+}
+
+static struct err *size_job(struct job *job)
+{
+	const struct model *model = job->model;
+	int64_t size = 0, sizes[] = { model_find_text(model, FACT_MPI_SIZE),
+				      model_find_text(model, FACT_JOB_SIZE) };
+	VEC_FOR(fact, &model->facts)
+		if (fact->key && fact->key == sizes[!sizes[0]] &&
+		    model->processes.items[fact->process].rank != NO_RANK)
+			size = MAX(size, MIN(fact->number, MAX_RANKS));
+	VEC_FOR(process, &model->processes)
+		size = MAX(size, process->rank + 1);
+	TRY(vec_resize(&job->ranks, size));
+	VEC_FOR(rank, &job->ranks)
+		*rank = (struct rank){ .cpus = "", .callers = 1 };
+	VEC_FOR(process, &model->processes) {
+		if (process->rank == NO_RANK)
+			continue;
+		struct rank *rank = &job->ranks.items[process->rank];
+		rank->process = process;
+		rank->init_ns = process->start_ns;
+		rank->finalize_ns = process->end_ns;
+	}
+	return NULL;
+}
+
+/* The launcher's facts are on the process that it started, which may be a rank's ancestor. */
+static struct err *read_facts(struct job *job)
+{
+	const struct model *model = job->model;
+	AUTO(vec_deinit) VEC(struct ending) endings = { 0 };
+	AUTO(map_deinit) struct map launched = { 0 };
+	TRY(vec_resize(&endings, job->ranks.count));
+	int64_t rank_key = model_find_text(model, FACT_JOB_RANK),
+		code_key = model_find_text(model, FACT_JOB_EXIT_CODE),
+		signal_key = model_find_text(model, FACT_JOB_SIGNAL);
+	VEC_FOR(fact, &model->facts)
+		if (fact->key && fact->key == rank_key && (uint64_t)fact->number < endings.count)
+			TRY(map_put_pointer(&launched, fact->process,
+					    &endings.items[fact->number]));
+	VEC_FOR(fact, &model->facts) {
+		struct ending *ending = map_get_pointer(&launched, fact->process);
+		int32_t number = model->processes.items[fact->process].rank;
+		if (ending && fact->key && (fact->key == code_key || fact->key == signal_key)) {
+			ending->has_status = true;
+			*(fact->key == code_key ? &ending->exit_code : &ending->signal) =
+				fact->number;
+		} else if (number != NO_RANK && !fact->module) {
+			apply_fact(job, fact, &job->ranks.items[number], &endings.items[number]);
+		}
+	}
+	VEC_FOR(rank, &job->ranks)
+		judge(rank, &endings.items[job_number(job, rank)]);
+	return NULL;
+}
+
+static const char *describe(struct arena *arena, enum rank_state state, int64_t code, bool is_one)
+{
+	const char *was = is_one ? "was" : "were";
+	switch (state) {
+	case RANK_CRASHED:
+		return arena_printf(arena, "crashed with signal %" PRId64 " (%s)", code,
+				    strsignal((int)code));
+	case RANK_ABORTED:
+		return arena_printf(arena, "called MPI_Abort with code %" PRId64, code);
+	case RANK_EXITED:
+		return arena_printf(arena, "exited with status %" PRId64 " before MPI_Finalize",
+				    code);
+	case RANK_NO_INIT:
+		return "never completed MPI_Init";
+	case RANK_MISSING:
+		return is_one ? "is missing from the recording" : "are missing from the recording";
+	default:
+		return code ? arena_printf(arena,
+					   "%s killed by signal %" PRId64 " before MPI_Finalize",
+					   was, code)
+			    : arena_printf(arena,
+					   "%s killed, or still running, before MPI_Finalize", was);
+	}
+}
+
+static int compare_problems(const void *left, const void *right)
+{
+	const struct problem *a = left, *b = right;
+	return a->state != b->state ? COMPARE(a->state, b->state) : COMPARE(a->code, b->code);
+}
+
+static struct err *list_problems(struct job *job)
+{
+	AUTO(map_deinit) struct map seen = { 0 };
+	VEC_FOR(rank, &job->ranks) {
+		uint64_t key = (uint64_t)rank->code * RANK_STATES + rank->state;
+		if (rank->state == RANK_FINISHED || map_get(&seen, key))
+			continue;
+		TRY(map_put(&seen, key, 1));
+		TRY(vec_push(&job->problems, (struct problem){ rank->state, .code = rank->code }));
+	}
+	vec_sort(&job->problems, compare_problems);
+	VEC_FOR(problem, &job->problems) {
+		AUTO(vec_deinit) struct rank_list list = { 0 };
+		VEC_FOR(rank, &job->ranks)
+			if (rank->state == problem->state && rank->code == problem->code)
+				TRY(vec_push(&list, job_number(job, rank)));
+		const char *what =
+			describe(&job->arena, problem->state, problem->code, list.count == 1);
+		problem->ranks = rank_list_text(&job->arena, &list);
+		if (!what || !problem->ranks ||
+		    !(problem->text =
+			      arena_printf(&job->arena, "Rank%s %s %s", list.count == 1 ? "" : "s",
+					   problem->ranks, what)))
+			return err_no_memory();
+	}
+	return NULL;
+}
+
+struct err *roster_make(struct job *job)
+{
+	TRY(size_job(job));
+	TRY(read_facts(job));
+	AUTO(map_deinit) struct map hosts = { 0 };
+	job->run = (struct interval){ INT64_MAX, INT64_MIN };
+	VEC_FOR(rank, &job->ranks) {
+		if (rank->process)
+			TRY(map_put(&hosts, rank->process->host, 1));
+		if (!rank->has_init)
+			continue;
+		job->counted += rank->is_counted = model_selects(job->model, rank->process);
+		rank->run_ns = job_selected_ns(job, rank->init_ns, rank->finalize_ns);
+		job->run.start_ns = MIN(job->run.start_ns, rank->init_ns);
+		job->run.end_ns = MAX(job->run.end_ns, rank->finalize_ns);
+	}
+	job->nodes = hosts.count;
+	if (job->run.start_ns > job->run.end_ns)
+		job->run = (struct interval){ 0 };
+	job->run_ns = job_selected_ns(job, job->run.start_ns, job->run.end_ns);
+	return list_problems(job);
+}
