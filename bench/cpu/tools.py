@@ -23,7 +23,8 @@ def need_perf(context: Context) -> None:
 
 def warpline_record(context: Context, output: Path) -> Command:
     output.unlink(missing_ok=True)
-    return [context.warpline, "record", "-F", str(RATE_HZ), "-o", output, "--"]
+    # As with perf, so that python3 is one more native program.
+    return [context.warpline, "record", "--python=off", "-F", str(RATE_HZ), "-o", output, "--"]
 
 
 def perf_record(context: Context, output: Path, *options: str, rate_hz: int = RATE_HZ) -> Command:

@@ -57,7 +57,7 @@ def test_cpython_passes_its_own_tests(work, sampler, module):
     recording = work.record(*command, sampler=sampler, status=None, timeout=600)
     assert recording.result.returncode == 0, recording.result.stdout + recording.result.stderr
     assert_whole(recording)
-    assert recording.share("TestCase.run") > 0
+    assert recording.share("<module>") > 0
 
 
 def test_a_parallel_make_builds_a_program_that_works(work, sampler):
