@@ -224,6 +224,11 @@ function page(summary) {
 					Object.entries(counts.events).map(([name, value]) => [name, count(value)]),
 				),
 			),
+		summary.python_lines &&
+			card(
+				"Hottest Python lines, with their libraries",
+				functionsTable({ ...summary, functions: summary.python_lines }),
+			),
 		(cpu.cpu_ns > 0 || Boolean(counts)) && card("Hottest code", functionsTable(summary)),
 		kernels.length > 0 && card("GPU kernels", kernelsTable(kernels)),
 		copies.length > 0 && card("Copies", copiesTable(copies)),

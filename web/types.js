@@ -118,6 +118,7 @@
  * @property {{kind: string, title: string, time_ns: number}[]} split
  * @property {Finding[]} findings
  * @property {(Code & {self_ns: number, total_ns: number})[]} functions
+ * @property {Summary["functions"]} [python_lines]
  * @property {Work[]} kernels
  * @property {Work[]} copies
  * @property {Note[]} notes

@@ -1,5 +1,6 @@
 #include "present/mix.h"
 
+#include "analysis/python.h"
 #include "format/keys.h"
 #include "present/sheet.h"
 
@@ -38,8 +39,8 @@ static void add_row(struct sheet *sheet, const char *name, const struct mix *mix
 
 struct err *mix_print_section(FILE *out, const struct summary *summary)
 {
-	/* Beside a GPU, the CPU mostly waits. */
-	if (summary->kernels.count ||
+	/* Beside a GPU, the CPU mostly waits; and a Python line has no instructions. */
+	if (summary->kernels.count || python_matters(summary) ||
 	    (!summary->counts.lead && summary->weights.samples < FEW_SAMPLES))
 		return NULL;
 	struct mix whole;

@@ -1,5 +1,6 @@
 #include "present/page_json.h"
 
+#include "analysis/python.h"
 #include "format/keys.h"
 #include "present/counts.h"
 #include "present/mix.h"
@@ -142,7 +143,8 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		[BY_MPI_SIZE] = "mpi_sizes",
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
-		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY)
+		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY &&
+		    !(by == BY_PYTHON && python_matters(summary)))
 			continue;
 		struct table_options table = *options;
 		table.by = by;
