@@ -198,7 +198,7 @@ static struct err *load_pauses(struct model *model)
 	VEC_FOR(fact, &model->facts) {
 		if (!pause || !fact->key || (fact->key != pause && fact->key != resume))
 			continue;
-		int64_t time_ns = load_process_time(model, fact->process, fact->number);
+		int64_t time_ns = model_process_time(model, fact->process, fact->number);
 		time_ns = MIN(MAX(time_ns, 0), model->wall_ns);
 		if (fact->key == resume && since_ns < time_ns)
 			TRY(intervals_add(&model->paused, since_ns, time_ns));
