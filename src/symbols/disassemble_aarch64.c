@@ -36,6 +36,34 @@ static enum instruction_kind kind_of(uint32_t word, bool *is_direct_out)
 				: INSTRUCTION_RETURN;
 }
 
+/* Capstone 4 shows pointer authentication and landing pads as numbered hints, or not at all. */
+static bool name_protection(uint32_t word, struct instruction *instruction)
+{
+	static const struct {
+		uint32_t word;
+		const char *mnemonic, *operands;
+	} known[] = {
+		{ 0xd50320ff, "xpaclri", "" },	 { 0xd503211f, "pacia1716", "" },
+		{ 0xd503215f, "pacib1716", "" }, { 0xd503219f, "autia1716", "" },
+		{ 0xd50321df, "autib1716", "" }, { 0xd503233f, "paciasp", "" },
+		{ 0xd503237f, "pacibsp", "" },	 { 0xd50323bf, "autiasp", "" },
+		{ 0xd50323ff, "autibsp", "" },	 { 0xd503241f, "bti", "" },
+		{ 0xd503245f, "bti", "c" },	 { 0xd503249f, "bti", "j" },
+		{ 0xd50324df, "bti", "jc" },	 { 0xd65f0bff, "retaa", "" },
+		{ 0xd65f0fff, "retab", "" },
+	};
+	for (size_t i = 0; i < COUNT_OF(known); i++) {
+		if (known[i].word != word)
+			continue;
+		snprintf(instruction->mnemonic, sizeof(instruction->mnemonic), "%s",
+			 known[i].mnemonic);
+		snprintf(instruction->operands, sizeof(instruction->operands), "%s",
+			 known[i].operands);
+		return true;
+	}
+	return false;
+}
+
 static void decode(struct disassembler *self, struct cursor code, uint64_t address,
 		   struct instruction *instruction_out)
 {
@@ -47,6 +75,10 @@ static void decode(struct disassembler *self, struct cursor code, uint64_t addre
 	bool is_direct;
 	result.kind = kind_of(word, &is_direct);
 
+	if (name_protection(word, &result)) {
+		*instruction_out = result;
+		return;
+	}
 	if (!cs_disasm_iter(arm->handle, &bytes, &size_bytes, &address, arm->decoded)) {
 		snprintf(result.operands, sizeof(result.operands), "0x%08x", word);
 		*instruction_out = result;

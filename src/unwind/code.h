@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "unwind/unwind.h"
+#include "unwind/cfi.h"
 
 /* Where a function without rules will find its caller. */
 struct code_frame {
@@ -16,6 +16,12 @@ struct code_frame {
 /* Follows the instructions from `vaddr` to a return. False if it meets any that leave a doubt. */
 bool code_find_frame(const struct unwind_table *table, uint64_t vaddr, bool is_after_call,
 		     struct code_frame *frame_out);
+
+/*
+ * The row of interrupted code without rules whose return address is still in a register, as in a
+ * PLT stub. False where calls use the stack, and where there is any doubt.
+ */
+bool code_find_leaf_row(const struct unwind_table *table, uint64_t vaddr, struct cfi_row *row_out);
 
 /* Whether `vaddr` lies in the entry code of a program or loader, which has no caller. */
 bool code_is_start(const struct unwind_table *table, uint64_t vaddr);

@@ -352,6 +352,14 @@ static bool starts_with(const uint8_t *code, const char *bytes)
 	return memcmp(code, bytes, strlen(bytes)) == 0;
 }
 
+bool code_find_leaf_row(const struct unwind_table *table, uint64_t vaddr, struct cfi_row *row_out)
+{
+	(void)table;
+	(void)vaddr;
+	(void)row_out;
+	return false;
+}
+
 /* A library's entry address is often just its first function, so the code must look the part. */
 bool code_is_start(const struct unwind_table *table, uint64_t vaddr)
 {

@@ -52,13 +52,37 @@ static struct rule rule_of_row(const struct unwind_table *table, const struct cf
 			  row->cfa_offset, back.number, fp.number, RULE_GENERAL);
 }
 
+/* AArch64's lazy resolver in glibc leaves the 16 bytes that the PLT pushed out of its frame. */
+static void include_pushed_return(struct cfi_row *row)
+{
+	enum { PUSHED_BYTES = 16 };
+	struct cfi_rule back = row->columns[row->return_column];
+	if (row->return_column >= UNWIND_REGISTERS || row->is_signal_frame ||
+	    row->cfa_register != UNWIND_SP || back.how != CFI_AT_OFFSET || back.number != 8)
+		return;
+	row->cfa_offset += PUSHED_BYTES;
+	for (unsigned i = 0; i < CFI_COLUMNS; i++)
+		row->columns[i].number -= row->columns[i].how == CFI_AT_OFFSET ? PUSHED_BYTES : 0;
+}
+
+enum cfi_result rule_find_row(const struct unwind_table *table, uint64_t vaddr, bool is_exact,
+			      struct cfi_row *row_out)
+{
+	enum cfi_result result = cfi_find_row(table, vaddr, row_out);
+	if (result == CFI_FOUND)
+		include_pushed_return(row_out);
+	else if (result == CFI_ABSENT && is_exact && code_find_leaf_row(table, vaddr, row_out))
+		return CFI_FOUND;
+	return result;
+}
+
 struct rule rule_find(const struct unwind_table *table, uint64_t vaddr, bool is_exact)
 {
 	if (!table)
 		return (struct rule){ .kind = RULE_NONE };
 	uint64_t next_vaddr = vaddr + !is_exact;
 	struct cfi_row row;
-	enum cfi_result result = cfi_find_row(table, vaddr, &row);
+	enum cfi_result result = rule_find_row(table, vaddr, is_exact, &row);
 	if (result == CFI_DAMAGED)
 		return (struct rule){ .kind = RULE_DAMAGED };
 	/* Also where there are rules: some of AArch64's vDSOs describe only part of the frame. */

@@ -1,7 +1,7 @@
 /* The eight-byte form in which the walker caches how to leave a frame. */
 #pragma once
 
-#include "unwind/unwind.h"
+#include "unwind/cfi.h"
 
 enum rule_kind {
 	RULE_FROM_SP, /* the CFA is the stack pointer plus `cfa_offset` */
@@ -26,3 +26,8 @@ struct rule {
 
 /* `vaddr` is the exact address if `is_exact`, else a return address less 1. `table` may be NULL. */
 struct rule rule_find(const struct unwind_table *table, uint64_t vaddr, bool is_exact);
+
+/* The whole row, for RULE_GENERAL: the table's, corrected or added to where that is known to fail.
+ */
+enum cfi_result rule_find_row(const struct unwind_table *table, uint64_t vaddr, bool is_exact,
+			      struct cfi_row *row_out);

@@ -281,7 +281,8 @@ static enum step step_by_row(struct walk *walk, bool is_exact, struct unwind_reg
 	uint64_t address = registers->pc - !is_exact, cfa;
 	struct cfi_row row;
 	if (!enter_module(walk, address) || !walk->module.table ||
-	    cfi_find_row(walk->module.table, address - walk->module.bias, &row) != CFI_FOUND)
+	    rule_find_row(walk->module.table, address - walk->module.bias, is_exact, &row) !=
+		    CFI_FOUND)
 		return STEP_NO_RULES;
 	struct unwind_registers caller = { .known = 1u << UNWIND_SP };
 	enum step step = find_cfa(walk, &row, registers, &cfa);

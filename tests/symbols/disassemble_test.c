@@ -59,6 +59,9 @@ static void aarch64_reads_with_plain_targets(void **state)
 		{ "\x40\x00\x00\x94", 4, INSTRUCTION_CALL, "bl", "0x1100", 0x1100 },
 		{ "\x20\x00\x3f\xd6", 4, INSTRUCTION_CALL, "blr", "x1", 0 },
 		{ "\xc0\x03\x5f\xd6", 4, INSTRUCTION_RETURN, "ret", "", 0 },
+		{ "\x3f\x23\x03\xd5", 4, INSTRUCTION_PLAIN, "paciasp", "", 0 },
+		{ "\x5f\x24\x03\xd5", 4, INSTRUCTION_PLAIN, "bti", "c", 0 },
+		{ "\xff\x0b\x5f\xd6", 4, INSTRUCTION_RETURN, "retaa", "", 0 },
 		{ "\xff\xff\xff\xff", 4, INSTRUCTION_PLAIN, ".inst", "0xffffffff", 0 },
 	};
 	check(disassembler_new_aarch64(), examples, COUNT_OF(examples));

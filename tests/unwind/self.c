@@ -45,11 +45,11 @@ static int add_module(struct dl_phdr_info *info, size_t size_bytes, void *unused
 	return 0;
 }
 
-void self_add_code(uint64_t start, uint64_t end)
+struct unwind_module *self_add_code(uint64_t start, uint64_t end)
 {
 	assert_true(module_count < COUNT_OF(modules));
 	modules[module_count] = (struct unwind_module){ start, end, .key = module_count + 1 };
-	module_count++;
+	return &modules[module_count++];
 }
 
 void self_load(void)

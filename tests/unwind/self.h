@@ -17,7 +17,7 @@ struct self_stack {
 void self_load(void);
 
 /* Makes [start, end) known as generated code. */
-void self_add_code(uint64_t start, uint64_t end);
+struct unwind_module *self_add_code(uint64_t start, uint64_t end);
 
 struct unwind_registers self_registers(const ucontext_t *context);
 

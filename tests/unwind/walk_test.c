@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -53,6 +54,13 @@ static void a_short_copy_or_output_is_too_deep(void **state)
 	recurse(SELF_MAX_FRAMES + 1, SIZE_MAX, &stack);
 	assert_int_equal(stack.end, UNWIND_TOO_DEEP);
 	assert_int_equal(stack.count, SELF_MAX_FRAMES);
+}
+
+static size_t read_live_code(const struct unwind_table *table, uint64_t vaddr, size_t size_bytes,
+			     uint8_t *bytes_out)
+{
+	memcpy(bytes_out, (const void *)vaddr, size_bytes);
+	return size_bytes;
 }
 
 #ifdef __x86_64__
@@ -173,13 +181,6 @@ extern const char never_returns[], after_last_call[];
 __asm__(".text; never_returns: push %rbx; sub $16, %rsp; call *%rdi; after_last_call: xor %eax, "
 	"%eax; ret");
 
-static size_t read_live_code(const struct unwind_table *table, uint64_t vaddr, size_t size_bytes,
-			     uint8_t *bytes_out)
-{
-	memcpy(bytes_out, (const void *)vaddr, size_bytes);
-	return size_bytes;
-}
-
 static void the_next_functions_return_is_not_taken_for_this_ones(void **state)
 {
 	const struct unwind_table table = { .read_code = read_live_code };
@@ -224,10 +225,52 @@ static void frame_pointers_are_followed_but_skip_no_frame(void **state)
 
 #endif
 
+#ifdef __aarch64__
+
+/* `slot_out` gets the return address as it lies on the stack. */
+static NOINLINE void walk_signed(uint64_t *slot_out, uint64_t *plain_out,
+				 struct self_stack *stack_out)
+{
+	*slot_out = ((const uint64_t *)__builtin_frame_address(0))[1];
+	*plain_out = (uintptr_t)__builtin_return_address(0);
+	recurse(0, SIZE_MAX, stack_out);
+	KEEP(stack_out);
+}
+
+static void signed_return_addresses_are_stripped(void **state)
+{
+	bool was_signed = false;
+	/* One signature in 128 is all zeroes, and each depends on the stack pointer. */
+	for (int i = 0; i < 8; i++) {
+		KEEP(__builtin_alloca(16));
+		uint64_t slot, plain;
+		struct self_stack stack;
+		walk_signed(&slot, &plain, &stack);
+		was_signed |= slot != plain;
+		assert_int_equal(stack.end, UNWIND_COMPLETE);
+		assert_int_equal(stack.pcs[2] + 1, plain);
+	}
+#ifdef __ARM_FEATURE_PAC_DEFAULT
+	if (getauxval(AT_HWCAP) & HWCAP_PACA) {
+		assert_true(was_signed);
+		return;
+	}
+#endif
+	print_message("this build or CPU does not sign return addresses\n");
+	skip();
+}
+
+#endif
+
 static struct self_stack in_handler;
 
 static void on_signal(int number)
 {
+	/* QEMU before 8.2 has no vDSO, and keeps its trampoline in a page that no file backs. */
+	static const struct unwind_table live = { .read_code = read_live_code };
+	uint64_t trampoline = (uintptr_t)__builtin_return_address(0);
+	if (!getauxval(AT_SYSINFO_EHDR))
+		self_add_code(trampoline - 4, trampoline + 8)->table = &live;
 	recurse(2, SIZE_MAX, &in_handler);
 }
 
@@ -255,6 +298,9 @@ int main(void)
 		cmocka_unit_test(every_instruction_has_a_complete_stack),
 		cmocka_unit_test(the_next_functions_return_is_not_taken_for_this_ones),
 		cmocka_unit_test(frame_pointers_are_followed_but_skip_no_frame),
+#endif
+#ifdef __aarch64__
+		cmocka_unit_test(signed_return_addresses_are_stripped),
 #endif
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,7 @@
 #include "format/keys.h"
 
 /* A stack with less than this part of all costs joins the heaviest one through the same call. */
-#define LEAST_SHARE 1e-4
+#define LEAST_SHARE 1e-3
 
 /* One of the stacks that lead to a function. */
 struct path {
