@@ -98,4 +98,9 @@ def training(context: Context) -> Iterator[Row]:
     )
 
 
-BENCHMARKS = {"launch": launch, "training": training, "torch-stacks": pytorch.stacks, **inside.BENCHMARKS}
+BENCHMARKS = {
+    "launch": launch,
+    "training": training,
+    "torch-stacks": pytorch.stacks,
+    **inside.BENCHMARKS,
+}

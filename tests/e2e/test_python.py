@@ -184,7 +184,9 @@ def test_annotate_shows_source_that_the_recording_holds(work):
     )
     assert "%" in shown[2] and shown[2].endswith('burn("heavy", 140)  # heavy')
     assert "my größe.py" in text and "instructions" not in text
-    listing = json.loads(recording.read("annotate", "<listcomp>" if sys.version_info < (3, 12) else "burn", "--json"))
+    listing = json.loads(
+        recording.read("annotate", "<listcomp>" if sys.version_info < (3, 12) else "burn", "--json")
+    )
     assert listing["python"] and "number * number" in listing["lines"][0]["text"]
 
 

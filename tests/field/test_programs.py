@@ -172,7 +172,8 @@ def test_node_tests_with_workers_signals_and_children_pass(work, sampler):
 
         const fib = (n) => (n < 2 ? n : fib(n - 1) + fib(n - 2));
         test("workers", async () => {
-            const code = `const fib = ${fib}; require("worker_threads").parentPort.postMessage(fib(30))`;
+            const answer = `require("worker_threads").parentPort.postMessage(fib(30))`;
+            const code = `const fib = ${fib}; ${answer}`;
             const answers = [1, 2, 3].map(() => once(new Worker(code, { eval: true }), "message"));
             assert.deepEqual((await Promise.all(answers)).flat(), [832040, 832040, 832040]);
         });

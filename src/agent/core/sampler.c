@@ -95,12 +95,13 @@ static void take_sample(struct thread *thread, const ucontext_t *context, int64_
 
 /* A pulse that falls in the kernel sends no signal, so each that is overdue stands for time there.
  */
-static void count_missed_pulses(struct sampler *sampler, int64_t cpu_ns, int64_t arrived_ns)
+static void count_missed_pulses(struct sampler *sampler, int64_t cpu_ns, bool is_at_pulse)
 {
 	int64_t period_ns = session.area->control.pulse_period_ns;
-	int64_t gap_ns = cpu_ns - sampler->sampled_ns - sampler->skipped_ns - arrived_ns;
-	int64_t missed_ns =
-		MAX(gap_ns + (arrived_ns ? period_ns / 2 : 0), 0) / period_ns * period_ns;
+	int64_t gap_ns = cpu_ns - sampler->sampled_ns - sampler->skipped_ns;
+	if (is_at_pulse) /* which counts for one period, and may be a little early or late */
+		gap_ns -= period_ns / 2;
+	int64_t missed_ns = gap_ns > 0 ? gap_ns - gap_ns % period_ns : 0;
 	sampler->owed_ns += missed_ns;
 	sampler->sampled_ns += missed_ns;
 }
@@ -109,9 +110,11 @@ static void on_pulse(void *context)
 {
 	struct thread *thread = thread_current;
 	struct sampler *sampler = &thread->sampler;
+	if (!sampler->pulse)
+		return;
 	int64_t cpu_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	int64_t period_ns = session.area->control.pulse_period_ns;
-	count_missed_pulses(sampler, cpu_ns, period_ns);
+	count_missed_pulses(sampler, cpu_ns, true);
 	if (cpu_ns < sampler->due_ns || cpu_ns <= sampler->sampled_ns) {
 		sampler->skipped_ns = MAX(cpu_ns - sampler->sampled_ns, 0);
 		return;
@@ -145,7 +148,7 @@ static void on_tick(void *context)
 
 	int64_t user_ns = 0, kernel_ns;
 	if (sampler->pulse) {
-		count_missed_pulses(sampler, cpu_ns, 0);
+		count_missed_pulses(sampler, cpu_ns, false);
 		kernel_ns = sampler->owed_ns;
 	} else {
 		kernel_ns = (cpu_ns - sampler->sampled_ns) * kernel_share / 1024;

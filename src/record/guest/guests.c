@@ -43,7 +43,7 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 		return err_no_memory();
 	*guests = (struct guests){ .run = run,
 				   .folder_fd = -1,
-.pulse_hz = options->pulse_hz,
+				   .pulse_hz = options->pulse_hz,
 				   .pid_namespace = pid_namespace_own() };
 	struct err *err = ring_reader_open(&guests->reader);
 	if (!err)
