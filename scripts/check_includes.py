@@ -25,6 +25,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
         "format/gpu*",
         "format/mpi*",
         "format/schema.h",
+        "format/wait_messages.h",
     ],
     "record": ["format", "unwind", "symbols"],
     "model": ["format"],

@@ -1,6 +1,6 @@
 # The agent is loaded into other people's programs: it is never sanitized, needs libc alone, and
 # compiles its own copy of what it shares with the recorder.
-file(GLOB core CONFIGURE_DEPENDS core/*.c marks/*.c python/*.c
+file(GLOB core CONFIGURE_DEPENDS core/*.c marks/*.c python/*.c waits/*.c
 	${PROJECT_SOURCE_DIR}/src/unwind/*.c
 	${PROJECT_SOURCE_DIR}/src/format/ring_*.c)
 list(FILTER core EXCLUDE REGEX "/(table_file|ring_reader)\\.c$")
@@ -18,6 +18,7 @@ target_link_options(warpline-agent PRIVATE
 	LINKER:-z,now,-z,nodelete,-z,defs,-z,noseparate-code,--as-needed)
 target_link_libraries(warpline-agent PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_subdirectory(heap)
 add_subdirectory(mpi)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)

@@ -139,7 +139,7 @@ static void add_marked_peaks(const struct model *model, struct resources *resour
 
 struct err *resources_sum(struct model *model, struct resources *resources)
 {
-	*resources = (struct resources){ .has_io = model_fact(model, FACT_WAITS) != NULL };
+	*resources = (struct resources){ .has_io = model_fact(model, FACT_IO) != NULL };
 	TRY(vec_resize(&resources->processes, model->processes.count));
 	TRY(sum_totals(model, resources));
 	TRY(count_hosts_once(model, resources));

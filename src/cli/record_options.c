@@ -124,6 +124,20 @@ static struct err *take_ignore_pauses(struct record_request *request, const char
 	return NULL;
 }
 
+static struct err *take_no_waits(struct record_request *request, const char *text)
+{
+	(void)text;
+	request->recorder.guests.waits.is_off = true;
+	return NULL;
+}
+
+static struct err *take_heap(struct record_request *request, const char *text)
+{
+	(void)text;
+	request->recorder.guests.waits.samples_heap = true;
+	return NULL;
+}
+
 /* Each option once: its letter or 0, its name, whether it has a value, its function, its help. */
 /* clang-format off */
 #define RECORD_OPTIONS(X) \
@@ -161,6 +175,10 @@ static struct err *take_ignore_pauses(struct record_request *request, const char
 	X(0, "python", true, take_python, \
 	  "  --python=MODE         Python frames: on (the default), off, or full, which also keeps\n" \
 	  "                        the interpreter's own functions between them\n") \
+	X(0, "heap", false, take_heap, \
+	  "  --heap                sample allocations, with their stacks\n") \
+	X(0, "no-waits", false, take_no_waits, \
+	  "  --no-waits            leave waits and I/O unmeasured\n") \
 	X(0, "no-source", false, take_no_source, \
 	  "  --no-source           leave source text out of the recording\n")
 /* clang-format on */
@@ -214,8 +232,9 @@ static struct err *check_target(const struct record_request *request, bool has_c
 	if (recorder->target.is_system && recorder->sampler > USE_BEST &&
 	    recorder->sampler != USE_CLOCK)
 		return err_new(ERR_USAGE, "-a samples only with the clock");
-	const char *needs_agent = pauses->starts_paused		   ? "--start-paused"
-				  : recorder->sampler == USE_AGENT ? "--sampler=agent"
+	const char *needs_agent = pauses->starts_paused			? "--start-paused"
+				  : recorder->guests.waits.samples_heap ? "--heap"
+				  : recorder->sampler == USE_AGENT	? "--sampler=agent"
 				  : request->gpu.has_mode && request->gpu.request.mode != GPU_OFF
 					  ? "--gpu"
 					  : NULL;
@@ -233,6 +252,8 @@ struct err *record_options_parse(const struct command *self, int argc, char **ar
 	recorder->guests.pulse_hz = DEFAULT_PULSE_HZ;
 	TRY(take_all(self, argc, argv, request));
 	recorder->arguments = argv + optind;
+	if (recorder->guests.waits.is_off && recorder->guests.waits.samples_heap)
+		return err_new(ERR_USAGE, "--heap does not go with --no-waits");
 	TRY(gpu_options_finish(&request->gpu));
 	recorder->guests.gpu = request->gpu.request;
 	return check_target(request, optind < argc);

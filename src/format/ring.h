@@ -42,6 +42,7 @@ struct ring_control {
 	int64_t python_period_ns; /* else, if not 0, they sample the processes that run Python */
 	int64_t pulse_period_ns;  /* 0 unless they may use pulses: see format/ring_pulse.h */
 	uint32_t python;	  /* enum python_mode */
+	bool tracks_waits;
 	struct ring_names names;
 	struct gpu_request gpu;
 	bool skips_mpi;

@@ -66,7 +66,8 @@ size_t ring_environment_bytes(char *const *environment, const struct ring_names 
 	size_t size_bytes = (count + VARIABLES + 1) * sizeof(char *) + 256;
 	size_t added_bytes = 64;
 	if (names)
-		added_bytes += strlen(names->library) + strlen(names->cuda);
+		added_bytes +=
+			strlen(names->library) * (1 + names->samples_heap) + strlen(names->cuda);
 	for (size_t i = 0; i < count; i++)
 		if (variable_of(environment[i]) != VARIABLES)
 			size_bytes += strlen(environment[i]) + added_bytes;
@@ -92,11 +93,17 @@ static char *write_libraries(char *list, const char *old, char separator,
 			     const struct ring_names *names)
 {
 	char *end = list;
+	if (names && names->samples_heap && separator == ' ') { /* before any other allocator */
+		end = append(end, names->library,
+			     strlen(names->library) - strlen(RING_AGENT_LIBRARY));
+		end = append(end, RING_HEAP_LIBRARY, strlen(RING_HEAP_LIBRARY));
+	}
 	while (*old) {
 		size_t length = 0;
 		while (old[length] && old[length] != ':' && old[length] != separator)
 			length++;
-		if (!ends_with(old, length, "/" RING_AGENT_LIBRARY))
+		if (!ends_with(old, length, "/" RING_AGENT_LIBRARY) &&
+		    !ends_with(old, length, "/" RING_HEAP_LIBRARY))
 			end = append_item(list, end, old, length);
 		old += length + (old[length] != 0);
 	}

@@ -11,6 +11,7 @@
 #define RING_VARIABLE "WARPLINE_AGENT"
 #define RING_LIBRARY_PREFIX "libwarpline-"
 #define RING_AGENT_LIBRARY RING_LIBRARY_PREFIX "agent.so"
+#define RING_HEAP_LIBRARY RING_LIBRARY_PREFIX "heap.so"
 #define RING_MPI_LIBRARY RING_LIBRARY_PREFIX "mpi.so"
 #define RING_CUDA_LIBRARY RING_LIBRARY_PREFIX "cuda.so"
 #define RING_CUDA_VARIABLE "CUDA_INJECTION64_PATH"
@@ -21,6 +22,7 @@ struct ring_names {
 	char segment[32];	/* the value of RING_VARIABLE */
 	char library[PATH_MAX]; /* without spaces or colons, at which LD_PRELOAD is split */
 	char cuda[PATH_MAX];	/* "" unless the GPU is traced */
+	bool samples_heap;	/* then RING_HEAP_LIBRARY, beside `library`, is preloaded first */
 	bool traces_opencl;	/* then `library` is also a layer of the OpenCL loader */
 };
 

@@ -15,7 +15,8 @@
  *
  * LINK_WAKE leads from a SPAN_WAKE to each SPAN_WAIT that it ended, across processes too. It is
  * inferred: the last release of the same object during the wait. LINK_START leads from a SPAN_WAKE
- * to the first SPAN_RUNNABLE of the thread or process that it made.
+ * to the first SPAN_RUNNABLE of the thread or process that it made. A join, or a wait for a child,
+ * has its link even if the other had ended before.
  *
  * A runtime that knows its own waits, such as OpenMP, writes SPAN_WAIT on a TRACK_WAITS that has
  * the runtime's name. The unnamed track may then show the same time again, as it may inside a CUDA
@@ -27,7 +28,9 @@
 
 #define CAUSE_MPI "mpi"	  /* blocked inside an MPI call */
 #define CAUSE_POLL "poll" /* for several descriptors, of which none became ready */
+#define RUNNABLE_NAME "runnable"
 #define WAKE_START "start"
+#define OBJECT_GIL_NAME "the GIL"
 
 /* Of a wait, besides ATTRIBUTE_OBJECT: a file's name, an address such as "0x7f…", or "pid 12". */
 #define ATTRIBUTE_CALL "call"		/* text: the function that blocked */
@@ -74,6 +77,7 @@
 #define COUNTER_CPU_POWER "CPU power"	   /* of the host, on the command; in mW */
 
 #define FACT_WAITS "waits.tracked"	      /* of the run: present if waits were recorded */
+#define FACT_IO "waits.io"		      /* of the run: present if an agent saw calls */
 #define FACT_RUNNABLE "waits.runnable"	      /* of the run: present if time without a core was */
 #define FACT_HEAP "heap.interval_bytes"	      /* of the run: the mean distance between samples */
 #define FACT_PEAK_BYTES "peak_resident_bytes" /* of a process */

@@ -345,6 +345,16 @@ int64_t writer_renew(struct writer *writer, enum table table, int64_t id)
 	return id_of(writer, carry(writer, table, id));
 }
 
+struct stack_row writer_stack_row(struct writer *writer, int64_t stack)
+{
+	stack = writer_renew(writer, TABLE_STACKS, stack);
+	if (!stack)
+		return (struct stack_row){ 0 };
+	const struct stack_row *row =
+		pool_get(&writer->tables[TABLE_STACKS].current, (uint32_t)stack);
+	return (struct stack_row){ id_of(writer, row->parent), id_of(writer, row->frame) };
+}
+
 void writer_limit_segment(struct writer *writer, size_t memory_bytes)
 {
 	writer->segment_limit_bytes = memory_bytes;

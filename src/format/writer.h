@@ -56,6 +56,7 @@ void writer_limit_segment(struct writer *writer, size_t memory_bytes);
 
 /* Shorthands. `process` and `previous` are ids, or 0. */
 int64_t writer_stack(struct writer *writer, int64_t parent, int64_t frame);
+struct stack_row writer_stack_row(struct writer *writer, int64_t stack); /* zeroes if expired */
 int64_t writer_marker_frame(struct writer *writer, const char *marker);
 int64_t writer_attribute_number(struct writer *writer, int64_t previous, const char *key,
 				int64_t number);

@@ -1,7 +1,7 @@
 #include "model/sql.h"
 
 #include "base/mem.h"
-#include "model/sql_tables.h"
+#include "model/sql_waits.h"
 
 struct virtual_table {
 	sqlite3_vtab base;
@@ -68,6 +68,7 @@ static int cursor_close(sqlite3_vtab_cursor *base)
 {
 	scan_deinit(&((struct sql_cursor *)base)->scan);
 	matcher_deinit(&((struct sql_cursor *)base)->matcher);
+	wait_scan_deinit(&((struct sql_cursor *)base)->waits);
 	mem_free(base);
 	return SQLITE_OK;
 }
@@ -92,6 +93,7 @@ static int cursor_start(sqlite3_vtab_cursor *base, int plan, const char *plan_te
 	struct sql_cursor *cursor = (struct sql_cursor *)base;
 	scan_deinit(&cursor->scan);
 	matcher_deinit(&cursor->matcher);
+	wait_scan_deinit(&cursor->waits);
 	*cursor = (struct sql_cursor){ .base = *base,
 				       .table = table->table,
 				       .model = table->model,
@@ -165,6 +167,8 @@ struct err *sql_open(struct model *model, sqlite3 **database_out)
 		if (sqlite3_exec(database, statement, NULL, NULL, NULL))
 			return sql_error(database);
 	}
+	if (sqlite3_exec(database, FILES_VIEW, NULL, NULL, NULL))
+		return sql_error(database);
 	*database_out = TAKE(database);
 	return NULL;
 }

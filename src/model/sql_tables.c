@@ -5,6 +5,7 @@
 #include "format/keys.h"
 #include "format/mpi_keys.h"
 #include "model/sql_messages.h"
+#include "model/sql_waits.h"
 
 /* A cell of a row. */
 struct value {
@@ -241,6 +242,15 @@ static void range_column(const struct sql_cursor *cursor, int column, sqlite3_co
 	     unless_zero(row->id));
 }
 
+static void wake_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	const struct span_row *row = cursor->row;
+	const struct track_row *track = model_track(cursor->model, row->track);
+	GIVE(result, column, text(cursor->model, row->name), number(row->time_ns),
+	     pid_of(cursor->model, track->process), number(track->tid), unless_zero(row->stack),
+	     number(row->id));
+}
+
 static void counter_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
 {
 	const struct model *model = cursor->model;
@@ -322,6 +332,8 @@ static void link_column(const struct sql_cursor *cursor, int column, sqlite3_con
 					     [LINK_STREAM_WAIT] = "stream_wait",
 					     [LINK_SYNC] = "sync",
 					     [LINK_FLOW] = "flow",
+					     [LINK_WAKE] = "wake",
+					     [LINK_START] = "start",
 					     [LINK_MESSAGE] = "message",
 					     [LINK_COLLECTIVE] = "collective" };
 	const struct link_row *row = cursor->row;
@@ -494,6 +506,9 @@ const struct sql_table sql_tables[] = {
 	  "rank INT, name TEXT, kind TEXT, start_ns INT, end_ns INT, bytes INT, peer INT, tag INT, "
 	  "communicator INT, sequence INT, start_call_id INT, end_call_id INT",
 	  next_logged, operation_column, .source = TABLE_OPERATIONS },
+	{ "waits", WAIT_COLUMNS, sql_next_wait, sql_wait_column, .source = TABLE_NONE },
+	{ "wakes", "cause TEXT, time_ns INT, pid INT, tid INT, stack_id INT, id INT", next_span,
+	  wake_column, SPANS(1 << SPAN_WAKE) },
 	{ "counters", "name TEXT, time_ns INT, value INT, unit TEXT, pid INT, device INT",
 	  next_logged, counter_column, .source = TABLE_COUNTERS },
 	{ "totals",

@@ -4,7 +4,7 @@
 #include <sqlite3.h>
 
 #include "model/matching.h"
-#include "model/scan.h"
+#include "model/waits.h"
 
 struct sql_cursor {
 	sqlite3_vtab_cursor base;
@@ -23,6 +23,7 @@ struct sql_cursor {
 	struct matcher matcher;
 	const struct match *match;
 	struct link_row link;
+	struct wait_scan waits;
 };
 
 struct sql_table {

@@ -9,29 +9,8 @@
  */
 #pragma once
 
+#include "format/cause.h"
 #include "model/scan.h"
-
-enum cause {
-	WAIT_LOCK,
-	WAIT_CONDITION,
-	WAIT_SEMAPHORE,
-	WAIT_BARRIER,
-	WAIT_JOIN,
-	WAIT_PIPE,
-	WAIT_CHILD,
-	WAIT_FILE,
-	WAIT_NETWORK,
-	WAIT_SLEEP,
-	WAIT_GPU,
-	WAIT_IDLE,
-	WAIT_MPI,
-	WAIT_POLL,
-	WAIT_OTHER,
-	WAIT_CAUSES
-};
-
-/* Its CAUSE_ word. */
-const char *cause_word(enum cause cause);
 
 struct wait {
 	int64_t start_ns, end_ns;
@@ -40,7 +19,8 @@ struct wait {
 	int64_t track, stack, id, attributes;
 	int64_t object; /* → STRINGS */
 	enum cause cause;
-	bool is_folded;	  /* many short ones, somewhere between the start and the end */
+	/* Many short ones, laid end to end. Their time and their count come as two waits. */
+	bool is_folded;
 	bool is_spinning; /* the thread may have kept its core, and so have samples meanwhile */
 };
 

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "record/waits/waits.h"
 
 enum { PATH_BYTES = 64, MAX_TEXT_BYTES = 16 << 20, MAX_ROUNDS = 8 };
 
@@ -222,6 +223,7 @@ struct process *attach_describe(struct run *run, int pid, int64_t time_ns)
 	struct process *process = run_exec(run, pid, attach_thread_name(pid, pid).text, time_ns);
 	if (!process)
 		return NULL;
+	waits_adopt_process(run->waits, process);
 	AUTO(vec_deinit) struct bytes command = { 0 };
 	load(pid, "cmdline", &command);
 	for (size_t i = 0; i + 1 < command.count; i++)

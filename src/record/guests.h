@@ -4,6 +4,7 @@
 #include "format/gpu_request.h"
 #include "format/ring_python.h"
 #include "record/pauses.h"
+#include "record/waits/waits.h"
 
 struct guests;
 
@@ -15,6 +16,7 @@ struct guests_options {
 	enum mpi_mode mpi;
 	enum python_mode python;
 	unsigned pulse_hz; /* of the agents' samples, where perf_event times them */
+	struct waits_options waits;
 };
 
 MUST_USE struct err *guests_new(struct run *run, const struct guests_options *options,

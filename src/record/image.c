@@ -202,7 +202,9 @@ struct err *image_find(struct image_set *set, int pid, const struct image_identi
 		image->path = (const char *)pool_get(&set->keys, number) +
 			      offsetof(struct image_key, path);
 		memcpy(image->build_id, key.build_id, sizeof(image->build_id));
-		image->is_wrapper = strcmp(io_base_name(image->path), RING_MPI_LIBRARY) == 0;
+		image->is_wrapper = strcmp(io_base_name(image->path), RING_MPI_LIBRARY) == 0 ||
+				    strcmp(io_base_name(image->path), RING_HEAP_LIBRARY) == 0;
+		image->is_agent = strcmp(io_base_name(image->path), RING_AGENT_LIBRARY) == 0;
 		elf_version(EV_CURRENT);
 		open_image(set, pid, &key, image);
 	}

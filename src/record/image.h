@@ -24,6 +24,7 @@ struct image {
 	const Elf64_Phdr *segments;
 	size_t segment_count;
 	bool is_wrapper; /* Warpline's own, between a caller and what it calls */
+	bool is_agent;	 /* which is such a wrapper where it has only one frame */
 
 	int64_t module; /* cached by the draining thread */
 	struct unwind_table *rules;

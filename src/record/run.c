@@ -8,6 +8,7 @@
 #include "format/keys.h"
 #include "record/languages/perf_map.h"
 #include "record/languages/python.h"
+#include "record/waits/waits.h"
 #include "unwind/table_file.h"
 
 /* An agent's messages may be drained well after perf_event has reported its process's end. */
@@ -25,6 +26,7 @@ struct err *run_init(struct run *run, struct sink *sink, const struct symbolizer
 
 void run_deinit(struct run *run)
 {
+	waits_finish(TAKE(run->waits));
 	perf_maps_settle(run, true);
 	writer_free(run->writer);
 	symbolizer_finish(run->symbolizer);
@@ -140,6 +142,7 @@ static struct process *begin(struct run *run, const struct process *model, const
 	memcpy(process->name, name, strnlen(name, sizeof(process->name) - 1));
 	writer_fact(run->writer, run_process_id(run, process), FACT_NAME, process->name, 0);
 	run_name_thread(run, process, process->pid, process->name);
+	waits_begin_process(run->waits, process);
 	return process;
 }
 
@@ -176,6 +179,7 @@ void run_exit(struct run *run, struct process *process, int64_t time_ns)
 {
 	if (!process || process->has_ended)
 		return;
+	waits_end_process(run->waits, process, time_ns);
 	process->has_ended = true;
 	writer_fact(run->writer, run_process_id(run, process), FACT_EXIT_NS, NULL, time_ns);
 	run_check(run, vec_push(&run->ended, (struct ended_process){ process, time_ns }));

@@ -49,6 +49,7 @@ struct run {
 	struct python *python; /* NULL until an agent describes a Python frame */
 	struct map perf_maps;  /* by process */
 	struct pauses *pauses; /* may be NULL */
+	struct waits *waits;   /* may be NULL */
 	struct image_set images;
 	struct map processes; /* pid to the newest `struct process *` */
 	char host[65];

@@ -5,6 +5,7 @@
 #include "record/languages/perf_map.h"
 #include "record/languages/python.h"
 #include "record/run.h"
+#include "record/waits/waits.h"
 
 /* The first mapping that ends after `address`. */
 static size_t position_of(const struct address_space *space, uint64_t address)
@@ -101,6 +102,14 @@ static const char *cut_marker(enum unwind_end end)
 	}
 }
 
+static bool is_wrapper(const struct mapping *mapping, const struct raw_stack *stack, size_t at)
+{
+	uint64_t size_bytes = mapping->end - mapping->start;
+	return mapping->image->is_wrapper ||
+	       (mapping->image->is_agent && stack->pcs[at - 1] - mapping->start >= size_bytes &&
+		(at + 1 == stack->count || stack->pcs[at + 1] - mapping->start >= size_bytes));
+}
+
 int64_t run_stack(struct run *run, const struct address_space *space, const struct raw_stack *stack)
 {
 	struct writer *writer = run->writer;
@@ -116,7 +125,7 @@ int64_t run_stack(struct run *run, const struct address_space *space, const stru
 		}
 		if (!mapping || pc < mapping->start || pc >= mapping->end)
 			mapping = address_space_find(space, pc);
-		if (mapping && mapping->image->is_wrapper && i > 0)
+		if (mapping && i > 0 && is_wrapper(mapping, stack, i))
 			continue;
 		struct frame_row frame = { .address = (int64_t)pc };
 		if (mapping) {
@@ -145,6 +154,7 @@ void run_sample(struct run *run, struct process *process, int tid, int64_t time_
 		.weight_ns = weight_ns,
 	};
 	writer_add(run->writer, TABLE_SAMPLES, &row);
+	waits_sample(run->waits, process, tid, time_ns, weight_ns);
 	run->sampled_ns = (int64_t)((uint64_t)run->sampled_ns + weight_ns);
 }
 

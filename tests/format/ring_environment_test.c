@@ -13,9 +13,9 @@
 #define MARKS "NVTX_INJECTION64_PATH=" AGENT "|INTEL_LIBITTNOTIFY64=" AGENT "|"
 #define GPU "CUDA_INJECTION64_PATH=" CUDA "|" MARKS
 
-static const struct ring_names cpu = { "1:a", AGENT, "", false },
-			       gpu = { "1:a", AGENT, CUDA, false },
-			       opencl = { "1:a", AGENT, "", true };
+static const struct ring_names cpu = { "1:a", AGENT, .cuda = "" },
+			       gpu = { "1:a", AGENT, .cuda = CUDA },
+			       opencl = { "1:a", AGENT, .traces_opencl = true };
 
 static char **edit(char *const *environment, const struct ring_names *names)
 {

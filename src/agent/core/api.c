@@ -2,6 +2,7 @@
 
 #include "agent/core/lifetime.h"
 #include "agent/core/loader.h"
+#include "agent/core/stack.h"
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
 #include "agent/core/walker.h"
@@ -27,10 +28,12 @@ static int64_t now_ns(void)
 static inline void *reserve_event(uint32_t type, size_t size_bytes, bool may_wait)
 {
 	struct thread *thread = thread_get();
+	thread_set_sending(true);
 	void *payload =
 		thread ? ring_reserve(&thread->events.writer, type, size_bytes, may_wait) : NULL;
 	if (!payload)
 		ring_count_loss(session.area, RING_LOST_EVENTS);
+	thread_set_sending(payload != NULL);
 	return payload;
 }
 
@@ -48,6 +51,7 @@ static void commit(void)
 {
 	if (thread_current)
 		ring_commit(&thread_current->events.writer);
+	thread_set_sending(false);
 }
 
 static uint32_t number_of(const struct thread *thread, unsigned slot)
@@ -107,7 +111,7 @@ static uint32_t send_stack(struct thread *thread, uint64_t hash, enum unwind_end
 	return number_of(thread, slot);
 }
 
-static uint32_t stack(const struct agent_range *skipped, size_t skipped_count)
+static uint32_t take_stack(uint64_t epoch, const struct agent_range *skipped, size_t skipped_count)
 {
 	KEEP_ERRNO;
 	struct thread *thread = thread_get();
@@ -117,7 +121,6 @@ static uint32_t stack(const struct agent_range *skipped, size_t skipped_count)
 		return 0;
 	struct unwind_registers registers;
 	unwind_registers_here(&registers);
-	uint64_t epoch = loader_epoch();
 	uint64_t seed = stack_seed(thread, epoch, skipped, skipped_count);
 	struct walker *walker = thread->events.walker;
 	uint32_t number = find_sent(thread, walker_recall(walker, &registers, seed));
@@ -131,6 +134,19 @@ static uint32_t stack(const struct agent_range *skipped, size_t skipped_count)
 		return send_stack(thread, hash, end, skipped, skipped_count);
 	walker_remember(walker, &registers, seed, hash);
 	return number;
+}
+
+static uint32_t stack(const struct agent_range *skipped, size_t skipped_count)
+{
+	thread_set_sending(true);
+	uint32_t number = take_stack(loader_epoch(), skipped, skipped_count);
+	thread_set_sending(false);
+	return number;
+}
+
+uint32_t stack_without_lock(void)
+{
+	return take_stack(loader_known_epoch(), NULL, 0);
 }
 
 static void note(int kind, const char *subject, const char *reason, const char *remedy)

@@ -12,6 +12,7 @@
 #include "agent/core/lifetime.h"
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
+#include "agent/waits/waits.h"
 #include "format/ring_program.h"
 #include "format/schema.h"
 
@@ -131,6 +132,7 @@ static int spawn(struct launch launch, char *const *environment, enum program_fi
 {
 	pid_t pid, *pid_out = launch.pid_out;
 	launch.pid_out = &pid;
+	waits_creating_process();
 	int error = call_libc(&launch, environment);
 	if (error)
 		return error;
@@ -368,8 +370,8 @@ EXPORT int system(const char *command)
 	static void *_Atomic next;
 	struct swap swap = swap_begin();
 	if (!swap.edited)
-		return NEXT(system, next)(command);
-	int status = NEXT(system, next)(command);
+		return waits_run_shell(NEXT(system, next), command);
+	int status = waits_run_shell(NEXT(system, next), command);
 	swap_end(swap);
 	return status;
 }
@@ -378,6 +380,7 @@ EXPORT FILE *popen(const char *command, const char *mode)
 {
 	static void *_Atomic next;
 	struct swap swap = swap_begin();
+	waits_creating_process();
 	if (!swap.edited)
 		return NEXT(popen, next)(command, mode);
 	FILE *pipe = NEXT(popen, next)(command, mode);

@@ -8,6 +8,7 @@
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
 #include "agent/python/interpreter.h"
+#include "agent/waits/waits.h"
 #include "format/schema.h"
 
 enum { MAX_FLUSHES = 16 };
@@ -53,6 +54,7 @@ void lifetime_prepare_end(void)
 {
 	KEEP_ERRNO;
 	run_flushes();
+	waits_process_ending();
 	if (session_samples() && session_owns_memory())
 		session_send_ending();
 }
@@ -86,6 +88,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 	(void)NEXT(_exit, next_exit);
 	exec_init();
 	signal_stack_prepare();
+	waits_prepare();
 	if (!session_start())
 		return;
 	session_send_command(arguments);
@@ -99,6 +102,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 __attribute__((destructor)) static void on_unload(void)
 {
 	KEEP_ERRNO;
+	waits_process_ending();
 	if (!session_own_period_ns() || !session_owns_memory())
 		return;
 	if (sampler_install())

@@ -218,11 +218,30 @@ static int read_counters(struct dl_phdr_info *info, size_t size_bytes, void *epo
 	return 1;
 }
 
+static atomic_ullong last_counters = 1, unloads;
+
+uint64_t loader_known_epoch(void)
+{
+	return atomic_load(&last_counters) + (atomic_load(&unloads) << 20);
+}
+
 uint64_t loader_epoch(void)
 {
-	uint64_t epoch = 0;
-	dl_iterate_phdr(read_counters, &epoch);
-	return epoch;
+	uint64_t counters = 0;
+	dl_iterate_phdr(read_counters, &counters);
+	if (counters != atomic_load(&last_counters))
+		atomic_store(&last_counters, counters);
+	return counters + (atomic_load(&unloads) << 20);
+}
+
+/* Also before, as another thread may load a library in its place before this one returns. */
+EXPORT int dlclose(void *library)
+{
+	static void *_Atomic next;
+	atomic_fetch_add(&unloads, 1);
+	int result = NEXT(dlclose, next)(library);
+	atomic_fetch_add(&unloads, 1);
+	return result;
 }
 
 static void find_build_id(const struct loaded_code *code, struct message_mapping *mapping)

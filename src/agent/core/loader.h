@@ -38,6 +38,9 @@ bool loader_still_has(const struct loaded_code *code);
 /* Changes whenever a library is loaded or unloaded. Takes a lock: not for signal handlers. */
 uint64_t loader_epoch(void);
 
+/* The same without a lock, as far as loader_epoch() and the program's dlclose() have shown. */
+uint64_t loader_known_epoch(void);
+
 /* Tells the recorder of every library, also of those that no stack met. Takes a lock. */
 void loader_describe_all(struct ring_writer *writer);
 

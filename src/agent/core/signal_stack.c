@@ -35,7 +35,8 @@ __asm__(".pushsection .text\n .balign 4\n .type signal_stack_switch, %function\n
 
 void signal_stack_run(const struct signal_stack *stack, void (*function)(void *), void *argument)
 {
-	signal_stack_switch(argument, function, stack->memory + TOTAL_BYTES);
+	/* syscall() reads a seventh argument above its return address, given or not. */
+	signal_stack_switch(argument, function, stack->memory + TOTAL_BYTES - 16);
 }
 
 void signal_stack_prepare(void)

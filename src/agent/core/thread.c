@@ -4,8 +4,10 @@
 
 #include "agent/core/system.h"
 #include "agent/core/walker.h"
+#include "agent/waits/waits.h"
 
 _Thread_local struct thread *thread_current;
+_Thread_local bool thread_is_sending;
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -36,6 +38,7 @@ static void on_thread_exit(void *state)
 {
 	KEEP_ERRNO;
 	struct thread *thread = state;
+	waits_thread_ended();
 	sampler_end(thread);
 	thread_current = NULL;
 	close_channel(&thread->events);
@@ -111,16 +114,19 @@ static void *start_thread(void *state)
 	void *argument = thread->argument;
 	thread_adopt(thread);
 	thread_get();
+	waits_thread_began(thread, thread->stack_bytes);
 	return routine(argument); /* a tail call, so the stack does not show this frame */
 }
 
-static struct thread *prepare_thread(void *(*routine)(void *), void *argument)
+static struct thread *prepare_thread(void *(*routine)(void *), void *argument,
+				     const pthread_attr_t *attributes)
 {
 	KEEP_ERRNO;
 	struct thread *thread = thread_new();
 	if (thread) {
 		thread->routine = routine;
 		thread->argument = argument;
+		thread->stack_bytes = waits_creating_thread(thread, attributes);
 	}
 	return thread;
 }
@@ -130,21 +136,23 @@ static int finish_creating(struct thread *thread, int error)
 	KEEP_ERRNO;
 	if (error)
 		thread_free(thread);
-	sampler_install();
+	if (session_own_period_ns())
+		sampler_install();
 	return error;
 }
 
 /* Another library's constructor may get here before the agent's own has run. */
-static bool samples_new_threads(void)
+static bool follows_new_threads(void)
 {
-	return session_start() && session_own_period_ns() && thread_get();
+	return session_start() && (session_own_period_ns() || waits_are_tracked()) && thread_get();
 }
 
 EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*routine)(void *),
 			  void *argument)
 {
 	static void *_Atomic next;
-	struct thread *thread = samples_new_threads() ? prepare_thread(routine, argument) : NULL;
+	struct thread *thread =
+		follows_new_threads() ? prepare_thread(routine, argument, attributes) : NULL;
 	if (!thread)
 		return NEXT(pthread_create, next)(id, attributes, routine, argument);
 	return finish_creating(thread,
@@ -158,6 +166,7 @@ static int start_c11_thread(void *state)
 	void *argument = thread->argument;
 	thread_adopt(thread);
 	thread_get();
+	waits_thread_began(thread, thread->stack_bytes);
 	return routine(argument);
 }
 
@@ -165,7 +174,8 @@ EXPORT int thrd_create(thrd_t *id, thrd_start_t routine, void *argument)
 {
 	static void *_Atomic next;
 	void *(*stored)(void *) = (void *(*)(void *))(void (*)(void))routine;
-	struct thread *thread = samples_new_threads() ? prepare_thread(stored, argument) : NULL;
+	struct thread *thread =
+		follows_new_threads() ? prepare_thread(stored, argument, NULL) : NULL;
 	if (!thread)
 		return NEXT(thrd_create, next)(id, routine, argument);
 	return finish_creating(thread, NEXT(thrd_create, next)(id, start_c11_thread, thread));

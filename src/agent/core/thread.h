@@ -17,11 +17,22 @@ struct thread {
 	/* What pthread_create() was given. */
 	void *(*routine)(void *);
 	void *argument;
+	size_t stack_bytes; /* 0 if unknown */
 	unsigned evictions;
 	uint64_t stack_hashes[1 << MESSAGE_SLOT_BITS]; /* of those sent, by slot */
 };
 
 extern _Thread_local struct thread *thread_current;
+
+/* Set while `events` is in use. A signal's handler that finds it so must leave that alone. */
+extern _Thread_local bool thread_is_sending;
+
+static inline void thread_set_sending(bool is_sending)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	thread_is_sending = is_sending;
+	atomic_signal_fence(memory_order_seq_cst);
+}
 
 /* State for a thread that is yet to start. NULL if memory ran out. */
 struct thread *thread_new(void);

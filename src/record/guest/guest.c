@@ -6,10 +6,13 @@
 #include "record/cuda/cuda.h"
 #include "record/guest/stream.h"
 #include "record/mpi/mpi.h"
+#include "record/waits/waits.h"
 
 static const struct runtime *const runtimes[GUEST_MAX_RUNTIMES] = {
 	&cuda_runtime,
 	&mpi_runtime,
+	&waits_runtime,
+	&heap_runtime,
 };
 
 struct guest *guest_new(struct run *run, struct process *process)

@@ -5,7 +5,7 @@
 #include "format/ring_messages.h"
 #include "record/runtime.h"
 
-enum { GUEST_MAX_RUNTIMES = 8 };
+enum { GUEST_MAX_RUNTIMES = 16 };
 
 struct guest {
 	struct run *run;

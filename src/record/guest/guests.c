@@ -49,11 +49,15 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 	if (!err)
 		err = preload_find_libraries(options, &guests->reader->area->control.names,
 					     &guests->folder_fd);
+	if (!err && !run->waits)
+		err = waits_new(run, &options->waits, &run->waits);
 	if (err) {
 		guests_free(guests);
 		return err;
 	}
 	guests->reader->area->control.gpu = options->gpu;
+	guests->reader->area->control.tracks_waits = !options->waits.is_off;
+	guests->reader->area->control.names.samples_heap = options->waits.samples_heap;
 	guests->reader->area->control.skips_mpi = options->mpi == MPI_OFF;
 	if ((run->is_summary = options->mpi == MPI_SUMMARY))
 		writer_fold(run->writer);
@@ -346,6 +350,7 @@ int guests_drain(struct guests *guests, int64_t horizon_ns)
 
 	settle(guests, now_ns);
 	remove_guests(guests, false, now_ns);
+	waits_settle(guests->run->waits, now_ns);
 	write_losses(guests);
 	return size_bytes >= BUSY_BYTES ? BUSY_MS : IDLE_MS;
 }
@@ -373,6 +378,7 @@ void guests_take_switches(struct guests *guests, struct pauses *pauses)
 void guests_finish(struct guests *guests)
 {
 	atomic_store(&guests->reader->area->control.is_open, false);
+	waits_stop(guests->run->waits);
 	/* The second round finds the end of those that the first one met. */
 	for (int round = 0; round < 2; round++) {
 		guests->watched_ns = 0;

@@ -12,6 +12,7 @@
 #include "record/perf/ledger.h"
 #include "record/perf/muting.h"
 #include "record/perf/repeats.h"
+#include "record/waits/waits.h"
 
 struct thread {
 	int tid;
@@ -136,6 +137,7 @@ static void end_thread(struct perf_decoder *decoder, struct thread *thread, int6
 		run_exit(decoder->run, thread->process, time_ns);
 	else
 		run_time_thread(decoder->run, thread->process, thread->tid, FACT_EXIT_NS, time_ns);
+	waits_end_thread(decoder->run->waits, thread->process, thread->tid, time_ns);
 	map_remove(&decoder->threads, thread->tid);
 	close_thread(decoder, thread, time_ns);
 }
@@ -316,6 +318,12 @@ static void take_preemption(struct perf_decoder *decoder, struct thread *thread,
 			    const struct perf_event_header *header, int64_t time_ns)
 {
 	bool is_switch = header->type == PERF_RECORD_SWITCH;
+	if (is_switch)
+		waits_switch(decoder->run->waits, thread->process, thread->tid,
+			     !(header->misc & PERF_RECORD_MISC_SWITCH_OUT)	  ? SWITCH_IN
+			     : header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED
+										  : SWITCH_BLOCKED,
+			     time_ns);
 	if (is_switch && !(header->misc & PERF_RECORD_MISC_SWITCH_OUT) && thread->preempted_ns)
 		decoder->queued_ns += time_ns - thread->preempted_ns;
 	thread->preempted_ns =

@@ -1,0 +1,30 @@
+/* What the agent's core tells the tracking of waits. Every function keeps errno. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/macros.h"
+
+/* From the agent's constructor, attached or not. */
+void waits_prepare(void);
+
+bool waits_are_tracked(void);
+
+/* Before pthread_create(). Returns the size of the new thread's stack. */
+size_t waits_creating_thread(const void *token, const pthread_attr_t *attributes);
+void waits_thread_began(const void *token, size_t stack_bytes);
+void waits_thread_ended(void);
+
+void waits_creating_process(void);
+
+/* Before `exit` and `exec`. */
+void waits_process_ending(void);
+
+/* Calls libc's system(). */
+int waits_run_shell(int (*run)(const char *), const char *command);
+
+/*
+ * For the library that samples the heap: sends a MESSAGE_ALLOCATION with the caller's stack, or
+ * with no bytes a MESSAGE_FREE. Takes no lock and never allocates.
+ */
+bool warpline_agent_heap(uint64_t address, int64_t bytes, int64_t calls);
