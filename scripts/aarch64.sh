@@ -4,21 +4,21 @@
 
 # Prints the folder that holds them, after making it if need be.
 aarch64_sysroot() {
-	local packages key root work
+	local packages key folder work
 	mapfile -t packages < <(wanted_packages "$(release_names)" arm64)
 	key=$(cat <(release_names) <(echo "${packages[*]}") | sha256sum | cut -c1-12)
-	root=${XDG_CACHE_HOME:-$HOME/.cache}/warpline/aarch64-$key
-	if [[ ! -d $root ]]; then
-		say "unpacking the arm64 libraries in $root"
-		mkdir -p "${root%/*}"
-		work=$(mktemp -d "$root.XXXXXX")
+	folder=${XDG_CACHE_HOME:-$HOME/.cache}/warpline/aarch64-$key
+	if [[ ! -d $folder ]]; then
+		say "unpacking the arm64 libraries in $folder"
+		mkdir -p "${folder%/*}"
+		work=$(mktemp -d "$folder.XXXXXX")
 		if unpack_arm64_packages "$work" "${packages[@]}" >&2; then
-			mv -T "$work/root" "$root"
+			mv -T "$work/root" "$folder"
 		fi
 		rm -rf "$work"
 	fi
-	[[ -d $root ]] || die "cannot fetch the arm64 packages; apt's sources must carry arm64"
-	echo "$root"
+	[[ -d $folder ]] || die "cannot fetch the arm64 packages; apt's sources must carry arm64"
+	echo "$folder"
 }
 
 # unpack_arm64_packages FOLDER PACKAGE...

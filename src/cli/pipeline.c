@@ -52,7 +52,7 @@ static struct err *name_cpu(const struct model *model, const char *program, char
 			       "-mcpu, such as --pipeline=skylake, znver3 or neoverse-n1");
 	TRY(err_wrap(run((const char *[]){ program, "--version", NULL }, -1, &version), "%s",
 		     program));
-	const char *name = strstr((const char *)version.items, "Host CPU: ");
+	const char *name = version.items ? strstr((const char *)version.items, "Host CPU: ") : NULL;
 	name = name ? name + strlen("Host CPU: ") : "(unknown)";
 	if (*name == '(')
 		return err_new(ERR_NOT_FOUND,

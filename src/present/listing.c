@@ -310,8 +310,8 @@ static void print_caveats(FILE *out, const struct listing *listing)
 							     listing->lines.items[0].line }
 					   : (struct place){ 0 };
 	fputc('\n', out);
-	if (!listing->instructions.count && model_fact(listing->model, FACT_IMPORT_FORMAT))
-		fputs("Not stored: its instructions (the imported file has none).\n", out);
+	if (!listing->instructions.count && listing->lead)
+		fputs("Not stored: its instructions (only names were imported, or its file had changed).\n", out);
 	else if (!listing->instructions.count && !is_python(listing))
 		fputs("Not stored: its instructions (the recording keeps only code that was "
 		      "sampled often).\n",

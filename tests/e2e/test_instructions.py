@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from harness import PROGRAMS, Workspace, need
+from harness import FIXTURES, PROGRAMS, WARPLINE, Workspace, need
 
 SOURCE = PROGRAMS / "simulate" / "loops.c"
 KINDS = {"hot_division", "scalar_loop", "debug_build"}
@@ -69,6 +69,14 @@ def test_an_unoptimised_build_gets_only_that_finding(work):
     (finding,) = findings(record(work, ["-O0"], "modulo", ms=150)).values()
     assert (finding["kind"], finding["line"]) == ("debug_build", line_of("the division"))
     assert finding["gain_ns"] > 80e6
+
+
+@pytest.mark.once
+def test_warpline_itself_gets_none(work):
+    """Unlike a distribution's programs, it has the debug information that these findings need."""
+    reading = f"{WARPLINE} report {FIXTURES}/gpu/training.wl --html page.html"
+    recording = work.record("sh", "-c", f"for i in 1 2 3 4 5; do {reading}; done")
+    assert findings(recording) == {}
 
 
 @pytest.mark.once
