@@ -311,7 +311,9 @@ static void print_caveats(FILE *out, const struct listing *listing)
 					   : (struct place){ 0 };
 	fputc('\n', out);
 	if (!listing->instructions.count && listing->lead)
-		fputs("Not stored: its instructions (only names were imported, or its file had changed).\n", out);
+		fputs("Not stored: its instructions (only names were imported, or its file had "
+		      "changed).\n",
+		      out);
 	else if (!listing->instructions.count && !is_python(listing))
 		fputs("Not stored: its instructions (the recording keeps only code that was "
 		      "sampled often).\n",

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import random
 import re
 import signal
 
@@ -241,6 +242,23 @@ def test_an_import_shares_costs_among_calls(work, save):
 def test_a_bad_file_is_refused(work, body, message):
     assert message in imported(work, "events: A\n" + body, status=1).result.stderr
     assert not (work.path / "in.wl").exists()
+
+
+def test_any_graph_of_calls_keeps_every_count(work):
+    """With cycles, and with calls whose costs contradict those of their callees."""
+    chance = random.Random(5)
+    for _ in range(10):
+        text, expected = "events: A B\n", {}
+        for name in range(12):
+            costs = [chance.choice([1, 7, 10**6, 10**17]) for _ in range(3)]
+            expected[f"f{name}"] = sum(costs)
+            text += f"fn=f{name}\n" + "".join(f"{i} {c} -{c}\n" for i, c in enumerate(costs, 1))
+            for _ in range(chance.randrange(4)):
+                cost = chance.choice([0, -3, 5, 10**9, 9 * 10**18])
+                text += f"cfn=f{chance.randrange(14)}\ncalls=1 1\n{chance.randrange(9)} {cost} 1\n"
+        rows = imported(work, text).report()["functions"]
+        assert {row["name"]: row["self_count"] for row in rows} == expected
+        assert all(row["events"]["B"] == -row["events"]["A"] for row in rows)
 
 
 @pytest.mark.once

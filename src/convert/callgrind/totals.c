@@ -248,7 +248,8 @@ static const struct callgrind_cost *next_call(const struct graph *graph, const s
 static struct err *find_paths(struct graph *graph, struct node *node)
 {
 	unsigned events = graph->part->event_count;
-	double sums[CALLGRIND_MAX_EVENTS] = { 0 }, shares[CALLGRIND_MAX_EVENTS] = { 0 }, calls = 0;
+	double sums[CALLGRIND_MAX_EVENTS] = { 0 }, shares[CALLGRIND_MAX_EVENTS] = { 0 };
+	size_t calls = 0;
 	const struct callgrind_cost *call = NULL;
 	for (size_t at = node->first_call; (call = next_call(graph, node, &at)); calls++)
 		for (unsigned i = 0; i < events; i++)
@@ -260,7 +261,7 @@ static struct err *find_paths(struct graph *graph, struct node *node)
 			shares[i] = sums[i] > 0
 					    ? (double)MAX(values_of(graph, call)[i], 0) / sums[i]
 				    : i ? shares[0]
-					: 1 / calls;
+					: 1 / (double)calls;
 		TRY(add_paths_through(graph, call, shares));
 	}
 	if (graph->paths.count == node->first_path) {
