@@ -24,6 +24,8 @@ MAY_INCLUDE: dict[str, list[str]] = {
         "format/cuda*",
         "format/gpu*",
         "format/mpi*",
+        "format/nccl*",
+        "format/open*",
         "format/schema.h",
         "format/wait_messages.h",
     ],

@@ -15,6 +15,7 @@ const SPLIT_COLOURS = {
 	gpu_kernels: "gpu",
 	copies: "copies",
 	cuda_calls: "calls",
+	opencl_calls: "calls",
 	cpu_compute: "running",
 	system: "system",
 	not_sampled: "tint-b",

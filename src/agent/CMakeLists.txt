@@ -1,6 +1,7 @@
 # The agent is loaded into other people's programs: it is never sanitized, needs libc alone, and
 # compiles its own copy of what it shares with the recorder.
 file(GLOB core CONFIGURE_DEPENDS core/*.c marks/*.c python/*.c waits/*.c
+	nccl/*.c opencl/*.c openmp/*.c
 	${PROJECT_SOURCE_DIR}/src/unwind/*.c
 	${PROJECT_SOURCE_DIR}/src/format/ring_*.c)
 list(FILTER core EXCLUDE REGEX "/(table_file|ring_reader)\\.c$")

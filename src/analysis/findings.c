@@ -46,8 +46,8 @@ static int compare_gains(const void *left, const void *right)
 struct err *findings_make(struct summary *summary)
 {
 	static struct err *(*const finders[])(struct summary *) = {
-		find_debug_build, find_hot_division,  find_scalar_loop,
-		find_idle_gpu,	  find_kernel_faults, find_mpi_delays,
+		find_debug_build,   find_hot_division, find_scalar_loop, find_idle_gpu,
+		find_kernel_faults, find_mpi_delays,   find_openmp,	 find_openmp_serial,
 	};
 	for (size_t i = 0; i < COUNT_OF(finders); i++)
 		TRY(finders[i](summary));

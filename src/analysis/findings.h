@@ -23,3 +23,5 @@ MUST_USE struct err *find_scalar_loop(struct summary *summary);
 MUST_USE struct err *find_idle_gpu(struct summary *summary);
 MUST_USE struct err *find_kernel_faults(struct summary *summary);
 MUST_USE struct err *find_mpi_delays(struct summary *summary);
+MUST_USE struct err *find_openmp(struct summary *summary);
+MUST_USE struct err *find_openmp_serial(struct summary *summary);

@@ -53,6 +53,8 @@ static struct err *cover_samples(struct model *model, const struct stack_traits 
 {
 	AUTO(scan_deinit) struct scan scan = scan_process(model, TABLE_SAMPLES);
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		if (traits[sample->stack].is_spinning)
+			continue;
 		enum activity activity = activity_of(&traits[sample->stack]);
 		int64_t start_ns = sample->time_ns - sample->weight_ns;
 		TRY(intervals_add(&covers->sets[activity], start_ns, sample->time_ns));

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "format/mpi_keys.h"
+#include "format/region_keys.h"
 
 static bool matches(const char *text, const char *const *patterns)
 {
@@ -15,7 +16,8 @@ static bool matches(const char *text, const char *const *patterns)
 }
 
 static const char *const driver_modules[] = { "libcuda.so*", "libcupti*",	  "libcudart*",
-					      "libnvidia-*", "libwarpline-cuda*", NULL };
+					      "libnvidia-*", "libwarpline-cuda*", "libOpenCL*",
+					      NULL };
 static const char *const system_modules[] = { "/usr/lib*", "/lib*", "*/libwarpline-*", "[[]*",
 					      NULL };
 static const char *const system_files[] = { "/usr/include/*",
@@ -76,6 +78,8 @@ static void add_marker(const char *name, struct stack_traits *traits)
 	traits->is_too_deep |= strcmp(name, MARKER_CUT_TOO_DEEP) == 0;
 	traits->is_in_kernel |= strcmp(name, MARKER_KERNEL) == 0;
 	traits->is_not_sampled |= strcmp(name, MARKER_NOT_SAMPLED) == 0;
+	traits->is_in_region |= strcmp(name, MARKER_OPENMP_REGION) == 0;
+	traits->is_spinning |= strcmp(name, MARKER_OPENMP_WAIT) == 0;
 }
 
 static void add_python(uint32_t stack, bool is_own, struct stack_traits *traits)

@@ -23,6 +23,8 @@ struct stack_traits {
 	bool is_in_kernel;
 	bool is_not_sampled;
 	bool is_in_gpu_driver; /* or in the tracing of it */
+	bool is_in_region;     /* of OpenMP */
+	bool is_spinning;      /* it uses a core only to wait */
 };
 
 /* An array by stack id, to free with mem_free(). */

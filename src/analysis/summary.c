@@ -7,6 +7,7 @@
 #include "analysis/parallel/job.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "format/region_keys.h"
 
 static bool is_selected(const struct model *model, const struct process_info *process,
 			int64_t start_ns, int64_t end_ns)
@@ -85,6 +86,27 @@ static struct err *make_split(struct summary *summary)
 	return NULL;
 }
 
+static void describe_devices(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	bool has_gpu = false;
+	for (uint32_t id = 1; id <= model_count(model, TABLE_TRACKS); id++) {
+		const struct track_row *track = model_track(model, id);
+		const char *name = model_text(model, track->name);
+		if (track->kind == TRACK_CALLS) {
+			summary->uses_opencl |= strcmp(name, RUNTIME_OPENCL) == 0;
+			summary->uses_cuda |= strcmp(name, "CUDA") == 0;
+		} else if (track->kind == TRACK_STREAM && !has_gpu) {
+			char key[48];
+			snprintf(key, sizeof(key), FACT_GPU "%" PRId64 "." FACT_GPU_TYPE,
+				 track->device - 1);
+			const char *type = model_fact_text(model, key);
+			has_gpu = !*type || strcmp(type, "gpu") == 0;
+			summary->lacks_gpu = !has_gpu;
+		}
+	}
+}
+
 struct err *summary_make(struct model *model, bool folds_inlined, struct summary *summary)
 {
 	*summary = (struct summary){ .model = model };
@@ -96,10 +118,12 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 		       &summary->functions));
 	TRY(work_sum(model, summary->traits, &summary->kernels, &summary->copies));
 	TRY(event_sums_make(model, &summary->events));
+	TRY(regions_make(model, summary->traits, &summary->regions));
 	TRY(count_tasks(summary));
 	TRY(list_arguments(summary));
 	if (summary_has_ranks(summary))
 		TRY(job_add_remarks(summary));
+	describe_devices(summary);
 	TRY(summary_add_remarks(summary));
 	if (model_is_counted(model))
 		return counts_make(model, &summary->events, NULL, folds_inlined, &summary->counts);
@@ -129,6 +153,7 @@ void summary_deinit(struct summary *summary)
 	weights_deinit(&summary->weights);
 	event_sums_deinit(&summary->events);
 	counts_deinit(&summary->counts);
+	regions_deinit(&summary->regions);
 	split_deinit(&summary->split);
 	arena_deinit(&summary->arena);
 }

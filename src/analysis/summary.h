@@ -3,6 +3,7 @@
 
 #include "analysis/cpu/counts.h"
 #include "analysis/kernels.h"
+#include "analysis/regions.h"
 #include "analysis/split.h"
 #include "analysis/tally.h"
 
@@ -38,12 +39,15 @@ struct summary {
 	struct event_sums events;
 	struct counts counts;
 	struct work_rows kernels, copies;
+	struct regions regions;
 	VEC(struct finding) findings; /* greatest gain first */
 	VEC(struct remark) remarks;
 	VEC(struct loss) losses;
 	int64_t process_count, thread_count; /* `exec` does not add to these */
 	VEC(const char *) arguments;
 	VEC(const char *) gpus; /* the names of those that were used */
+	bool uses_opencl, uses_cuda;
+	bool lacks_gpu; /* all its devices are CPUs or other accelerators */
 };
 
 /* Call summary_deinit() even if it fails. */

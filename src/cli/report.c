@@ -38,6 +38,7 @@ static struct err *take_option(struct request *request, int option)
 		[BY_CALLER] = "caller",	    [BY_THREAD] = "thread",
 		[BY_PROCESS] = "process",   [BY_KERNEL] = "kernel",
 		[BY_COPY] = "copy",	    [BY_PYTHON] = "python",
+		[BY_REGION] = "region",	    [BY_NCCL] = "nccl",
 		[BY_RANK] = "rank",	    [BY_MPI_CALL] = "mpi-call",
 		[BY_MPI_WAIT] = "mpi-wait", [BY_MPI_PEER] = "mpi-peer",
 		[BY_MPI_SIZE] = "mpi-size", NULL,
@@ -187,6 +188,7 @@ const struct command command_report = {
 		"  --by WHAT             one table: function, line, caller, thread, process, "
 		"kernel, copy;\n"
 		"                        python: your Python lines, with the libraries they call;\n"
+		"                        region: OpenMP and OpenACC constructs; nccl: its calls;\n"
 		"                        of an MPI job, rank, mpi-call, mpi-wait, mpi-peer or "
 		"mpi-size\n"
 		"  --sort self|total     order code by its own time (the default), or with its "

@@ -5,11 +5,11 @@
 /* Without this, gcc's ASan exits when any library comes before its own. */
 #define ASAN_OPTION "verify_asan_link_order=0"
 
-enum variable { SEGMENT, PRELOAD, ASAN, CUDA, NVTX, ITT, OPENCL, VARIABLES };
+enum variable { SEGMENT, PRELOAD, ASAN, CUDA, NVTX, ITT, OPENCL, OPENACC, VARIABLES };
 
 static const char variable_names[VARIABLES][24] = {
 	RING_VARIABLE,	    "LD_PRELOAD",      "ASAN_OPTIONS",	RING_CUDA_VARIABLE,
-	RING_NVTX_VARIABLE, RING_ITT_VARIABLE, "OPENCL_LAYERS",
+	RING_NVTX_VARIABLE, RING_ITT_VARIABLE, "OPENCL_LAYERS", "ACC_PROFLIB",
 };
 
 static const char *value_of(const char *entry, const char *name)
@@ -81,33 +81,35 @@ static char *append(char *text, const char *more, size_t length)
 	return text + length;
 }
 
-static char *append_item(const char *list, char *end, const char *item, size_t length)
+static char *append_item(const char *list, char *end, char separator, const char *item,
+			 size_t length)
 {
 	if (length && end > list)
-		*end++ = ':';
+		*end++ = separator;
 	return append(end, item, length);
 }
 
-/* The list is split at colons and at `separator`. The agent goes last. */
-static char *write_libraries(char *list, const char *old, char separator,
+/* The list is split at any of the separators, and joined with the first. The agent goes last. */
+static char *write_libraries(char *list, const char *old, const char *separators,
 			     const struct ring_names *names)
 {
 	char *end = list;
-	if (names && names->samples_heap && separator == ' ') { /* before any other allocator */
+	if (names && names->samples_heap && separators[1] == ' ') { /* before any other allocator */
 		end = append(end, names->library,
 			     strlen(names->library) - strlen(RING_AGENT_LIBRARY));
 		end = append(end, RING_HEAP_LIBRARY, strlen(RING_HEAP_LIBRARY));
 	}
 	while (*old) {
 		size_t length = 0;
-		while (old[length] && old[length] != ':' && old[length] != separator)
+		while (old[length] && !memchr(separators, old[length], strlen(separators)))
 			length++;
 		if (!ends_with(old, length, "/" RING_AGENT_LIBRARY) &&
 		    !ends_with(old, length, "/" RING_HEAP_LIBRARY))
-			end = append_item(list, end, old, length);
+			end = append_item(list, end, *separators, old, length);
 		old += length + (old[length] != 0);
 	}
-	return names ? append_item(list, end, names->library, strlen(names->library)) : end;
+	return names ? append_item(list, end, *separators, names->library, strlen(names->library))
+		     : end;
 }
 
 static char *write_asan_options(char *list, const char *old, const struct ring_names *names)
@@ -117,7 +119,7 @@ static char *write_asan_options(char *list, const char *old, const struct ring_n
 	if (!names || (length >= own_length && memcmp(old, ASAN_OPTION, own_length) == 0))
 		return append(end, old, length); /* the user may have asked for it too */
 	end = append(end, ASAN_OPTION, own_length);
-	return append_item(list, end, old, length);
+	return append_item(list, end, ':', old, length);
 }
 
 /* Returns the end of the value, which is `text` itself if the variable is to be unset. */
@@ -125,10 +127,10 @@ static char *write_value(char *text, enum variable variable, const char *old,
 			 const struct ring_names *names)
 {
 	if (variable == PRELOAD)
-		return write_libraries(text, old, ' ', names);
-	if (variable == OPENCL)
-		return write_libraries(text, old, ':',
-				       names && names->traces_opencl ? names : NULL);
+		return write_libraries(text, old, ": ", names);
+	if (variable == OPENCL || variable == OPENACC)
+		return write_libraries(text, old, variable == OPENCL ? ":" : ";",
+				       names && names->traces_offload ? names : NULL);
 	if (variable == ASAN)
 		return write_asan_options(text, old, names);
 	const char *value = !names		  ? ""

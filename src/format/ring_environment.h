@@ -23,7 +23,7 @@ struct ring_names {
 	char library[PATH_MAX]; /* without spaces or colons, at which LD_PRELOAD is split */
 	char cuda[PATH_MAX];	/* "" unless the GPU is traced */
 	bool samples_heap;	/* then RING_HEAP_LIBRARY, beside `library`, is preloaded first */
-	bool traces_opencl;	/* then `library` is also a layer of the OpenCL loader */
+	bool traces_offload;	/* then `library` also serves OpenCL and OpenACC */
 };
 
 /* NULL if it is not set. `environment` may be NULL here and below. */

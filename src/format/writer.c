@@ -355,6 +355,18 @@ struct stack_row writer_stack_row(struct writer *writer, int64_t stack)
 	return (struct stack_row){ id_of(writer, row->parent), id_of(writer, row->frame) };
 }
 
+void writer_read(const struct writer *writer, enum table table, int64_t id, void *row_out)
+{
+	const struct table_schema *schema = schema_of(table);
+	const int64_t *row = writer_is_current(writer, id)
+				     ? pool_get(&writer->tables[table].current, (uint32_t)id)
+				     : NULL;
+	for (unsigned i = 0; i < schema->column_count; i++)
+		((int64_t *)row_out)[i] = !row				 ? 0
+					  : schema->columns[i].refers_to ? id_of(writer, row[i])
+									 : row[i];
+}
+
 void writer_limit_segment(struct writer *writer, size_t memory_bytes)
 {
 	writer->segment_limit_bytes = memory_bytes;

@@ -51,6 +51,9 @@ int64_t writer_renew(struct writer *writer, enum table table, int64_t id);
 /* From now on, adds up samples, totals and counters as format/fold.h says. */
 void writer_fold(struct writer *writer);
 
+/* Copies the dictionary row that a current id names. Other ids give zeroes. Not for texts. */
+void writer_read(const struct writer *writer, enum table table, int64_t id, void *row_out);
+
 /* Sets the size of the dictionaries at which a flush starts a new segment. */
 void writer_limit_segment(struct writer *writer, size_t memory_bytes);
 

@@ -4,6 +4,7 @@
 #include "format/gpu_metrics.h"
 #include "format/keys.h"
 #include "format/mpi_keys.h"
+#include "format/region_keys.h"
 #include "model/sql_messages.h"
 #include "model/sql_waits.h"
 
@@ -228,7 +229,26 @@ static void call_column(const struct sql_cursor *cursor, int column, sqlite3_con
 	GIVE(result, column, text(model, row->name), WORD(kinds, row->kind), number(row->time_ns),
 	     number(row->time_ns + row->duration_ns), pid_of(model, track->process),
 	     number(track->tid), unless_zero(row->stack), unless_zero(row->id),
-	     unless_zero(row->bytes), attribute(model, row, ATTRIBUTE_MEMORY));
+	     unless_zero(row->bytes), attribute(model, row, ATTRIBUTE_MEMORY),
+	     text(model, track->name), attribute(model, row, ATTRIBUTE_NCCL_RANK),
+	     attribute(model, row, ATTRIBUTE_NCCL_RANKS),
+	     attribute(model, row, ATTRIBUTE_NCCL_PEER),
+	     attribute(model, row, ATTRIBUTE_NCCL_TYPE));
+}
+
+static void region_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
+{
+	static const char *const kinds[] = {
+		[SPAN_REGION] = "region", [SPAN_SHARE] = "share", [SPAN_TASK] = "task"
+	};
+	const struct model *model = cursor->model;
+	const struct span_row *row = cursor->row;
+	const struct track_row *track = model_track(model, row->track);
+	GIVE(result, column, text(model, row->name), WORD(kinds, row->kind), number(row->time_ns),
+	     number(row->time_ns + row->duration_ns), pid_of(model, track->process),
+	     number(track->tid), unless_zero(row->stack), unless_zero(row->id), number(row->depth),
+	     attribute(model, row, ATTRIBUTE_THREADS), unless_zero(row->bytes),
+	     unless_zero(row->cause_ns));
 }
 
 static void range_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
@@ -334,6 +354,7 @@ static void link_column(const struct sql_cursor *cursor, int column, sqlite3_con
 					     [LINK_FLOW] = "flow",
 					     [LINK_WAKE] = "wake",
 					     [LINK_START] = "start",
+					     [LINK_FORK] = "fork",
 					     [LINK_MESSAGE] = "message",
 					     [LINK_COLLECTIVE] = "collective" };
 	const struct link_row *row = cursor->row;
@@ -493,11 +514,16 @@ const struct sql_table sql_tables[] = {
 	{ "migrations", COPY_COLUMNS, next_span, copy_column, SPANS(1 << SPAN_MIGRATION) },
 	{ "calls",
 	  "name TEXT, kind TEXT, start_ns INT, end_ns INT, pid INT, tid INT, stack_id INT, id INT, "
-	  "bytes INT, memory TEXT",
+	  "bytes INT, memory TEXT, runtime TEXT, nccl_rank INT, nccl_ranks INT, nccl_peer INT, "
+	  "nccl_type TEXT",
 	  next_span, call_column, SPANS((2 << SPAN_SYNC) - (1 << SPAN_CALL)) },
 	{ "ranges",
 	  "name TEXT, start_ns INT, end_ns INT, pid INT, tid INT, depth INT, domain TEXT, id INT",
 	  next_span, range_column, SPANS(1 << SPAN_RANGE) },
+	{ "regions",
+	  "name TEXT, kind TEXT, start_ns INT, end_ns INT, pid INT, tid INT, stack_id INT, id INT, "
+	  "depth INT, threads INT, bytes INT, created_ns INT",
+	  next_span, region_column, SPANS((2 << SPAN_TASK) - (1 << SPAN_REGION)) },
 	{ "mpi_calls",
 	  "rank INT, name TEXT, start_ns INT, end_ns INT, bytes INT, stack_id INT, peer INT, "
 	  "class TEXT, pid INT, tid INT, id INT, folded INT",

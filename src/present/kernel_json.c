@@ -37,9 +37,10 @@ static json_t *launch_json(const struct gpu_profile *profile)
 	const struct gpu_shape *shape = &profile->shape;
 	if (!shape->grid[0])
 		return json_null();
-	return json_pack("{so so sI sI so sI}", "grid", sides_json(shape->grid), "block",
-			 sides_json(shape->block), "registers", (json_int_t)shape->registers,
-			 "shared_bytes", (json_int_t)shape->shared_bytes, "local_bytes",
+	return json_pack("{so so so sI so sI}", "grid", sides_json(shape->grid), "block",
+			 sides_json(shape->block), "registers",
+			 json_if(!profile->is_opencl, shape->registers), "shared_bytes",
+			 (json_int_t)shape->shared_bytes, "local_bytes",
 			 json_unless_zero(shape->local_bytes), "shapes",
 			 (json_int_t)profile->shape_count);
 }

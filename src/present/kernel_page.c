@@ -122,6 +122,10 @@ static void print_launch(FILE *out, const struct gpu_profile *profile)
 	print_sides(out, shape->grid);
 	fputs(", in blocks of ", out);
 	print_sides(out, shape->block);
+	if (profile->is_opencl) {
+		fputs(" threads\n", out);
+		return;
+	}
 	fprintf(out, " threads\n  Uses       %" PRId64 " registers a thread", shape->registers);
 	if (shape->local_bytes)
 		fprintf(out, " and %s of local memory", text_size(shape->local_bytes).text);

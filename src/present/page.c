@@ -8,6 +8,7 @@
 #include "present/counts.h"
 #include "present/mix.h"
 #include "present/parallel/job_page.h"
+#include "present/regions.h"
 #include "present/tables.h"
 
 enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
@@ -103,6 +104,10 @@ const char *page_activity_title(const struct summary *summary, enum activity act
 	};
 	if (activity == ACTIVITY_WAITING && summary_has_ranks(summary))
 		return "Off the CPU";
+	if (activity == ACTIVITY_KERNELS && summary->lacks_gpu)
+		return "OpenCL kernels";
+	if (activity == ACTIVITY_DRIVER && summary->uses_opencl)
+		return summary->uses_cuda ? "CUDA and OpenCL" : "OpenCL calls";
 	bool is_sampled = model_fact(summary->model, FACT_SAMPLER) || summary->weights.all_cpu_ns;
 	return activity == ACTIVITY_WAITING && !is_sampled ? "Not measured" : titles[activity];
 }
@@ -244,7 +249,7 @@ static void print_next(FILE *out, const struct summary *summary, const struct pa
 	fputs("Next: ", out);
 	const char *kernel =
 		summary->kernels.count ? model_text(model, summary->kernels.items->name) : "";
-	if (*kernel && *kernel != '-' && strlen(kernel) <= 100) {
+	if (!summary->uses_opencl && *kernel && *kernel != '-' && strlen(kernel) <= 100) {
 		print_command_start(out, "kernel", summary, options);
 		text_put_word(out, kernel);
 		fputs("  |  ", out);
@@ -273,6 +278,7 @@ struct err *page_print(FILE *out, const struct summary *summary, const struct pa
 	print_split(out, summary);
 	print_findings(out, summary);
 	TRY(job_print_sections(out, summary, options->limit));
+	TRY(regions_print_sections(out, summary, options->limit));
 	TRY(print_tables(out, summary, options->limit));
 	TRY(counts_print_sections(out, summary, options->limit));
 	if (!summary->job)

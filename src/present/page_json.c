@@ -6,6 +6,7 @@
 #include "present/mix.h"
 #include "present/page.h"
 #include "present/parallel/job_json.h"
+#include "present/regions.h"
 
 static json_t *texts_json(const char *const *texts, size_t count)
 {
@@ -45,7 +46,10 @@ static json_t *split_json(const struct summary *summary)
 			json_push(&array,
 				  json_pack("{ss ss sI}", "kind",
 					    lacks_cpu_time && i == ACTIVITY_WAITING ? "not_measured"
-										    : kinds[i],
+					    : i == ACTIVITY_DRIVER && summary->uses_opencl &&
+							    !summary->uses_cuda
+						    ? "opencl_calls"
+						    : kinds[i],
 					    "title", page_activity_title(summary, i), "time_ns",
 					    (json_int_t)summary->split.parts_ns[i]));
 	return array;
@@ -138,13 +142,14 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		[BY_CALLER] = "callers",     [BY_THREAD] = "threads",
 		[BY_PROCESS] = "processes",  [BY_KERNEL] = "kernels",
 		[BY_COPY] = "copies",	     [BY_PYTHON] = "python_lines",
+		[BY_REGION] = "regions",     [BY_NCCL] = "nccl_calls",
 		[BY_RANK] = "ranks",	     [BY_MPI_CALL] = "mpi_calls",
 		[BY_MPI_WAIT] = "mpi_waits", [BY_MPI_PEER] = "mpi_peers",
 		[BY_MPI_SIZE] = "mpi_sizes",
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
 		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY &&
-		    !(by == BY_PYTHON && python_matters(summary)))
+		    !grouping_is_region(by) && !(by == BY_PYTHON && python_matters(summary)))
 			continue;
 		struct table_options table = *options;
 		table.by = by;
@@ -158,6 +163,7 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 	if (summary->job &&
 	    json_object_set_new(document, "mpi", job_json(summary->job, options->limit)) < 0)
 		return err_no_memory();
+	TRY(regions_add_json(summary, document));
 	*document_out = TAKE(document);
 	return NULL;
 }

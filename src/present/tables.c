@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "present/counts.h"
 #include "present/parallel/job_tables.h"
+#include "present/regions.h"
 #include "present/sheet.h"
 
 /* Rows go to one of the two. */
@@ -302,6 +303,8 @@ struct err *table_print(FILE *out, const struct summary *summary,
 		return job_table_print(out, summary, options);
 	if (counts_has_table(summary, options->by))
 		return counts_print_table(out, summary, options);
+	if (grouping_is_region(options->by))
+		return regions_print(out, summary, options);
 	AUTO(table_deinit)
 	struct grid table = { .summary = summary, .options = options, .sheet.out = out };
 	TRY(fill(&table));
@@ -315,6 +318,8 @@ struct err *table_print(FILE *out, const struct summary *summary,
 struct err *table_json(const struct summary *summary, const struct table_options *options,
 		       json_t **rows_out)
 {
+	if (grouping_is_region(options->by))
+		return regions_json(summary, options, rows_out);
 	if (grouping_is_mpi(options->by)) {
 		size_t all = 0;
 		TRY(job_table_check(summary));

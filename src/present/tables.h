@@ -13,12 +13,19 @@ enum grouping {
 	BY_KERNEL,
 	BY_COPY,
 	BY_PYTHON,
+	BY_REGION,
+	BY_NCCL,
 	BY_RANK,
 	BY_MPI_CALL,
 	BY_MPI_WAIT,
 	BY_MPI_PEER,
 	BY_MPI_SIZE
 };
+
+static inline bool grouping_is_region(enum grouping by)
+{
+	return by == BY_REGION || by == BY_NCCL;
+}
 
 static inline bool grouping_is_mpi(enum grouping by)
 {

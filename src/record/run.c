@@ -8,6 +8,7 @@
 #include "format/keys.h"
 #include "record/languages/perf_map.h"
 #include "record/languages/python.h"
+#include "record/openmp/splicer.h"
 #include "record/waits/waits.h"
 #include "unwind/table_file.h"
 
@@ -28,6 +29,7 @@ void run_deinit(struct run *run)
 {
 	waits_finish(TAKE(run->waits));
 	perf_maps_settle(run, true);
+	splicer_free(run->splicer);
 	writer_free(run->writer);
 	symbolizer_finish(run->symbolizer);
 	size_t position = 0;

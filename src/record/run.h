@@ -45,11 +45,12 @@ struct run {
 	struct sink *sink;
 	struct writer *writer;
 	struct symbolizer *symbolizer;
-	struct survey *survey; /* of the GPUs; may be NULL */
-	struct python *python; /* NULL until an agent describes a Python frame */
-	struct map perf_maps;  /* by process */
-	struct pauses *pauses; /* may be NULL */
-	struct waits *waits;   /* may be NULL */
+	struct survey *survey;	 /* of the GPUs; may be NULL */
+	struct python *python;	 /* NULL until an agent describes a Python frame */
+	struct map perf_maps;	 /* by process */
+	struct pauses *pauses;	 /* may be NULL */
+	struct waits *waits;	 /* may be NULL */
+	struct splicer *splicer; /* NULL until a process has an OpenMP runtime */
 	struct image_set images;
 	struct map processes; /* pid to the newest `struct process *` */
 	char host[65];

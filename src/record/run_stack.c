@@ -4,6 +4,8 @@
 #include "format/ring_python.h"
 #include "record/languages/perf_map.h"
 #include "record/languages/python.h"
+#include "record/openmp/roles.h"
+#include "record/openmp/splicer.h"
 #include "record/run.h"
 #include "record/waits/waits.h"
 
@@ -83,6 +85,8 @@ void run_map(struct run *run, struct process *process, struct address_space *spa
 			row.module = module_id(run, image);
 			row.key = writer_text(run->writer, FACT_LOADED);
 			writer_add(run->writer, TABLE_FACTS, &row);
+			if (roles_is_runtime(image->path))
+				splicer_start(run);
 		}
 	}
 	run_check(run, address_space_overlay(space, &mapping));
@@ -153,7 +157,10 @@ void run_sample(struct run *run, struct process *process, int tid, int64_t time_
 		.stack = stack,
 		.weight_ns = weight_ns,
 	};
-	writer_add(run->writer, TABLE_SAMPLES, &row);
+	if (run->splicer)
+		splicer_add_sample(run->splicer, tid, &row);
+	else
+		writer_add(run->writer, TABLE_SAMPLES, &row);
 	waits_sample(run->waits, process, tid, time_ns, weight_ns);
 	run->sampled_ns = (int64_t)((uint64_t)run->sampled_ns + weight_ns);
 }

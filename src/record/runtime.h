@@ -18,6 +18,9 @@ int64_t guest_end_ns(const struct guest *guest);
  */
 int64_t guest_stack(struct guest *guest, uint32_t number);
 
+/* The writer's id for the frame at an address of the guest's code; 0 if none is known there. */
+int64_t guest_frame(struct guest *guest, uint64_t address);
+
 struct runtime {
 	uint32_t message_base;
 	/* Makes the runtime's state for a guest, at its first message. NULL if memory ran out. */

@@ -15,7 +15,7 @@
 
 static const struct ring_names cpu = { "1:a", AGENT, .cuda = "" },
 			       gpu = { "1:a", AGENT, .cuda = CUDA },
-			       opencl = { "1:a", AGENT, .traces_opencl = true };
+			       opencl = { "1:a", AGENT, .traces_offload = true };
 
 static char **edit(char *const *environment, const struct ring_names *names)
 {
@@ -60,11 +60,11 @@ static void editing_keeps_what_is_the_users(void **state)
 		  &gpu,
 		  "CUDA_INJECTION64_PATH=/tool.so|" SEGMENT "LD_PRELOAD=" AGENT "|" ASAN
 		  "|" MARKS },
-		{ "own OpenCL layers",
-		  { "OPENCL_LAYERS=/my layer.so" },
+		{ "own layers and profilers",
+		  { "OPENCL_LAYERS=/my layer.so", "ACC_PROFLIB=/a:b.so" },
 		  &opencl,
-		  "OPENCL_LAYERS=/my layer.so:" AGENT "|" SEGMENT "LD_PRELOAD=" AGENT "|" ASAN
-		  "|" MARKS },
+		  "OPENCL_LAYERS=/my layer.so:" AGENT "|ACC_PROFLIB=/a:b.so;" AGENT "|" SEGMENT
+		  "LD_PRELOAD=" AGENT "|" ASAN "|" MARKS },
 		{ "the OpenCL layer taken out",
 		  { "OPENCL_LAYERS=" AGENT },
 		  &cpu,

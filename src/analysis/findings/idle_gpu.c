@@ -122,8 +122,13 @@ static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
 			&summary->arena,
 			"The GPU is idle for %.0f%% of the time between its first and last work",
 			100.0 * (double)idle_ns / (double)use_ns),
-		.advice = "It waits for the CPU. Skip warm-up with --time or --range; if gaps "
-			  "remain, use larger batches or a CUDA graph.",
+		.advice =
+			summary->uses_opencl && !summary->uses_cuda
+				? "It waits for the CPU. Skip warm-up with --time; if gaps remain, "
+				  "use larger batches, and wait for the queue less often."
+				: "It waits for the CPU. Skip warm-up with --time or --range; if "
+				  "gaps "
+				  "remain, use larger batches or a CUDA graph.",
 		.gain_ns = idle_ns,
 		.gain_is_bound = true,
 		.time = longest,
@@ -136,7 +141,7 @@ struct err *find_idle_gpu(struct summary *summary)
 	/* Replays are not traced, and would look like gaps. */
 	if (model_find_text(summary->model, ATTRIBUTE_REPLAYED))
 		return NULL;
-	if (!summary->split.gpu_use.end_ns)
+	if (!summary->split.gpu_use.end_ns || summary->lacks_gpu)
 		return NULL;
 	int64_t explained_ns = 0;
 	TRY(find_function(summary, &explained_ns));

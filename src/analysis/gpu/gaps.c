@@ -29,6 +29,9 @@ struct err *gaps_list(struct gpu_profile *profile)
 	const char *mode = model_fact_text(profile->model, FACT_GPU_MODE);
 	bool was_sampled = strcmp(mode, "sample") == 0, was_counted = strcmp(mode, "counters") == 0;
 
+	if (profile->is_opencl)
+		return add(profile, "what happens inside this kernel",
+			   "OpenCL gives only its times", "");
 	if (!gpu_has_samples(profile) && (was_sampled || code->total.samples))
 		TRY(add(profile, GPU_SUBJECT_STALLS, "too few samples fell in this kernel",
 			"run it longer or more often"));

@@ -4,6 +4,7 @@
 #include "analysis/gpu/gaps.h"
 #include "analysis/gpu/lanes.h"
 #include "analysis/gpu/limit.h"
+#include "format/region_keys.h"
 
 static void sum_times(struct gpu_profile *profile)
 {
@@ -43,6 +44,8 @@ static struct err *choose_shape(struct gpu_profile *profile)
 			most_ns = map_get(&times, number);
 			profile->shape = shape;
 			device = group->device;
+			profile->is_opencl = model_attribute(profile->model, group->attributes,
+							     ATTRIBUTE_WORK_ITEMS);
 		}
 	}
 	profile->shape_count = pool_count(&shapes);

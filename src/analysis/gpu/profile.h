@@ -44,6 +44,7 @@ struct gpu_profile {
 	struct gpu_shape shape;
 	struct occupancy occupancy;
 	size_t shape_count;
+	bool is_opencl; /* then nothing is known but its times and its grid */
 
 	struct gpu_metrics metrics;
 	struct gpu_code code;

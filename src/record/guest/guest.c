@@ -6,13 +6,14 @@
 #include "record/cuda/cuda.h"
 #include "record/guest/stream.h"
 #include "record/mpi/mpi.h"
+#include "record/nccl/nccl.h"
+#include "record/opencl/opencl.h"
+#include "record/openmp/openmp.h"
 #include "record/waits/waits.h"
 
 static const struct runtime *const runtimes[GUEST_MAX_RUNTIMES] = {
-	&cuda_runtime,
-	&mpi_runtime,
-	&waits_runtime,
-	&heap_runtime,
+	&cuda_runtime,	 &mpi_runtime,	  &waits_runtime, &heap_runtime,
+	&openmp_runtime, &opencl_runtime, &nccl_runtime,
 };
 
 struct guest *guest_new(struct run *run, struct process *process)
@@ -68,6 +69,17 @@ int64_t guest_stack(struct guest *guest, uint32_t number)
 {
 	const struct stream *stream = map_get_pointer(&guest->streams, number >> MESSAGE_SLOT_BITS);
 	return stream ? stream_stack(stream, number) : 0;
+}
+
+int64_t guest_frame(struct guest *guest, uint64_t address)
+{
+	const struct address_space *space =
+		address_space_find(&guest->space, address) ? &guest->space : &guest->process->space;
+	if (!address_space_find(space, address))
+		return 0;
+	int64_t stack =
+		run_stack(guest->run, space, &(struct raw_stack){ .pcs = &address, .count = 1 });
+	return writer_stack_row(guest->run->writer, stack).frame;
 }
 
 void guest_set_command(struct guest *guest, const char *command)

@@ -12,6 +12,7 @@
 #include "record/guest/guest.h"
 #include "record/guest/pid_namespace.h"
 #include "record/guest/preload.h"
+#include "record/openmp/splicer.h"
 
 enum { IDLE_MS = 20, BUSY_MS = 2, BUSY_BYTES = 1 << 20, WATCH_MS = 15, MAX_PULSE_HZ = 10000 };
 
@@ -349,6 +350,7 @@ int guests_drain(struct guests *guests, int64_t horizon_ns)
 	map_deinit(&guests->postponed);
 
 	settle(guests, now_ns);
+	splicer_settle(guests->run->splicer, now_ns);
 	remove_guests(guests, false, now_ns);
 	waits_settle(guests->run->waits, now_ns);
 	write_losses(guests);

@@ -26,6 +26,7 @@ struct err *preload_find_libraries(const struct guests_options *options, struct 
 			      options->library_folder, RING_AGENT_LIBRARY);
 	if (options->gpu.mode == GPU_OFF || !find_library(folder, RING_CUDA_LIBRARY, names->cuda))
 		names->cuda[0] = 0;
+	names->traces_offload = options->gpu.mode != GPU_OFF;
 
 	/* The loader splits its list at spaces and colons, and expands names that start with $. */
 	int fd = -1;
