@@ -39,13 +39,17 @@ static struct reduction reduce(uint64_t *numbers, size_t count)
 	if (least >= most)
 		return reduction;
 
-	for (size_t i = 0; i < count; i++) {
-		numbers[i] -= reduction.base;
-		if (reduction.scale != 1)
-			reduction.scale = common_divisor(numbers[i], reduction.scale);
+	/* Many columns have just two values, and need no division. */
+	for (size_t i = 0; i < count && reduction.scale != 1; i++) {
+		uint64_t number = numbers[i] - reduction.base;
+		if (number && number != reduction.scale)
+			reduction.scale = common_divisor(number, reduction.scale);
 	}
+	for (size_t i = 0; reduction.base && i < count; i++)
+		numbers[i] -= reduction.base;
 	for (size_t i = 0; reduction.scale > 1 && i < count; i++)
-		numbers[i] /= reduction.scale;
+		numbers[i] =
+			numbers[i] > reduction.scale ? numbers[i] / reduction.scale : !!numbers[i];
 	for (uint64_t top = ((uint64_t)most - least) / MAX(reduction.scale, 1); top; top >>= 8)
 		reduction.width++;
 	return reduction;
@@ -97,34 +101,38 @@ static uint64_t take_zigzag(struct cursor *cursor)
 	return (number >> 1) ^ -(number & 1);
 }
 
-static struct err *pack_column(struct block_codec *codec, const struct block *block,
-			       unsigned column)
+/* Of a long column, a few stretches are enough to tell. */
+static bool is_smaller_by_steps(const uint64_t *numbers, size_t count)
 {
-	size_t count = block->rows;
-	uint64_t *numbers = codec->values.items, *steps = codec->steps.items;
-	for (size_t i = 0; i < count; i++)
-		numbers[i] = block->cells[i * block->columns + column];
-	for (size_t i = 1; i < count; i++)
-		steps[i - 1] = numbers[i] - numbers[i - 1];
-
-	struct reduction reduction = reduce(numbers, count);
-	bool by_steps = false;
-	if (reduction.width) {
-		struct reduction stepped = reduce(steps, count - 1);
-		by_steps = estimate_cost(steps, count - 1, stepped.width) <
-			   estimate_cost(numbers, count, reduction.width);
-		if (by_steps) {
-			reduction = stepped;
-			numbers = steps;
-			count--;
-		}
+	enum { STRETCHES = 4, STRETCH_ROWS = 256 };
+	uint64_t values[STRETCHES * STRETCH_ROWS], steps[STRETCHES * STRETCH_ROWS];
+	size_t taken = MIN(count, COUNT_OF(values)), skipped = (count - taken) / (STRETCHES - 1);
+	for (size_t i = 0; i < taken; i++) {
+		size_t row = i + i / STRETCH_ROWS * skipped;
+		values[i] = numbers[row];
+		steps[i] = row ? numbers[row] - numbers[row - 1] : 0;
 	}
+	unsigned value_width = reduce(values, taken).width;
+	unsigned step_width = reduce(steps + 1, taken - 1).width;
+	return estimate_cost(steps + 1, taken - 1, step_width) <
+	       estimate_cost(values, taken, value_width);
+}
+
+/* `numbers` is the column, which this changes; of a constant one, only the first is needed. */
+static struct err *pack_column(struct block_codec *codec, uint64_t *numbers, size_t count)
+{
+	uint64_t first = count ? numbers[0] : 0;
+	bool by_steps = count > 1 && is_smaller_by_steps(numbers, count);
+	count -= by_steps;
+	for (size_t i = 0; by_steps && i < count; i++)
+		numbers[i] = numbers[i + 1] - numbers[i];
+	struct reduction reduction = reduce(numbers, count);
 
 	struct bytes *plain = &codec->plain;
 	TRY(vec_reserve(plain, plain->count + 32 + count * reduction.width));
 	plain->items[plain->count++] = reduction.width | (by_steps ? COLUMN_STEPS : 0);
 	if (by_steps)
-		put_zigzag(plain, block->cells[column]);
+		put_zigzag(plain, first);
 	put_zigzag(plain, reduction.base);
 	if (reduction.width)
 		put_uleb(plain, reduction.scale);
@@ -164,17 +172,55 @@ static struct err *compress(struct block_codec *codec, int level, struct bytes *
 	return NULL;
 }
 
+static bool tile_varies(const struct block *block, size_t tile, size_t column)
+{
+	const int64_t *cells = block->cells + column;
+	int64_t difference = 0;
+	for (size_t i = tile; i < MIN(tile + BLOCK_TILE_ROWS, block->rows); i++)
+		difference |= cells[i * block->columns] ^ cells[0];
+	return difference;
+}
+
+/* Reads the rows twice in all, since they seldom fit in the processor's cache. */
+static struct err *pack_columns(struct block_codec *codec, const struct block *block)
+{
+	size_t rows = block->rows, columns = block->columns, varying = 0;
+	bool varies[SCHEMA_MAX_COLUMNS] = { false };
+	for (size_t tile = 0; tile < rows; tile += BLOCK_TILE_ROWS)
+		for (size_t column = 0; column < columns; column++)
+			varies[column] = varies[column] || tile_varies(block, tile, column);
+	size_t starts[SCHEMA_MAX_COLUMNS];
+	for (size_t column = 0; column < columns; column++)
+		starts[column] = varies[column] ? rows * varying++ : 0;
+	TRY(vec_reserve(&codec->values, rows * varying));
+
+	for (size_t tile = 0; tile < rows; tile += BLOCK_TILE_ROWS) {
+		size_t end = MIN(tile + BLOCK_TILE_ROWS, rows);
+		for (size_t column = 0; column < columns; column++) {
+			if (!varies[column])
+				continue;
+			uint64_t *numbers = codec->values.items + starts[column];
+			const int64_t *cells = block->cells + column;
+			for (size_t i = tile; i < end; i++)
+				numbers[i] = cells[i * columns];
+		}
+	}
+	for (size_t column = 0; column < columns; column++) {
+		uint64_t constant = rows ? block->cells[column] : 0;
+		TRY(varies[column] ? pack_column(codec, codec->values.items + starts[column], rows)
+				   : pack_column(codec, &constant, MIN(rows, 1)));
+	}
+	return NULL;
+}
+
 struct err *block_pack(struct block_codec *codec, const struct block *block, bool is_rare,
 		       struct bytes *packed)
 {
 	codec->plain.count = codec->breaks.count = 0;
-	TRY(vec_reserve(&codec->values, block->rows));
-	TRY(vec_reserve(&codec->steps, block->rows));
 	TRY(vec_reserve(&codec->plain, 32));
 	put_uleb(&codec->plain, block->rows);
 	put_uleb(&codec->plain, block->columns);
-	for (unsigned column = 0; column < block->columns; column++)
-		TRY(pack_column(codec, block, column));
+	TRY(pack_columns(codec, block));
 	TRY(vec_append(&codec->plain, block->tail, block->tail_bytes));
 	return compress(codec, is_rare ? THOROUGH_LEVEL : QUICK_LEVEL, packed);
 }
@@ -305,6 +351,5 @@ void block_codec_deinit(struct block_codec *codec)
 	vec_deinit(&codec->plain);
 	vec_deinit(&codec->breaks);
 	vec_deinit(&codec->values);
-	vec_deinit(&codec->steps);
 	*codec = (struct block_codec){ 0 };
 }

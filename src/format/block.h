@@ -13,7 +13,7 @@ struct block_codec {
 	struct ZSTD_DCtx_s *decompressor;
 	struct bytes plain;
 	VEC(size_t) breaks; /* where in `plain` the statistics change */
-	VEC(uint64_t) values, steps;
+	VEC(uint64_t) values;
 };
 
 /* A pass over one column after another stays in the processor's cache for this many rows. */

@@ -272,7 +272,8 @@ enum operation_kind {
 /*
  * One rank's part in a communication; see format/mpi_keys.h. The first five fields are those of the
  * call that ended it, which for a blocking one is the call that began it. If none did, they are
- * the beginning call's with a `span` and a duration of 0.
+ * the beginning call's with a `span` and a duration of 0. In the file a blocking one has zeroes for
+ * the next three, which the model fills in.
  */
 struct operation_row {
 	int64_t time_ns;

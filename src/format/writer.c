@@ -13,6 +13,8 @@ enum { ROWS_PER_CHUNK = 16384, TEXT_BYTES_PER_CHUNK = 1 << 20 };
 enum { DEFAULT_SEGMENT_BYTES = 6 << 20 };
 
 struct table_state {
+	unsigned columns;
+	uint64_t references;   /* a bit for each column that holds ids */
 	struct cells pending;  /* of a log */
 	struct pool current;   /* of a dictionary */
 	uint32_t written;      /* rows of `current` that are in the file */
@@ -38,7 +40,8 @@ struct writer {
 
 static bool check(struct writer *writer, struct err *err)
 {
-	sink_fail(writer->sink, err);
+	if (err)
+		sink_fail(writer->sink, err);
 	return !err;
 }
 
@@ -107,10 +110,10 @@ static struct err *write_log(struct writer *writer, enum table table)
 {
 	struct cells *pending = &writer->tables[table].pending;
 	const struct table_schema *schema = schema_of(table);
-	struct block data = block_of(pending, schema->column_count);
 	TRY(write_dictionaries(writer));
 	if (schema->is_timed)
 		TRY(zoom_summarise(table, pending, &writer->cells));
+	struct block data = block_of(pending, schema->column_count);
 	struct block zoom = block_of(&writer->cells, schema_of(TABLE_ZOOM)->column_count);
 	pending->count = 0;
 	return write_chunk(writer, table, schema->is_timed ? &zoom : NULL, &data);
@@ -168,18 +171,17 @@ static uint32_t carry(struct writer *writer, enum table table, uint32_t old)
 	return state->carried.items[old];
 }
 
-static void localise(struct writer *writer, const struct table_schema *schema, const int64_t *row,
-		     int64_t *row_out)
+static void localise(struct writer *writer, enum table table, const int64_t *row, int64_t *row_out)
 {
-	for (unsigned i = 0; i < schema->column_count; i++) {
-		enum table target = schema->columns[i].refers_to;
+	const struct table_state *state = &writer->tables[table];
+	memcpy(row_out, row, state->columns * sizeof(*row));
+	for (uint64_t left = state->references; left; left &= left - 1) {
+		unsigned i = __builtin_ctzll(left);
 		uint32_t age = writer->generation - (uint32_t)(row[i] >> 32);
-		if (!target || !row[i]) {
-			row_out[i] = row[i];
-		} else if (age == 0) {
+		if (age == 0 || !row[i]) {
 			row_out[i] = (uint32_t)row[i];
 		} else if (age == 1) {
-			row_out[i] = carry(writer, target, row[i]);
+			row_out[i] = carry(writer, schema_of(table)->columns[i].refers_to, row[i]);
 		} else {
 			row_out[i] = 0;
 			writer->expired_ids++;
@@ -215,6 +217,13 @@ struct err *writer_new(struct sink *sink, struct writer **writer_out)
 	writer->sink = sink;
 	writer->segment = sink_new_segment(sink);
 	writer->segment_limit_bytes = DEFAULT_SEGMENT_BYTES;
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+		struct table_state *state = &writer->tables[table];
+		state->columns = schema_of(table)->column_count;
+		for (unsigned i = 0; i < state->columns; i++)
+			state->references |= (uint64_t) !!schema_of(table)->columns[i].refers_to
+					     << i;
+	}
 	*writer_out = writer;
 	return NULL;
 }
@@ -282,7 +291,7 @@ int64_t writer_intern(struct writer *writer, enum table table, const void *row)
 		return 0;
 	const struct table_schema *schema = schema_of(table);
 	int64_t local[SCHEMA_MAX_COLUMNS];
-	localise(writer, schema, row, local);
+	localise(writer, table, row, local);
 	return id_of(writer, intern(writer, table, local, schema->column_count * sizeof(*local)));
 }
 
@@ -297,17 +306,18 @@ void writer_add(struct writer *writer, enum table table, const void *row)
 {
 	if (sink_failed(writer->sink))
 		return;
-	const struct table_schema *schema = schema_of(table);
+	unsigned columns = writer->tables[table].columns;
 	if (writer->drops && writer->drops(writer->drops_context, table, row))
 		return;
 	struct cells *pending = &writer->tables[table].pending;
-	if (!check(writer, vec_reserve(pending, pending->count + schema->column_count)))
+	if (pending->count + columns > pending->capacity &&
+	    !check(writer, vec_reserve(pending, pending->count + columns)))
 		return;
-	localise(writer, schema, row, pending->items + pending->count);
+	localise(writer, table, row, pending->items + pending->count);
 	if (writer->folds && fold_takes(table))
 		check(writer, fold_add(&writer->fold, table, pending->items + pending->count));
 	else
-		check(writer, keep_row(writer, table, schema->column_count));
+		check(writer, keep_row(writer, table, columns));
 }
 
 static struct err *flush(struct writer *writer)

@@ -59,11 +59,67 @@ static void absorb(enum table table, struct zoom_row *zoom, const struct zoom_ro
 	}
 }
 
+/* Rows that follow each other in order, on one track and depth. */
+struct stretch {
+	const int64_t *first, *last;
+	int (*compare)(const void *, const void *);
+};
+
+static int compare_stretches(const void *left, const void *right)
+{
+	const struct stretch *a = left, *b = right;
+	int order = a->compare(a->first, b->first);
+	return order ? order : COMPARE(a->first, b->first);
+}
+
+static bool continues(enum table table, const void *left, const void *right)
+{
+	const struct event_head *a = left, *b = right;
+	return a->track == b->track && a->time_ns <= b->time_ns &&
+	       (table != TABLE_SPANS ||
+		((const struct span_row *)left)->depth == ((const struct span_row *)right)->depth);
+}
+
+/* Busy threads write in long stretches, which need only be put one after the other. */
+static struct err *sort(enum table table, struct cells *rows, struct cells *spare)
+{
+	enum { LEAST_MEAN_ROWS = 8 };
+	size_t columns = schema_of(table)->column_count, count = rows->count / columns;
+	int (*compare)(const void *, const void *) =
+		table == TABLE_SPANS ? compare_spans : compare_events;
+	AUTO(vec_deinit) VEC(struct stretch) stretches = { 0 };
+	bool are_apart = true;
+	for (size_t i = 0; i < count && are_apart; i++) {
+		const int64_t *row = rows->items + i * columns;
+		if (i && continues(table, row - columns, row))
+			stretches.items[stretches.count - 1].last = row;
+		else
+			TRY(vec_push(&stretches, (struct stretch){ row, row, compare }));
+		are_apart = stretches.count <= count / LEAST_MEAN_ROWS;
+	}
+	if (are_apart)
+		vec_sort(&stretches, compare_stretches);
+	for (size_t i = 1; i < stretches.count && are_apart; i++)
+		are_apart = compare(stretches.items[i - 1].last, stretches.items[i].first) < 0;
+	if (!are_apart)
+		qsort(rows->items, count, columns * sizeof(*rows->items), compare);
+	if (!are_apart || stretches.count <= 1)
+		return NULL;
+
+	spare->count = 0;
+	TRY(vec_reserve(spare, rows->count));
+	VEC_FOR(stretch, &stretches)
+		TRY(vec_append(spare, stretch->first, stretch->last + columns - stretch->first));
+	struct cells unsorted = *rows;
+	*rows = *spare;
+	*spare = unsorted;
+	return NULL;
+}
+
 struct err *zoom_summarise(enum table table, struct cells *rows, struct cells *summary)
 {
 	size_t columns = schema_of(table)->column_count;
-	qsort(rows->items, rows->count / columns, schema_row_bytes(table),
-	      table == TABLE_SPANS ? compare_spans : compare_events);
+	TRY(sort(table, rows, summary));
 
 	summary->count = 0;
 	size_t zoom_columns = schema_of(TABLE_ZOOM)->column_count;

@@ -4,5 +4,6 @@
 #include "format/block.h"
 #include "format/schema.h"
 
-/* Sorts `rows` by track, depth and time, and replaces `summary` with rows of TABLE_ZOOM. */
+/* Sorts `rows`, which may move, by track, depth and time, and replaces `summary` with rows of
+ * TABLE_ZOOM. */
 MUST_USE struct err *zoom_summarise(enum table table, struct cells *rows, struct cells *summary);

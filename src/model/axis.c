@@ -108,7 +108,13 @@ void load_times(const struct model *model, enum table table, struct cells *cells
 				span->cause_ns = domain_time(model, host, span->cause_ns);
 		} else if (table == TABLE_OPERATIONS) {
 			struct operation_row *operation = (struct operation_row *)head;
-			operation->begin_ns = domain_time(model, own, operation->begin_ns);
+			if (operation->begin_ns || operation->begin_span) {
+				operation->begin_ns = domain_time(model, own, operation->begin_ns);
+			} else {
+				operation->begin_ns = operation->time_ns;
+				operation->begin_stack = operation->stack;
+				operation->begin_span = operation->span;
+			}
 		} else if (table == TABLE_ZOOM) {
 			/* A span keeps its duration, so the last one may end past the converted
 			 * end. */

@@ -163,6 +163,8 @@ void mpi_rows_operation(struct mpi_rows *rows, const struct message_mpi_part *pa
 		.order = part->order,
 		.bytes = part->bytes,
 	};
+	if (ending == beginning)
+		row.begin_ns = row.begin_stack = row.begin_span = 0;
 	writer_add(rows->run->writer, TABLE_OPERATIONS, &row);
 }
 
