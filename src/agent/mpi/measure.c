@@ -7,28 +7,15 @@
 
 #include "agent/mpi/collective.h"
 #include "agent/mpi/point.h"
-#include "agent/mpi/polls.h"
 #include "base/mem.h"
 #include "format/schema.h"
 
-enum { THREAD_MULTIPLE = 3, FEW_REQUESTS = 16, STATUS_WORDS = MAX_STATUS_BYTES / sizeof(word) };
+enum { THREAD_MULTIPLE = 3, STATUS_WORDS = MAX_STATUS_BYTES / sizeof(word) };
 
 enum stage { STAGE_BEFORE_INIT, STAGE_STARTING, STAGE_MEASURING, STAGE_OVER };
 
-struct caller {
-	/*
-	 * The frame of the call that it is in, so that the library's calls to itself pass by. Being
-	 * an address, it does not outlast an error handler that throws or jumps.
-	 */
-	const word *frame;
-	struct polls polls;
-	word *scratch; /* for the handles and statuses of `capacity` requests */
-	size_t capacity;
-	struct call call;
-};
-
 static _Atomic enum stage stage;
-static _Thread_local struct caller *current;
+_Thread_local struct caller *current_caller;
 static pthread_key_t caller_key;
 
 /* Every MPI argument is an integer or a pointer, and a function ignores those it does not take. */
@@ -46,8 +33,8 @@ static inline int forward(const struct function *function, const word *a)
 
 static void flush_own_polls(void)
 {
-	if (current)
-		polls_flush(&current->polls, agent->now_ns());
+	if (current_caller)
+		polls_flush(&current_caller->polls, agent->now_ns());
 }
 
 static void free_caller(void *caller)
@@ -55,7 +42,7 @@ static void free_caller(void *caller)
 	flush_own_polls();
 	mem_free(((struct caller *)caller)->scratch);
 	mem_free(caller);
-	current = NULL;
+	current_caller = NULL;
 }
 
 void measure_prepare(void)
@@ -78,7 +65,7 @@ static struct caller *new_caller(void)
 {
 	struct caller *caller = mem_alloc(1, sizeof(*caller));
 	if (caller && make_room(caller, FEW_REQUESTS) && !pthread_setspecific(caller_key, caller))
-		return current = caller;
+		return current_caller = caller;
 	mem_free(caller ? caller->scratch : NULL);
 	mem_free(caller);
 	return NULL;
@@ -109,7 +96,7 @@ static void start(void)
 /* NULL if this call is not to be measured. */
 static inline struct caller *enter(const struct function *function, const word *frame)
 {
-	struct caller *caller = current ? current : new_caller();
+	struct caller *caller = current_caller ? current_caller : new_caller();
 	if (!caller || frame < caller->frame)
 		return NULL;
 	if (atomic_load(&stage) == STAGE_BEFORE_INIT)
@@ -243,7 +230,7 @@ int measure_call(const struct function *function, word *arguments)
 	return result;
 }
 
-static inline bool has_found(const struct function *function, const word *arguments)
+static bool has_found(const struct function *function, const word *arguments)
 {
 	unsigned flag = function_place(function, 'x');
 	return *(const int *)arguments[(flag ? flag : function_place(function, 'o')) - 1] != 0;
@@ -253,7 +240,7 @@ static inline bool has_found(const struct function *function, const word *argume
  */
 static void guess_start(const struct polls *polls, struct call *call)
 {
-	int64_t allowed_ns = 100 * polls->period_ns, end_ns = call->head.end_ns;
+	int64_t allowed_ns = 200 * polls->period_ns, end_ns = call->head.end_ns;
 	for (unsigned i = 0; i < call->part_count; i++)
 		allowed_ns += call->parts[i].bytes;
 	call->head.start_ns = MAX(polls_end_ns(polls, end_ns), end_ns - allowed_ns);
@@ -278,28 +265,28 @@ static void end_poll(struct polls *polls, struct call *call, const struct poll_s
 	call_send(call);
 }
 
-int measure_poll(const struct function *function, word *arguments, const void *return_address)
+void measure_end_untimed_poll(const struct function *function, word *arguments,
+			      const struct poll_site *site, int result)
+{
+	struct caller *caller = current_caller;
+	struct poll_site place = { site->caller, site->frame, .function = function };
+	end_poll(&caller->polls, open_call(caller, function, arguments), &place, 0, result);
+}
+
+int measure_timed_poll(const struct function *function, word *arguments, const void *return_address)
 {
 	struct caller *caller = enter(function, arguments);
 	if (!caller || !prepare(caller, function, arguments))
 		return forward(function, arguments);
-	struct polls *polls = &caller->polls;
-	struct poll_site *site =
-		polls->untimed_left ? polls_find(polls, return_address, arguments, function) : NULL;
-	int64_t start_ns = site ? 0 : agent->now_ns();
+	struct poll_site place = { return_address, arguments, .function = function };
+	int64_t start_ns = agent->now_ns();
 	caller->frame = arguments;
 	int result = forward(function, arguments);
-	bool is_fruitless = !result && !has_found(function, arguments);
-	if (is_fruitless && site) {
-		polls_add_untimed(polls, site);
-	} else {
-		struct poll_site place = { return_address, arguments, .function = function };
-		if (is_fruitless)
-			polls_add(polls, &place, start_ns, agent->now_ns());
-		else
-			end_poll(polls, open_call(caller, function, arguments), &place, start_ns,
-				 result);
-	}
+	if (!result && !has_found(function, arguments))
+		polls_add(&caller->polls, &place, start_ns, agent->now_ns());
+	else
+		end_poll(&caller->polls, open_call(caller, function, arguments), &place, start_ns,
+			 result);
 	caller->frame = NULL;
 	return result;
 }

@@ -8,7 +8,7 @@ enum {
 	SPINNING_NS = 200, /* a loop that does less between two polls does nothing else */
 	RAPID_NS = 1000,
 	RAPID_POLLS = 32,
-	UNTIMED_POLLS = 61, /* a prime, so that the sites of a loop take turns at being timed */
+	UNTIMED_POLLS = 126, /* 127 is a prime, so the sites of a loop take turns at being timed */
 };
 
 int64_t polls_end_ns(const struct polls *polls, int64_t limit_ns)

@@ -24,7 +24,8 @@ static struct function functions[MPI_FUNCTIONS][TWINS];
 					    (word[]){ a, b, c, d, e, f, g, h, i, j, k, l, m });    \
 		word arguments[] = { a, b, c, d, e, f };                                           \
 		if (IS_POLL(shape, letters))                                                       \
-			return measure_poll(function, arguments, __builtin_return_address(0));     \
+			return measure_poll(function, letters, arguments,                          \
+					    __builtin_return_address(0));                          \
 		return measure_call(function, arguments);                                          \
 	}
 
