@@ -19,15 +19,18 @@ from mpi_harness import (
 TWO_HOSTS = """
 set -e
 hostname near
+mount -t sysfs sysfs /sys
 ip link set lo up
-unshare --net sleep 100 >/dev/null 2>&1 &
+unshare --net --mount sh -c 'mount -t sysfs sysfs /sys; exec sleep 100' >/dev/null 2>&1 &
 FAR=$!
 trap 'kill $FAR' EXIT
-while [ "$(readlink /proc/$FAR/ns/net)" = "$(readlink /proc/$$/ns/net)" ]; do sleep 0.01; done
-ip link add cable0 type veth peer name cable1 netns $FAR
-ip address add 192.0.2.1/24 dev cable0
-ip link set cable0 up
-nsenter -t $FAR -n sh -c 'ip link set lo up; ip address add 192.0.2.2/24 dev cable1; ip link set cable1 up'
+while [ "$(cat /proc/$FAR/comm)" != sleep ]; do sleep 0.01; done
+ip link add cable type veth peer name cable netns $FAR
+ip address add 192.0.2.1/24 dev cable
+ip link set cable up
+nsenter -t $FAR -n sh -c 'ip link set lo up; ip address add 192.0.2.2/24 dev cable; ip link set cable up'
+until grep -q up /sys/class/net/cable/operstate &&
+    nsenter -t $FAR -n -m grep -q up /sys/class/net/cable/operstate; do sleep 0.05; done
 export FAR
 "$@"
 """
@@ -36,7 +39,7 @@ export FAR
 REMOTE_SHELL = """#!/bin/sh
 while [ "${{1#-}}" != "$1" ]; do shift; done
 shift
-exec nsenter -t "$FAR" -n env -i PATH="$PATH" HOME="$HOME" {other_host} sh -c "$*"
+exec nsenter -t "$FAR" -n -m -w env -i PATH="$PATH" HOME="$HOME" {other_host} sh -c "$*"
 """
 
 
@@ -58,13 +61,14 @@ def test_two_networks_with_different_clocks(work, mpi, way):
         options += ["--mca", "btl", "self,tcp", "--bind-to", "none"]
     else:
         options = ["-launcher", "rsh", "-launcher-exec", shell, "-hosts", "192.0.2.1,192.0.2.2"]
-        options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp"]
+        options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp,self"]
+        options += ["-genv", "UCX_NET_DEVICES", "cable"]
     launcher = [mpi.launcher, *options, "-n", 2]
     record = [WARPLINE, "record", "-o", "job.wl", "--sampler=agent"]
     job = [*record, *launcher] if way == "around" else [*launcher, *record]
     job += [mpi.build(work, "mpi_job.c"), "clocks", 200]
     result = work.run(
-        "unshare", "--net", "--uts", "sh", "-c", TWO_HOSTS, "-", *job, env=ENVIRONMENT
+        "unshare", "--net", "--mount", "--uts", "sh", "-c", TWO_HOSTS, "-", *job, env=ENVIRONMENT
     )
 
     recording = Recording(work, work.path / "job.wl", result)
@@ -89,6 +93,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd-%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd-%n.log
+TmpFS={folder}/tmp-%n
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -102,11 +107,12 @@ PartitionName=all Nodes=one,two Default=YES State=UP
 # The cluster has its own network and processes, which all end with this script.
 CLUSTER = """
 set -e
+trap 'tail slurmd-one*.log >&2' ERR
 hostname localhost
 ip link set lo up
 ip link add cable0 type veth peer name cable1
 ip address add 192.0.2.1/24 dev cable0
-mkdir state spool-one spool-two
+mkdir state spool-one spool-two tmp-one tmp-two
 head -c 1024 /dev/urandom >munge.key
 chmod 600 munge.key
 munged --force --key-file=$PWD/munge.key --socket=$PWD/munge.socket --pid-file=$PWD/munge.pid \\
