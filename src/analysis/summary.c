@@ -132,9 +132,10 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 
 struct err *summary_choose_event(struct summary *summary, const char *name)
 {
+	if (name && !summary->counts.lead && summary->events.count)
+		return counts_find_event(summary->model, &summary->events, name, &summary->order);
 	if (name && !summary->counts.lead)
-		return err_new(ERR_USAGE,
-			       "--event is for simulations and Callgrind files; %s has times",
+		return err_new(ERR_USAGE, "--event needs events, as from `record -e`; %s has times",
 			       summary->model->path);
 	return name ? counts_make(summary->model, &summary->events, name,
 				  summary->counts.folds_inlined, &summary->counts)

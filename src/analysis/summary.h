@@ -37,6 +37,7 @@ struct summary {
 	struct job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
 	struct tally functions;
 	struct event_sums events;
+	const struct event_sum *order; /* NULL, or the sampled event that orders code */
 	struct counts counts;
 	struct work_rows kernels, copies;
 	struct regions regions;
@@ -54,7 +55,7 @@ struct summary {
 MUST_USE struct err *summary_make(struct model *model, bool folds_inlined, struct summary *summary);
 void summary_deinit(struct summary *summary);
 
-/* Orders a counted recording by another event than its first. NULL changes nothing. */
+/* Orders code by an event, rather than by time or the first event. NULL changes nothing. */
 MUST_USE struct err *summary_choose_event(struct summary *summary, const char *name);
 
 /* What code is weighed by: CPU time, or in a counted recording the lead event. */

@@ -20,6 +20,7 @@ extern const struct command command_record, command_short_form, command_report, 
 
 extern const struct command command_view;
 extern const struct command command_import;
+extern const struct command command_stat;
 extern const struct command command_simulate;
 extern const struct command command_merge;
 

@@ -101,7 +101,7 @@ _Noreturn void cli_exit_not_started(const struct command *self, const char *name
 static struct err *record(const struct command *self, int argc, char **argv)
 {
 	AUTO(output_deinit) struct output output = { .fd = -1 };
-	struct record_request request = { 0 };
+	AUTO(record_request_deinit) struct record_request request = { 0 };
 	struct recording recording = { self, &request, &output, false };
 	request.recorder = (struct recorder_options){ .on_start = on_start,
 						      .on_early_end = on_early_end,

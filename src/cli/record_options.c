@@ -88,6 +88,11 @@ static struct err *take_no_source(struct record_request *request, const char *te
 	return NULL;
 }
 
+static struct err *take_event(struct record_request *request, const char *text)
+{
+	return event_list_add(&request->recorder.events, text);
+}
+
 static struct err *take_pid(struct record_request *request, const char *text)
 {
 	return target_options_pids(&request->recorder.target, text);
@@ -146,6 +151,9 @@ static struct err *take_heap(struct record_request *request, const char *text)
 	X('F', "frequency", true, take_frequency, \
 	  "  -F, --frequency HZ    CPU samples a second, for each thread (default 1000; in Python,\n" \
 	  "                        or with --sampler=agent, 500)\n") \
+	X('e', "event", true, take_event, \
+	  "  -e, --event LIST      also sample these events (`warpline stat --list`); \"hardware\"\n" \
+	  "                        gives IPC, cache misses and branch misses\n") \
 	X('p', "pid", true, take_pid, TARGET_HELP_PID) \
 	X('a', "all", false, take_all_cpus, TARGET_HELP_ALL) \
 	X(0, "delay", true, take_delay, TARGET_HELP_DELAY) \
@@ -232,6 +240,9 @@ static struct err *check_target(const struct record_request *request, bool has_c
 	if (recorder->target.is_system && recorder->sampler > USE_BEST &&
 	    recorder->sampler != USE_CLOCK)
 		return err_new(ERR_USAGE, "-a samples only with the clock");
+	if (recorder->events.count && recorder->sampler == USE_AGENT)
+		return err_new(ERR_USAGE,
+			       "-e needs perf_event, and so does not go with --sampler=agent");
 	const char *needs_agent = pauses->starts_paused			? "--start-paused"
 				  : recorder->guests.waits.samples_heap ? "--heap"
 				  : recorder->sampler == USE_AGENT	? "--sampler=agent"
@@ -257,4 +268,9 @@ struct err *record_options_parse(const struct command *self, int argc, char **ar
 	TRY(gpu_options_finish(&request->gpu));
 	recorder->guests.gpu = request->gpu.request;
 	return check_target(request, optind < argc);
+}
+
+void record_request_deinit(struct record_request *request)
+{
+	event_list_deinit(&request->recorder.events);
 }

@@ -18,3 +18,5 @@ extern const char record_help[], record_short_form_help[];
 /* `request` starts zeroed. Fills in defaults, and refuses options that contradict each other. */
 MUST_USE struct err *record_options_parse(const struct command *self, int argc, char **argv,
 					  struct record_request *request);
+
+void record_request_deinit(struct record_request *request);

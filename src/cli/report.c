@@ -196,7 +196,7 @@ const struct command command_report = {
 		"                        and the GPU work under it\n"
 		"  --html OUT            write one web page, with flame graph, source and "
 		"timeline\n"
-		"  --event NAME          order a simulation by this event, rather than "
+		"  --event NAME          order code by this event, rather than by time or "
 		"instructions\n"
 		"  --csv                 print the table as CSV; for an MPI job's page, its "
 		"figures\n"

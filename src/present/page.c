@@ -9,6 +9,7 @@
 #include "present/mix.h"
 #include "present/parallel/job_page.h"
 #include "present/regions.h"
+#include "present/sampled_events.h"
 #include "present/tables.h"
 
 enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
@@ -281,6 +282,7 @@ struct err *page_print(FILE *out, const struct summary *summary, const struct pa
 	TRY(regions_print_sections(out, summary, options->limit));
 	TRY(print_tables(out, summary, options->limit));
 	TRY(counts_print_sections(out, summary, options->limit));
+	TRY(sampled_events_print(out, summary));
 	if (!summary->job)
 		TRY(mix_print_section(out, summary));
 	print_gaps(out, summary);

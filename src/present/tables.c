@@ -2,9 +2,12 @@
 
 #include <inttypes.h>
 
+#include "analysis/event_rows.h"
 #include "analysis/python.h"
 #include "base/io.h"
+#include "base/mem.h"
 #include "present/counts.h"
+#include "present/event_columns.h"
 #include "present/parallel/job_tables.h"
 #include "present/regions.h"
 #include "present/sheet.h"
@@ -17,6 +20,8 @@ struct grid {
 	bool as_json, lacks_cpu_time;
 	json_t *rows;
 	struct spreads spreads; /* of a job with several ranks: for each row, else empty */
+	struct event_columns columns;
+	int64_t *events; /* NULL, or each sampled event's count, row by row */
 	size_t shown, left_out;
 };
 
@@ -25,6 +30,7 @@ static void table_deinit(struct grid *table)
 	sheet_deinit(&table->sheet);
 	json_decref(table->rows);
 	vec_deinit(&table->spreads);
+	mem_free(table->events);
 }
 
 const char *table_place(struct arena *arena, const struct model *model, const struct place *place)
@@ -113,6 +119,34 @@ static void add_code_row(struct grid *table, const struct tally_row *row)
 	sheet_cell(sheet, "%s", row->gpu_ns ? text_duration(row->gpu_ns).text : "");
 }
 
+static struct err *add_events(struct grid *table, struct tally *tally)
+{
+	const struct summary *summary = table->summary;
+	enum grouping by = table->options->by;
+	if (!summary->events.count || by > BY_CALLER)
+		return NULL;
+	table->columns = event_columns_of(summary->model, &summary->events, summary->order);
+	return event_rows_add(summary->model, &summary->events, summary->order,
+			      by == BY_FUNCTION ? TALLY_FUNCTION
+			      : by == BY_LINE	? TALLY_LINE
+						: TALLY_CALLER,
+			      table->options->folds_inlined, tally, &table->events);
+}
+
+/* Completes the row that was added last. */
+static void add_event_cells(struct grid *table, size_t position)
+{
+	if (!table->events)
+		return;
+	const struct event_sums *events = &table->summary->events;
+	const int64_t *values = table->events + position * events->count;
+	if (!table->as_json)
+		event_columns_add_cells(&table->columns, &table->sheet, values);
+	else if (json_object_set_new(json_array_get(table->rows, json_array_size(table->rows) - 1),
+				     "events", event_values_json(events, values)) < 0)
+		json_decref(TAKE(table->rows));
+}
+
 static struct err *add_code(struct grid *table)
 {
 	const struct table_options *options = table->options;
@@ -128,6 +162,7 @@ static struct err *add_code(struct grid *table)
 			       options->folds_inlined, &tally));
 	if (options->sorts_by_total)
 		tally_sort_by_total(&tally);
+	TRY(add_events(table, &tally));
 	if (has_spreads(table) && options->by <= BY_CALLER)
 		TRY(spreads_of_tally(summary->job, &tally,
 				     options->by == BY_FUNCTION ? TALLY_FUNCTION
@@ -139,8 +174,10 @@ static struct err *add_code(struct grid *table)
 	add_columns(table,
 		    (const char *[]){ "function", "called by", options->heading ? "" : "where",
 				      ">time", ">self", ">total", ">GPU under it", NULL });
+	event_columns_add_titles(&table->columns, &table->sheet);
 	VEC_FOR(row, &tally) {
-		bool is_small = row->self_ns <= summary->weights.all_cpu_ns / 200;
+		bool is_small =
+			!summary->order && row->self_ns <= summary->weights.all_cpu_ns / 200;
 		bool is_mpi =
 			summary->job &&
 			stack_module_is_mpi(summary->model,
@@ -150,6 +187,7 @@ static struct err *add_code(struct grid *table)
 		if (!table->as_json)
 			add_code_row(table, row);
 		end_row(table, row - tally.items, table->as_json ? code_json(table, row) : NULL);
+		add_event_cells(table, row - tally.items);
 	}
 	return NULL;
 }

@@ -141,9 +141,9 @@ struct err *attach_each_thread(const struct attach_target *target,
 			       bool *had_births_out)
 {
 	AUTO(map_deinit) struct map added = { 0 };
-	*had_births_out = false;
+	size_t rounds = had_births_out ? MAX_ROUNDS : 1;
 	/* By the last round, any thread's parent has long had the events to hand on. */
-	for (size_t round = 0, before = SIZE_MAX; round < MAX_ROUNDS && before != added.count;
+	for (size_t round = 0, before = SIZE_MAX; round < rounds && before != added.count;
 	     round++) {
 		before = added.count;
 		AUTO(vec_deinit) struct task_ids tids = { 0 };
@@ -153,7 +153,8 @@ struct err *attach_each_thread(const struct attach_target *target,
 			if (map_get(&added, *tid))
 				continue;
 			TRY(map_put(&added, *tid, 1));
-			*had_births_out |= round > 0;
+			if (round)
+				*had_births_out = true;
 			AUTO(err_release) struct err *err = add(context, *tid);
 			if (err_errno(err) == EMFILE)
 				return err_new(

@@ -30,8 +30,8 @@ MUST_USE struct err *attach_check(const struct attach_target *target);
 MUST_USE struct err *attach_list_threads(int pid, struct task_ids *tids);
 
 /*
- * Calls `add` once for each thread of the processes, also for those born meanwhile, and sets
- * `*had_births_out` if there were such. A thread that has ended is no failure.
+ * Calls `add` once for each thread of the processes. With `had_births_out`, it also does for those
+ * born meanwhile, and sets that if there were such. A thread that has ended is no failure.
  */
 MUST_USE struct err *attach_each_thread(const struct attach_target *target,
 					struct err *(*add)(void *context, int tid), void *context,

@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "format/keys.h"
 #include "record/cuda/survey.h"
+#include "record/events/sampling.h"
 #include "record/launch.h"
 #include "record/mpi/node.h"
 #include "record/perf/drain.h"
@@ -30,6 +31,7 @@ struct recorder {
 	struct perf_events events;
 	struct kernel_frames kernel;
 	struct perf_stacks *stacks;
+	struct event_sampling sampling;
 	struct perf_decoder *decoder; /* NULL if the agent samples */
 	struct process *command;      /* held; the first process if there is no command */
 	bool leaves_command;	      /* the recording ended, and the command runs on */
@@ -51,6 +53,7 @@ static struct err *open_perf(struct recorder *recorder)
 		.scope = options->target.is_system   ? PERF_SCOPE_SYSTEM
 			 : options->target.pid_count ? PERF_SCOPE_RUNNING
 						     : PERF_SCOPE_NEW,
+		.has_events = options->events.count > 0,
 		.wants_kernel_frames = kernel_frames_init(&recorder->kernel),
 	};
 	return perf_events_open(&request, &recorder->events);
@@ -59,6 +62,12 @@ static struct err *open_perf(struct recorder *recorder)
 static struct err *add_thread(void *events, int tid)
 {
 	return perf_events_add(events, tid);
+}
+
+static void take_sample(void *context, struct process *process, const struct perf_sample *sample)
+{
+	struct recorder *recorder = context;
+	event_sampling_take(&recorder->sampling, process, sample);
 }
 
 static struct err *sample_with_perf(struct recorder *recorder)
@@ -70,7 +79,9 @@ static struct err *sample_with_perf(struct recorder *recorder)
 		    events->uses_cycles ? SAMPLER_CYCLES : SAMPLER_CLOCK, options->frequency_hz);
 	writer_fact(run->writer, 0, FACT_KERNEL_SAMPLED, NULL, events->sees_kernel);
 	TRY(perf_stacks_new(run, &recorder->kernel, &recorder->stacks));
-	struct perf_readers readers = { .stacks = recorder->stacks };
+	TRY(event_sampling_init(&recorder->sampling, run, events, recorder->stacks,
+				&options->events, options->frequency_hz));
+	struct perf_readers readers = { recorder->stacks, take_sample, recorder };
 	TRY(perf_decoder_new(run, events, &readers, &recorder->decoder));
 	if (events->scope == PERF_SCOPE_RUNNING)
 		return attach_each_thread(&options->target, add_thread, events,
@@ -95,6 +106,10 @@ static struct err *choose_sampler(struct recorder *recorder)
 			return err_wrap(TAKE(refusal), "the sampler that was asked for cannot run");
 		writer_note(writer, NOTE_METHOD, 0, "The agent's sampler took the CPU samples",
 			    err_message(refusal), perf_events_remedy(refusal));
+		VEC_FOR(event, &options->events)
+			event_sampling_forgo(&recorder->sampling, writer, event,
+					     (struct obstacle){ "it needs perf_event",
+								perf_events_remedy(refusal) });
 	}
 	writer_fact(writer, 0, FACT_SAMPLER, SAMPLER_AGENT, options->frequency_hz);
 	guests_take_over_sampling(recorder->guests, options->frequency_hz);
@@ -266,6 +281,7 @@ static void follow(struct recorder *recorder)
 		if (recorder->decoder)
 			perf_decoder_flush(recorder->decoder,
 					   MIN(now_ns, recorder->pauses.deadline_ns));
+		event_sampling_flush(&recorder->sampling);
 		writer_flush(run->writer);
 		run_tidy(run, now_ns);
 		flushed_ns = now_ns;
@@ -345,6 +361,11 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 	end_ns = MIN(end_ns, recorder->pauses.deadline_ns);
 	recorder->pauses.known_ns = INT64_MAX;
 	perf_decoder_finish(TAKE(recorder->decoder), MIN(now_ns, recorder->pauses.deadline_ns));
+	event_sampling_flush(&recorder->sampling);
+	bool is_whole = !pauses_has_any(&recorder->pauses) && !recorder->leaves_command &&
+			!recorder->events.may_repeat && !recorder->options->target.is_system;
+	event_sampling_reconcile(&recorder->sampling, is_whole ? recorder->command : NULL,
+				 end_ns - 1);
 	recorder->pauses.is_past_end = recorder->leaves_command;
 	guests_finish(recorder->guests);
 	recorder->pauses.is_past_end = false;
@@ -360,6 +381,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 
 	kernel_frames_finish(&recorder->kernel, run);
 	*warning_out = survey_finish(TAKE(run->survey));
+	err_keep_first(warning_out, TAKE(recorder->sampling.warning));
 	symbolizer_finish(TAKE(run->symbolizer));
 	getrusage(RUSAGE_SELF, &usage);
 	writer_fact(run->writer, 0, FACT_RECORDER_CPU_NS, NULL,
@@ -389,6 +411,7 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 	}
 
 	perf_decoder_finish(recorder.decoder, 0);
+	event_sampling_deinit(&recorder.sampling);
 	perf_stacks_free(recorder.stacks);
 	perf_events_close(&recorder.events);
 	if (recorder.guests)

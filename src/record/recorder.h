@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/attach.h"
+#include "record/events/names.h"
 #include "record/guests.h"
 
 enum sampler { USE_BEST, USE_CYCLES, USE_CLOCK, USE_AGENT };
@@ -12,6 +13,7 @@ struct recorder_options {
 	struct attach_target target;
 	struct node *node; /* if not NULL, its ranks are measured, and nothing is started */
 	struct pause_options pauses;
+	struct event_list events; /* to sample besides time */
 	enum sampler sampler;
 	unsigned frequency_hz;
 	struct guests_options guests;

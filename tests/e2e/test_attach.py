@@ -121,7 +121,7 @@ def test_threads_that_are_born_while_attaching_count_once(work, phases):
     assert report["process_count"] == 1
 
 
-@pytest.mark.parametrize("command", ["record"])
+@pytest.mark.parametrize("command", ["record", "stat"])
 def test_a_missing_or_forbidden_process_gets_one_line(work, phases, command):
     def refusal(*words, **options):
         lines = work.run(*words, status=1, **options).stderr.splitlines()

@@ -88,8 +88,11 @@ void mixer_deinit(struct mixer *mixer)
 void mix_add(struct mix *mix, const struct mixer *mixer, int64_t stack, int64_t weight)
 {
 	const struct model *model = mixer->model;
-	if (!stack ||
-	    model_function(model, stack_leaf(model, stack)->function)->flags & FUNCTION_MARKER)
+	if (!stack)
+		return;
+	const struct function_row *leaf = model_function(model, stack_leaf(model, stack)->function);
+	if (leaf->flags & FUNCTION_MARKER ||
+	    model_module(model, leaf->module)->kind == MODULE_KERNEL)
 		return;
 	struct opcode opcode = mixer->culprits[model_stack(model, stack)->frame].opcode;
 	mix->all += weight;
