@@ -7,7 +7,8 @@
 #include "present/json.h"
 #include "record/cuda/probe.h"
 #include "record/cuda/sass.h"
-#include "record/perf/events.h"
+#include "record/events/topdown.h"
+#include "record/trace/uprobes.h"
 
 struct check {
 	const char *key, *title;
@@ -37,6 +38,81 @@ static bool has_library(struct doctor *doctor, const char *name)
 {
 	const char *path = arena_printf(&doctor->arena, "%s/%s", doctor->libraries, name);
 	return path && access(path, R_OK) == 0;
+}
+
+static struct err *add_unless(struct doctor *doctor, const char *key, const char *title,
+			      struct obstacle obstacle, const char *detail)
+{
+	return add(doctor, (struct check){ key, title, !obstacle.reason,
+					   obstacle.reason ? obstacle.reason : detail,
+					   obstacle.reason ? obstacle.remedy : "" });
+}
+
+static struct err *check_counters(struct doctor *doctor)
+{
+	AUTO(event_list_deinit) struct event_list list = { 0 };
+	AUTO(vec_deinit) struct topdown_plans plans = { 0 };
+	TRY(event_list_add(&list, "instructions,cycles:pp"));
+	TRY(topdown_plan(&list, topdown_this_cpu(), &plans));
+	struct perf_event_attr counted = { .disabled = 1 },
+			       sampled = { .disabled = 1, .sample_period = 1000003 };
+	const struct event *events = list.items;
+	struct trial plain = trial_run(&list.pmus, events, events->parts, counted, NULL, false);
+	TRY(add_unless(doctor, "counters", "Hardware counters", plain.obstacle,
+		       plain.lost_kernel ? "in user mode; `warpline stat --list` names them"
+					 : "`warpline stat --list` names them"));
+
+	struct obstacle lacking = { "it needs hardware counters", "" }, obstacle = lacking;
+	if (!plain.obstacle.reason)
+		obstacle = trial_run(&list.pmus, events + 1, events[1].parts, sampled, NULL, false)
+				   .obstacle;
+	if (!plain.obstacle.reason && obstacle.reason)
+		obstacle = (struct obstacle){
+			"events show a few instructions late",
+			"Intel needs PEBS passed through; AMD's IBS needs root"
+		};
+	TRY(add_unless(doctor, "precise_samples", "Precise samples of events", obstacle,
+		       "`record -e` names the very instruction"));
+
+	obstacle = plain.obstacle.reason ? lacking : topdown_obstacle(&list.pmus);
+	if (!plain.obstacle.reason && plans.count) {
+		const struct event *first = events + plans.items->first_event;
+		first -= first[-1].group == first->group; /* Intel's "slots" leads */
+		obstacle =
+			trial_run(&list.pmus, first, first->parts, counted, NULL, false).obstacle;
+	}
+	return add_unless(doctor, "topdown", "Top-down split", obstacle,
+			  "`warpline stat --topdown`");
+}
+
+static struct err *check_reach(struct doctor *doctor, bool has_perf_event, bool sees_kernel)
+{
+	const struct obstacle none = { 0 }, lacking = { "it needs perf_event", "" };
+	TRY(add_unless(doctor, "attach", "Attaching with -p", has_perf_event ? none : lacking,
+		       geteuid() ? "to your own processes" : "to any process"));
+	AUTO(err_release)
+	struct err *refusal = attach_check(&(struct attach_target){ .is_system = true });
+	struct obstacle obstacle = { "it needs privilege",
+				     "sudo, or `sysctl kernel.perf_event_paranoid=0`" };
+	TRY(add_unless(doctor, "whole_system", "The whole system with -a",
+		       !has_perf_event ? lacking
+		       : refusal       ? obstacle
+				       : none,
+		       "all CPUs"));
+	obstacle = (struct obstacle){ "time in the kernel shows as one frame",
+				      "sudo, or `sysctl kernel.perf_event_paranoid=1 "
+				      "kernel.kptr_restrict=0`" };
+	bool has_frames = sees_kernel && kernel_frames_init(&(struct kernel_frames){ 0 });
+	TRY(add_unless(doctor, "kernel_frames", "Functions in the kernel",
+		       !has_perf_event ? lacking
+		       : has_frames    ? none
+				       : obstacle,
+		       "/proc/kallsyms names them"));
+	obstacle = (struct obstacle){ "--trace needs a build with -finstrument-functions",
+				      "sudo, on a kernel with tracefs" };
+	return add_unless(doctor, "uprobes", "Tracing calls with uprobes",
+			  has_perf_event && uprobes_are_available() ? none : obstacle,
+			  "--trace needs no special build");
 }
 
 static struct err *check_cpu(struct doctor *doctor)
@@ -69,13 +145,15 @@ static struct err *check_cpu(struct doctor *doctor)
 					: "time in the kernel is counted, but has no stack",
 				refusal ? "" : "`sysctl kernel.perf_event_paranoid=1`" }));
 	bool has_agent = has_library(doctor, "libwarpline-agent.so");
-	return add(doctor, (struct check){ "agent", "CPU sampling with the agent", has_agent,
-					   !has_agent ? arena_printf(&doctor->arena,
-								     "it is missing from %s",
-								     doctor->libraries)
-					   : refusal  ? "it takes over here"
-						      : "it takes over where perf_event is denied",
-					   "keep bin/ and lib/ of the Warpline folder together" });
+	TRY(add(doctor,
+		(struct check){ "agent", "CPU sampling with the agent", has_agent,
+				!has_agent ? arena_printf(&doctor->arena, "it is missing from %s",
+							  doctor->libraries)
+				: refusal  ? "it takes over here"
+					   : "it takes over where perf_event is denied",
+				"keep bin/ and lib/ of the Warpline folder together" }));
+	TRY(check_counters(doctor));
+	return check_reach(doctor, !refusal, events.sees_kernel);
 }
 
 static struct err *check_cuda(struct doctor *doctor)

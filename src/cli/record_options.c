@@ -93,6 +93,11 @@ static struct err *take_event(struct record_request *request, const char *text)
 	return event_list_add(&request->recorder.events, text);
 }
 
+static struct err *take_trace(struct record_request *request, const char *text)
+{
+	return vec_push(&request->recorder.traced, text);
+}
+
 static struct err *take_pid(struct record_request *request, const char *text)
 {
 	return target_options_pids(&request->recorder.target, text);
@@ -154,6 +159,9 @@ static struct err *take_heap(struct record_request *request, const char *text)
 	X('e', "event", true, take_event, \
 	  "  -e, --event LIST      also sample these events (`warpline stat --list`); \"hardware\"\n" \
 	  "                        gives IPC, cache misses and branch misses\n") \
+	X(0, "trace", true, take_trace, \
+	  "  --trace FUNCTION      time each call; it may hold * and end in @FILE. Needs root, or\n" \
+	  "                        a build with -finstrument-functions\n") \
 	X('p', "pid", true, take_pid, TARGET_HELP_PID) \
 	X('a', "all", false, take_all_cpus, TARGET_HELP_ALL) \
 	X(0, "delay", true, take_delay, TARGET_HELP_DELAY) \
@@ -243,6 +251,8 @@ static struct err *check_target(const struct record_request *request, bool has_c
 	if (recorder->events.count && recorder->sampler == USE_AGENT)
 		return err_new(ERR_USAGE,
 			       "-e needs perf_event, and so does not go with --sampler=agent");
+	if (recorder->traced.count && recorder->target.is_system && !has_command)
+		return err_new(ERR_USAGE, "--trace needs a command or -p");
 	const char *needs_agent = pauses->starts_paused			? "--start-paused"
 				  : recorder->guests.waits.samples_heap ? "--heap"
 				  : recorder->sampler == USE_AGENT	? "--sampler=agent"
@@ -273,4 +283,5 @@ struct err *record_options_parse(const struct command *self, int argc, char **ar
 void record_request_deinit(struct record_request *request)
 {
 	event_list_deinit(&request->recorder.events);
+	vec_deinit(&request->recorder.traced);
 }

@@ -43,6 +43,13 @@ enum event_flag {
 
 #define FACT_ATTACHED "run.attached" /* one for each pid that was attached to; 0 for all */
 
+/* One for each function that --trace named; the number is an enum trace_method. */
+#define FACT_TRACED "trace.function"
+enum trace_method { TRACED_BY_HOOKS = 1, TRACED_BY_UPROBES };
+/* What each method adds to a call, measured on an empty function. */
+#define FACT_HOOK_COST_NS "trace.hook_cost_ns"
+#define FACT_UPROBE_COST_NS "trace.uprobe_cost_ns"
+
 /* When measuring stopped and went on, in turn. The model leaves the time between them out. */
 #define FACT_PAUSE_NS "run.pause_ns"
 #define FACT_RESUME_NS "run.resume_ns"
@@ -100,6 +107,10 @@ enum event_flag {
 
 /* Of an allocation or fill: the same words as ATTRIBUTE_SOURCE. */
 #define ATTRIBUTE_MEMORY "memory"
+
+/* Of a traced call. */
+#define ATTRIBUTE_RECURSIVE "recursive"	  /* 1 inside another call of the same function */
+#define ATTRIBUTE_UNFINISHED "unfinished" /* 1 if no return was seen: its end is only a bound */
 
 /* The causes of a wait. */
 #define CAUSE_LOCK "lock"

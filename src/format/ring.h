@@ -16,6 +16,7 @@
 #include "format/gpu_request.h"
 #include "format/ring_environment.h"
 #include "format/ring_python.h"
+#include "format/ring_trace.h"
 
 #define RING_MAGIC UINT64_C(0x01676e6972706c77) /* "wlpring", then the protocol's version */
 
@@ -45,6 +46,7 @@ struct ring_control {
 	bool tracks_waits;
 	struct ring_names names;
 	struct gpu_request gpu;
+	struct ring_trace trace;
 	bool skips_mpi;
 };
 

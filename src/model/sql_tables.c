@@ -271,6 +271,19 @@ static void wake_column(const struct sql_cursor *cursor, int column, sqlite3_con
 	     number(row->id));
 }
 
+static void function_call_column(const struct sql_cursor *cursor, int column,
+				 sqlite3_context *result)
+{
+	const struct model *model = cursor->model;
+	const struct span_row *row = cursor->row;
+	const struct track_row *track = model_track(model, row->track);
+	GIVE(result, column, text(model, row->name), number(row->time_ns),
+	     number(row->time_ns + row->duration_ns), pid_of(model, track->process),
+	     number(track->tid), number(row->depth),
+	     number(attribute(model, row, ATTRIBUTE_RECURSIVE).number),
+	     number(attribute(model, row, ATTRIBUTE_UNFINISHED).number));
+}
+
 static void counter_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
 {
 	const struct model *model = cursor->model;
@@ -535,6 +548,10 @@ const struct sql_table sql_tables[] = {
 	{ "waits", WAIT_COLUMNS, sql_next_wait, sql_wait_column, .source = TABLE_NONE },
 	{ "wakes", "cause TEXT, time_ns INT, pid INT, tid INT, stack_id INT, id INT", next_span,
 	  wake_column, SPANS(1 << SPAN_WAKE) },
+	{ "function_calls",
+	  "name TEXT, start_ns INT, end_ns INT, pid INT, tid INT, depth INT, recursive INT, "
+	  "unfinished INT",
+	  next_span, function_call_column, SPANS(1 << SPAN_FUNCTION) },
 	{ "counters", "name TEXT, time_ns INT, value INT, unit TEXT, pid INT, device INT",
 	  next_logged, counter_column, .source = TABLE_COUNTERS },
 	{ "totals",

@@ -11,6 +11,7 @@
 #include "present/regions.h"
 #include "present/sampled_events.h"
 #include "present/tables.h"
+#include "present/traced.h"
 
 enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
 
@@ -283,6 +284,7 @@ struct err *page_print(FILE *out, const struct summary *summary, const struct pa
 	TRY(print_tables(out, summary, options->limit));
 	TRY(counts_print_sections(out, summary, options->limit));
 	TRY(sampled_events_print(out, summary));
+	TRY(traced_print(out, summary, options->limit));
 	if (!summary->job)
 		TRY(mix_print_section(out, summary));
 	print_gaps(out, summary);

@@ -8,6 +8,7 @@
 #include "present/parallel/job_json.h"
 #include "present/regions.h"
 #include "present/sampled_events.h"
+#include "present/traced.h"
 
 static json_t *texts_json(const char *const *texts, size_t count)
 {
@@ -161,6 +162,7 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 	}
 	TRY(counts_add_json(summary, document));
 	TRY(sampled_events_add_json(summary, document));
+	TRY(traced_add_json(summary, document));
 	TRY(mix_add_json(summary, document));
 	if (summary->job &&
 	    json_object_set_new(document, "mpi", job_json(summary->job, options->limit)) < 0)

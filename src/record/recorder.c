@@ -13,6 +13,7 @@
 #include "record/mpi/node.h"
 #include "record/perf/drain.h"
 #include "record/provenance.h"
+#include "record/trace/uprobes.h"
 
 #define FLUSH_INTERVAL_NS (700 * NS_PER_MS)
 
@@ -32,6 +33,8 @@ struct recorder {
 	struct kernel_frames kernel;
 	struct perf_stacks *stacks;
 	struct event_sampling sampling;
+	struct trace_plan trace;
+	struct uprobes uprobes;
 	struct perf_decoder *decoder; /* NULL if the agent samples */
 	struct process *command;      /* held; the first process if there is no command */
 	bool leaves_command;	      /* the recording ended, and the command runs on */
@@ -54,6 +57,7 @@ static struct err *open_perf(struct recorder *recorder)
 			 : options->target.pid_count ? PERF_SCOPE_RUNNING
 						     : PERF_SCOPE_NEW,
 		.has_events = options->events.count > 0,
+		.has_calls = recorder->trace.probes.count > 0,
 		.wants_kernel_frames = kernel_frames_init(&recorder->kernel),
 	};
 	return perf_events_open(&request, &recorder->events);
@@ -67,7 +71,10 @@ static struct err *add_thread(void *events, int tid)
 static void take_sample(void *context, struct process *process, const struct perf_sample *sample)
 {
 	struct recorder *recorder = context;
-	event_sampling_take(&recorder->sampling, process, sample);
+	if (sample->source->role == PERF_RING_CALLS)
+		uprobes_take(&recorder->uprobes, process, sample);
+	else
+		event_sampling_take(&recorder->sampling, process, sample);
 }
 
 static struct err *sample_with_perf(struct recorder *recorder)
@@ -81,6 +88,7 @@ static struct err *sample_with_perf(struct recorder *recorder)
 	TRY(perf_stacks_new(run, &recorder->kernel, &recorder->stacks));
 	TRY(event_sampling_init(&recorder->sampling, run, events, recorder->stacks,
 				&options->events, options->frequency_hz));
+	TRY(uprobes_open(&recorder->uprobes, run, events));
 	struct perf_readers readers = { recorder->stacks, take_sample, recorder };
 	TRY(perf_decoder_new(run, events, &readers, &recorder->decoder));
 	if (events->scope == PERF_SCOPE_RUNNING)
@@ -111,6 +119,9 @@ static struct err *choose_sampler(struct recorder *recorder)
 					     (struct obstacle){ "it needs perf_event",
 								perf_events_remedy(refusal) });
 	}
+	if (recorder->trace.probes.count)
+		return uprobes_refusal(&recorder->trace,
+				       "uprobes need root and the perf_event sampler");
 	writer_fact(writer, 0, FACT_SAMPLER, SAMPLER_AGENT, options->frequency_hz);
 	guests_take_over_sampling(recorder->guests, options->frequency_hz);
 	return NULL;
@@ -182,6 +193,10 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 					    .request = &options->guests.gpu,
 					    .without_source = options->symbols.without_source };
 	run->survey = &recorder->survey;
+	VEC_FOR(pattern, &options->traced)
+		TRY(trace_plan_add(&recorder->trace, *pattern, options->program, &options->target));
+	run->trace = &recorder->trace;
+	traced_calls_describe(run);
 	TRY(guests_new(run, &options->guests, &recorder->guests));
 	TRY(choose_sampler(recorder));
 	if (recorder->events.scope != PERF_SCOPE_NEW)
@@ -282,6 +297,7 @@ static void follow(struct recorder *recorder)
 			perf_decoder_flush(recorder->decoder,
 					   MIN(now_ns, recorder->pauses.deadline_ns));
 		event_sampling_flush(&recorder->sampling);
+		traced_calls_tidy(&recorder->uprobes.calls);
 		writer_flush(run->writer);
 		run_tidy(run, now_ns);
 		flushed_ns = now_ns;
@@ -370,6 +386,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 	guests_finish(recorder->guests);
 	recorder->pauses.is_past_end = false;
 	end_processes(recorder, end_ns);
+	traced_calls_close(&recorder->uprobes.calls, end_ns);
 
 	pauses_finish(&recorder->pauses, end_ns);
 	writer_fact(run->writer, 0, FACT_END_NS, NULL, end_ns);
@@ -414,11 +431,13 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 	event_sampling_deinit(&recorder.sampling);
 	perf_stacks_free(recorder.stacks);
 	perf_events_close(&recorder.events);
+	uprobes_close(&recorder.uprobes);
 	if (recorder.guests)
 		guests_free(recorder.guests);
 	pauses_deinit(&recorder.pauses);
 	process_drop(recorder.command);
 	run_deinit(&recorder.run);
+	trace_plan_deinit(&recorder.trace);
 	if (sink)
 		err_keep_first(&err, sink_close(sink));
 	if (recorder.leaves_command) {

@@ -14,6 +14,7 @@ struct recorder_options {
 	struct node *node; /* if not NULL, its ranks are measured, and nothing is started */
 	struct pause_options pauses;
 	struct event_list events; /* to sample besides time */
+	VEC(const char *) traced; /* what --trace named */
 	enum sampler sampler;
 	unsigned frequency_hz;
 	struct guests_options guests;

@@ -51,6 +51,8 @@ struct run {
 	struct pauses *pauses;	 /* may be NULL */
 	struct waits *waits;	 /* may be NULL */
 	struct splicer *splicer; /* NULL until a process has an OpenMP runtime */
+	/* What --trace named; may be NULL. */
+	const struct trace_plan *trace;
 	struct image_set images;
 	struct map processes; /* pid to the newest `struct process *` */
 	char host[65];

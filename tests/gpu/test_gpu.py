@@ -189,3 +189,15 @@ def test_torch_profiler_started_first_is_named(record):
     assert recording.result.stdout == "3.0\n"
     refused = "another profiler" in checks.notes(recording)
     assert refused != bool(checks.kernel_counts(recording))
+
+
+def test_the_profiler_calls_pause_the_recording(gpu):
+    gpu.run("nvcc", "-arch=native", ROOT / "tests/gpu/programs/pauses.cu", "-o", "pauses")
+    for flags, expected in (
+        (["--start-paused"], {"inside": 5}),
+        ([], {"before": 3, "inside": 5}),
+        (["--ignore-pauses"], {"before": 3, "inside": 5, "after": 7}),
+    ):
+        report = gpu.record("./pauses", flags=flags).report()
+        assert {row["name"]: row["count"] for row in report["kernels"]} == expected
+        assert report["lost_events"] == 0

@@ -86,7 +86,7 @@ const char *view_kind_name(int64_t kind)
 		[SPAN_KERNEL] = "kernel", [SPAN_COPY] = "copy",
 		[SPAN_MEMSET] = "memset", [SPAN_MIGRATION] = "migration",
 		[SPAN_REGION] = "region", [SPAN_SHARE] = "share",
-		[SPAN_TASK] = "task",
+		[SPAN_TASK] = "task",	  [SPAN_FUNCTION] = "function",
 	};
 	return kind > 0 && kind < (int64_t)COUNT_OF(names) ? names[kind] : "span";
 }

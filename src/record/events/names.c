@@ -370,6 +370,11 @@ static struct err *read_event(struct reading *reading, char *name)
 		modifiers = "";
 	}
 	TRY(add_named(reading, name, &problem));
+	char *colon = reading->parts.count ? NULL : strchr(name, ':');
+	AUTO(mem_release)
+	char *first = colon ? mem_printf("%.*s", (int)(colon - name), name) : NULL;
+	if (first && find_plain(first, &(struct event_part){ 0 }))
+		TRY(apply_modifiers(&reading->event, colon + 1));
 	if (!reading->parts.count)
 		return problem ? err_new(ERR_USAGE, "%s; the modifiers are u k h p P G H I D",
 					 problem)

@@ -9,11 +9,12 @@
 #include "record/nccl/nccl.h"
 #include "record/opencl/opencl.h"
 #include "record/openmp/openmp.h"
+#include "record/trace/calls.h"
 #include "record/waits/waits.h"
 
 static const struct runtime *const runtimes[GUEST_MAX_RUNTIMES] = {
 	&cuda_runtime,	 &mpi_runtime,	  &waits_runtime, &heap_runtime,
-	&openmp_runtime, &opencl_runtime, &nccl_runtime,
+	&openmp_runtime, &opencl_runtime, &nccl_runtime,  &trace_runtime,
 };
 
 struct guest *guest_new(struct run *run, struct process *process)

@@ -13,6 +13,7 @@
 #include "record/guest/pid_namespace.h"
 #include "record/guest/preload.h"
 #include "record/openmp/splicer.h"
+#include "record/trace/plan.h"
 
 enum { IDLE_MS = 20, BUSY_MS = 2, BUSY_BYTES = 1 << 20, WATCH_MS = 15, MAX_PULSE_HZ = 10000 };
 
@@ -59,6 +60,8 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 	guests->reader->area->control.gpu = options->gpu;
 	guests->reader->area->control.tracks_waits = !options->waits.is_off;
 	guests->reader->area->control.names.samples_heap = options->waits.samples_heap;
+	if (run->trace)
+		trace_plan_share(run->trace, &guests->reader->area->control.trace);
 	guests->reader->area->control.skips_mpi = options->mpi == MPI_OFF;
 	if ((run->is_summary = options->mpi == MPI_SUMMARY))
 		writer_fold(run->writer);
