@@ -46,8 +46,10 @@ static int compare_gains(const void *left, const void *right)
 struct err *findings_make(struct summary *summary)
 {
 	static struct err *(*const finders[])(struct summary *) = {
-		find_debug_build,   find_hot_division, find_scalar_loop, find_idle_gpu,
-		find_kernel_faults, find_mpi_delays,   find_openmp,	 find_openmp_serial,
+		find_debug_build,     find_hot_division, find_scalar_loop,	find_idle_gpu,
+		find_kernel_faults,   find_mpi_delays,	 find_openmp,		find_openmp_serial,
+		find_lock_contention, find_serial_phase, find_oversubscription, find_tiny_io,
+		find_allocator_churn,
 	};
 	for (size_t i = 0; i < COUNT_OF(finders); i++)
 		TRY(finders[i](summary));

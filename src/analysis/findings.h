@@ -25,3 +25,8 @@ MUST_USE struct err *find_kernel_faults(struct summary *summary);
 MUST_USE struct err *find_mpi_delays(struct summary *summary);
 MUST_USE struct err *find_openmp(struct summary *summary);
 MUST_USE struct err *find_openmp_serial(struct summary *summary);
+MUST_USE struct err *find_lock_contention(struct summary *summary);
+MUST_USE struct err *find_serial_phase(struct summary *summary);
+MUST_USE struct err *find_oversubscription(struct summary *summary);
+MUST_USE struct err *find_tiny_io(struct summary *summary);
+MUST_USE struct err *find_allocator_churn(struct summary *summary);

@@ -3,44 +3,74 @@
 #include "format/wait_keys.h"
 #include "model/scan.h"
 
-enum { BYTES, CALLS, TIME, PARTS };
+struct transfer_metrics transfer_metrics_of(const struct model *model)
+{
+	return (struct transfer_metrics){
+		{ model_find_text(model, TOTAL_READ_BYTES),
+		  model_find_text(model, TOTAL_WRITE_BYTES) },
+		{ model_find_text(model, TOTAL_READ_CALLS),
+		  model_find_text(model, TOTAL_WRITE_CALLS) },
+		{ model_find_text(model, TOTAL_READ_NS), model_find_text(model, TOTAL_WRITE_NS) },
+	};
+}
+
+bool transfer_add(const struct transfer_metrics *metrics, const struct total_row *row,
+		  struct transfer ways[2])
+{
+	for (int way = 0; row->metric && way < 2; way++) {
+		int64_t *sum = row->metric == metrics->bytes[way]     ? &ways[way].bytes
+			       : row->metric == metrics->calls[way]   ? &ways[way].calls
+			       : row->metric == metrics->time_ns[way] ? &ways[way].time_ns
+								      : NULL;
+		if (sum) {
+			*sum += row->value;
+			return true;
+		}
+	}
+	return false;
+}
+
+void transfer_join(struct transfer *sum, const struct transfer *more)
+{
+	sum->bytes += more->bytes;
+	sum->calls += more->calls;
+	sum->time_ns += more->time_ns;
+}
+
+int64_t transfer_rate(const struct transfer *sum)
+{
+	double rate = sum->time_ns > 0 ? 1e9 * (double)sum->bytes / (double)sum->time_ns : 0;
+	return rate > 0 && rate < 1e18 ? (int64_t)rate : 0;
+}
+
+bool transfer_is_to_file(const char *name)
+{
+	return *name == '/' && strncmp(name, "/dev/", strlen("/dev/")) != 0;
+}
 
 struct metrics {
-	int64_t transfers[2][PARTS];
+	struct transfer_metrics transfers;
 	int64_t minor_faults, major_faults, energy;
 };
 
 static struct metrics find_metrics(const struct model *model)
 {
-	static const char *const names[2][PARTS] = {
-		{ TOTAL_READ_BYTES, TOTAL_READ_CALLS, TOTAL_READ_NS },
-		{ TOTAL_WRITE_BYTES, TOTAL_WRITE_CALLS, TOTAL_WRITE_NS },
-	};
-	struct metrics metrics = { .minor_faults = model_find_text(model, TOTAL_MINOR_FAULTS),
-				   .major_faults = model_find_text(model, TOTAL_MAJOR_FAULTS),
-				   .energy = model_find_text(model, TOTAL_ENERGY_UJ) };
-	for (int way = 0; way < 2; way++)
-		for (int part = 0; part < PARTS; part++)
-			metrics.transfers[way][part] = model_find_text(model, names[way][part]);
-	return metrics;
-}
-
-static void add_transfer(const int64_t *metrics, const struct total_row *row, struct transfer *sum)
-{
-	sum->bytes += row->metric == metrics[BYTES] ? row->value : 0;
-	sum->calls += row->metric == metrics[CALLS] ? row->value : 0;
-	sum->time_ns += row->metric == metrics[TIME] ? row->value : 0;
+	return (struct metrics){ transfer_metrics_of(model),
+				 model_find_text(model, TOTAL_MINOR_FAULTS),
+				 model_find_text(model, TOTAL_MAJOR_FAULTS),
+				 model_find_text(model, TOTAL_ENERGY_UJ) };
 }
 
 static void add_row(const struct model *model, const struct metrics *metrics,
 		    const struct total_row *row, struct process_use *use)
 {
-	const char *name = model_text(model, row->subject);
-	add_transfer(metrics->transfers[0], row, &use->read);
-	add_transfer(metrics->transfers[1], row, &use->written);
-	if (*name == '/' && strncmp(name, "/dev/", strlen("/dev/")) != 0) {
-		add_transfer(metrics->transfers[0], row, &use->file_read);
-		add_transfer(metrics->transfers[1], row, &use->file_written);
+	struct transfer ways[2] = { 0 };
+	transfer_add(&metrics->transfers, row, ways);
+	transfer_join(&use->read, &ways[0]);
+	transfer_join(&use->written, &ways[1]);
+	if (transfer_is_to_file(model_text(model, row->subject))) {
+		transfer_join(&use->file_read, &ways[0]);
+		transfer_join(&use->file_written, &ways[1]);
 	}
 	use->minor_faults += row->metric == metrics->minor_faults ? row->value : 0;
 	use->major_faults += row->metric == metrics->major_faults ? row->value : 0;
@@ -130,7 +160,7 @@ static void add_marked_peaks(const struct model *model, struct resources *resour
 	VEC_FOR(fact, &model->facts) {
 		int64_t *peak = &resources->processes.items[fact->process].peak_bytes;
 		if (key && fact->key == key &&
-		    (!model->pid || model->processes.items[fact->process].pid == model->pid))
+		    model_selects(model, &model->processes.items[fact->process]))
 			*peak = MAX(*peak, fact->number);
 	}
 	VEC_FOR(use, &resources->processes)

@@ -8,6 +8,24 @@ struct transfer {
 	int64_t time_ns; /* inside the calls, blocked or not, summed over threads */
 };
 
+/* The ids of the totals that make a transfer: of reads, then of writes. */
+struct transfer_metrics {
+	int64_t bytes[2], calls[2], time_ns[2];
+};
+
+struct transfer_metrics transfer_metrics_of(const struct model *model);
+
+/* Adds the row to what was read or written. False if it is neither. */
+bool transfer_add(const struct transfer_metrics *metrics, const struct total_row *row,
+		  struct transfer ways[2]);
+void transfer_join(struct transfer *sum, const struct transfer *more);
+
+/* Bytes a second, inside the calls. */
+int64_t transfer_rate(const struct transfer *sum);
+
+/* Whether the name is a path outside /dev. */
+bool transfer_is_to_file(const char *name);
+
 struct process_use {
 	struct transfer read, written; /* through any descriptor */
 	struct transfer file_read,

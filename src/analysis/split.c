@@ -123,6 +123,7 @@ struct err *split_make(struct model *model, const struct stack_traits *traits, s
 	for (int i = ACTIVITY_DRIVER; i < ACTIVITY_WAITING; i++)
 		TRY(take_part(&rest, &covers.sets[i], &split->parts_ns[i]));
 	split->parts_ns[ACTIVITY_WAITING] = intervals_total_ns(&rest);
+	TRY(vec_append(&split->idle, rest.items, rest.count));
 	return_gaps(model, cpu_ns, split);
 	split->parts_ns[ACTIVITY_DRIVER] += calls_ns;
 	return NULL;
@@ -131,6 +132,7 @@ struct err *split_make(struct model *model, const struct stack_traits *traits, s
 void split_deinit(struct split *split)
 {
 	vec_deinit(&split->gpu_idle);
+	vec_deinit(&split->idle);
 }
 
 struct err *split_cover(struct model *model, const bool *is_chosen, const struct intervals *within,

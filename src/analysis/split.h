@@ -27,6 +27,7 @@ struct split {
 	int64_t wall_ns;
 	int64_t parts_ns[ACTIVITY_COUNT];
 	struct intervals gpu_idle; /* the selected time in which no device works */
+	struct intervals idle;	   /* the part of that in which no thread ran either */
 	struct interval gpu_use;   /* from the first work on a device to the end of the last */
 };
 

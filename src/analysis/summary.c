@@ -114,6 +114,9 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 	TRY(weights_sum(model, summary->traits, &summary->weights));
 	TRY(list_gpus(summary));
 	TRY(make_split(summary));
+	TRY(waiting_load(model, summary->traits, &summary->waiting));
+	TRY(waiting_explain(model, summary->traits, &summary->split, &summary->waiting));
+	TRY(resources_sum(model, &summary->resources));
 	TRY(tally_make(model, &summary->weights, TALLY_FUNCTION, folds_inlined,
 		       &summary->functions));
 	TRY(work_sum(model, summary->traits, &summary->kernels, &summary->copies));
@@ -156,5 +159,7 @@ void summary_deinit(struct summary *summary)
 	counts_deinit(&summary->counts);
 	regions_deinit(&summary->regions);
 	split_deinit(&summary->split);
+	waiting_deinit(&summary->waiting);
+	resources_deinit(&summary->resources);
 	arena_deinit(&summary->arena);
 }

@@ -4,8 +4,9 @@
 #include "analysis/cpu/counts.h"
 #include "analysis/kernels.h"
 #include "analysis/regions.h"
-#include "analysis/split.h"
+#include "analysis/resources.h"
 #include "analysis/tally.h"
+#include "analysis/waits/waiting.h"
 
 struct finding {
 	const char *kind; /* a word that scripts match */
@@ -35,6 +36,8 @@ struct summary {
 	struct weights weights;
 	struct split split;
 	struct job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
+	struct waiting waiting;
+	struct resources resources;
 	struct tally functions;
 	struct event_sums events;
 	const struct event_sum *order; /* NULL, or the sampled event that orders code */

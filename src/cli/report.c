@@ -34,14 +34,25 @@ static void request_deinit(struct request *request)
 static struct err *take_option(struct request *request, int option)
 {
 	static const char *const groupings[] = {
-		[BY_FUNCTION] = "function", [BY_LINE] = "line",
-		[BY_CALLER] = "caller",	    [BY_THREAD] = "thread",
-		[BY_PROCESS] = "process",   [BY_KERNEL] = "kernel",
-		[BY_COPY] = "copy",	    [BY_PYTHON] = "python",
-		[BY_REGION] = "region",	    [BY_NCCL] = "nccl",
-		[BY_RANK] = "rank",	    [BY_MPI_CALL] = "mpi-call",
-		[BY_MPI_WAIT] = "mpi-wait", [BY_MPI_PEER] = "mpi-peer",
-		[BY_MPI_SIZE] = "mpi-size", NULL,
+		[BY_FUNCTION] = "function",
+		[BY_LINE] = "line",
+		[BY_CALLER] = "caller",
+		[BY_THREAD] = "thread",
+		[BY_PROCESS] = "process",
+		[BY_KERNEL] = "kernel",
+		[BY_COPY] = "copy",
+		[BY_PYTHON] = "python",
+		[BY_REGION] = "region",
+		[BY_NCCL] = "nccl",
+		[BY_RANK] = "rank",
+		[BY_MPI_CALL] = "mpi-call",
+		[BY_MPI_WAIT] = "mpi-wait",
+		[BY_MPI_PEER] = "mpi-peer",
+		[BY_MPI_SIZE] = "mpi-size",
+		[BY_WAIT] = "wait",
+		[BY_FILE] = "file",
+		[BY_HEAP] = "heap",
+		NULL,
 	};
 	static const char *const orders[] = { "self", "total", NULL };
 	switch (option) {
@@ -187,6 +198,7 @@ const struct command command_report = {
 		"       warpline report --scaling FILE FILE... [OPTION]...\n\n"
 		"  --by WHAT             one table: function, line, caller, thread, process, "
 		"kernel, copy;\n"
+		"                        wait, file (I/O) or heap (after `record --heap`);\n"
 		"                        python: your Python lines, with the libraries they call;\n"
 		"                        region: OpenMP and OpenACC constructs; nccl: its calls;\n"
 		"                        of an MPI job, rank, mpi-call, mpi-wait, mpi-peer or "

@@ -10,8 +10,8 @@
 #include "present/parallel/job_page.h"
 #include "present/regions.h"
 #include "present/sampled_events.h"
-#include "present/tables.h"
 #include "present/traced.h"
+#include "present/waits.h"
 
 enum { MAX_FINDINGS = 5, MAX_REMARKS = 8, COMMAND_WIDTH = 60 };
 
@@ -140,6 +140,8 @@ static void print_split(FILE *out, const struct summary *summary)
 		fprintf(out, " %6s  %*s%s\n",
 			text_share(split->parts_ns[most], split->wall_ns).text,
 			MAX(7 - text_width(time.text), 0), "", time.text);
+		if (most == ACTIVITY_WAITING)
+			waits_print_stalls(out, summary);
 	}
 }
 
@@ -278,10 +280,12 @@ struct err *page_print(FILE *out, const struct summary *summary, const struct pa
 	TRY(print_title(out, summary, options));
 	job_print_verdict(out, summary);
 	print_split(out, summary);
+	waits_print_resources(out, summary);
 	print_findings(out, summary);
 	TRY(job_print_sections(out, summary, options->limit));
 	TRY(regions_print_sections(out, summary, options->limit));
 	TRY(print_tables(out, summary, options->limit));
+	TRY(waits_print_sections(out, summary, options->limit));
 	TRY(counts_print_sections(out, summary, options->limit));
 	TRY(sampled_events_print(out, summary));
 	TRY(traced_print(out, summary, options->limit));

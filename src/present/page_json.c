@@ -9,6 +9,7 @@
 #include "present/regions.h"
 #include "present/sampled_events.h"
 #include "present/traced.h"
+#include "present/waits.h"
 
 static json_t *texts_json(const char *const *texts, size_t count)
 {
@@ -147,7 +148,8 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		[BY_REGION] = "regions",     [BY_NCCL] = "nccl_calls",
 		[BY_RANK] = "ranks",	     [BY_MPI_CALL] = "mpi_calls",
 		[BY_MPI_WAIT] = "mpi_waits", [BY_MPI_PEER] = "mpi_peers",
-		[BY_MPI_SIZE] = "mpi_sizes",
+		[BY_MPI_SIZE] = "mpi_sizes", [BY_WAIT] = "waits",
+		[BY_FILE] = "files",	     [BY_HEAP] = "heap",
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
 		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY &&
@@ -164,6 +166,7 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 	TRY(sampled_events_add_json(summary, document));
 	TRY(traced_add_json(summary, document));
 	TRY(mix_add_json(summary, document));
+	TRY(waits_add_json(document, summary));
 	if (summary->job &&
 	    json_object_set_new(document, "mpi", job_json(summary->job, options->limit)) < 0)
 		return err_no_memory();

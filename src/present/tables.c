@@ -7,25 +7,10 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "present/counts.h"
-#include "present/event_columns.h"
-#include "present/parallel/job_tables.h"
 #include "present/regions.h"
-#include "present/sheet.h"
+#include "present/waits.h"
 
-/* Rows go to one of the two. */
-struct grid {
-	const struct summary *summary;
-	const struct table_options *options;
-	struct sheet sheet;
-	bool as_json, lacks_cpu_time;
-	json_t *rows;
-	struct spreads spreads; /* of a job with several ranks: for each row, else empty */
-	struct event_columns columns;
-	int64_t *events; /* NULL, or each sampled event's count, row by row */
-	size_t shown, left_out;
-};
-
-static void table_deinit(struct grid *table)
+void grid_deinit(struct grid *table)
 {
 	sheet_deinit(&table->sheet);
 	json_decref(table->rows);
@@ -43,7 +28,7 @@ const char *table_place(struct arena *arena, const struct model *model, const st
 	return text ? text : "";
 }
 
-static bool has_room(struct grid *table)
+bool grid_has_room(struct grid *table)
 {
 	bool has = !table->options->limit || table->shown < table->options->limit;
 	table->shown += has;
@@ -51,8 +36,7 @@ static bool has_room(struct grid *table)
 	return has;
 }
 
-/* Titles that start with ">" are of numbers. */
-static void add_columns(struct grid *table, const char *const *titles)
+void grid_add_columns(struct grid *table, const char *const *titles)
 {
 	for (size_t i = 0; titles[i] && !table->as_json; i++) {
 		const char *title =
@@ -171,9 +155,9 @@ static struct err *add_code(struct grid *table)
 				     options->folds_inlined, options->sorts_by_total,
 				     &table->spreads));
 
-	add_columns(table,
-		    (const char *[]){ "function", "called by", options->heading ? "" : "where",
-				      ">time", ">self", ">total", ">GPU under it", NULL });
+	grid_add_columns(table,
+			 (const char *[]){ "function", "called by", options->heading ? "" : "where",
+					   ">time", ">self", ">total", ">GPU under it", NULL });
 	event_columns_add_titles(&table->columns, &table->sheet);
 	VEC_FOR(row, &tally) {
 		bool is_small =
@@ -182,7 +166,7 @@ static struct err *add_code(struct grid *table)
 			summary->job &&
 			stack_module_is_mpi(summary->model,
 					    model_function(summary->model, row->routine)->module);
-		if ((options->heading && (is_small || is_mpi)) || !has_room(table))
+		if ((options->heading && (is_small || is_mpi)) || !grid_has_room(table))
 			continue;
 		if (!table->as_json)
 			add_code_row(table, row);
@@ -255,13 +239,14 @@ static struct err *add_work(struct grid *table)
 	if (has_spreads(table))
 		TRY(spreads_of_work(table->summary->job, rows, &table->spreads));
 	if (is_kernels)
-		add_columns(table, (const char *[]){ "kernel", "", ">time", ">share", ">launches",
-						     ">mean", ">longest", "launched from", NULL });
+		grid_add_columns(table,
+				 (const char *[]){ "kernel", "", ">time", ">share", ">launches",
+						   ">mean", ">longest", "launched from", NULL });
 	else
-		add_columns(table, (const char *[]){ "copy", "", ">time", ">share", ">count",
-						     ">bytes", ">GB/s", "queued from", NULL });
+		grid_add_columns(table, (const char *[]){ "copy", "", ">time", ">share", ">count",
+							  ">bytes", ">GB/s", "queued from", NULL });
 	VEC_FOR(row, rows) {
-		if (!has_room(table))
+		if (!grid_has_room(table))
 			continue;
 		if (!table->as_json)
 			add_work_row(table, row);
@@ -280,15 +265,16 @@ static void add_task_row(struct grid *table, const struct thread_use *use)
 									    : process->name);
 	const char *command = is_thread ? "" : model_text(model, process->command);
 	if (table->as_json) {
+		json_t *row = json_pack(
+			"{so sI so so sI so so}", "name", text_json(name), "pid",
+			(json_int_t)process->pid, is_thread ? "tid" : "command",
+			is_thread ? json_integer(use->thread->tid) : text_json(command), "cpu_ns",
+			table->lacks_cpu_time ? json_null() : json_integer(use->cpu_ns), "alive_ns",
+			(json_int_t)use->alive_ns, "host",
+			text_json(model_text(model, process->host)), "rank",
+			json_if(process->rank != NO_RANK, process->rank));
 		json_push(&table->rows,
-			  json_pack("{so sI so so sI so so}", "name", text_json(name), "pid",
-				    (json_int_t)process->pid, is_thread ? "tid" : "command",
-				    is_thread ? json_integer(use->thread->tid) : text_json(command),
-				    "cpu_ns",
-				    table->lacks_cpu_time ? json_null() : json_integer(use->cpu_ns),
-				    "alive_ns", (json_int_t)use->alive_ns, "host",
-				    text_json(model_text(model, process->host)), "rank",
-				    json_if(process->rank != NO_RANK, process->rank)));
+			  is_thread ? waits_thread_json(row, table->summary, use) : row);
 		return;
 	}
 	struct sheet *sheet = &table->sheet;
@@ -302,6 +288,8 @@ static void add_task_row(struct grid *table, const struct thread_use *use)
 	sheet_brief(sheet, text_share(use->cpu_ns, table->summary->weights.all_cpu_ns));
 	sheet_brief(sheet, text_duration(use->alive_ns));
 	sheet_cell(sheet, "%s", command);
+	if (is_thread)
+		waits_thread_cells(sheet, table->summary, use);
 }
 
 static struct err *add_tasks(struct grid *table)
@@ -311,11 +299,12 @@ static struct err *add_tasks(struct grid *table)
 	AUTO(vec_deinit) struct thread_uses uses = { 0 };
 	TRY(is_thread ? weights_by_thread(table->summary->model, &uses)
 		      : weights_by_process(table->summary->model, &uses));
-	add_columns(table,
-		    (const char *[]){ is_thread ? "thread" : "process", ">rank", "host", ">pid",
-				      ">tid", ">CPU time", ">share", ">alive", "command", NULL });
+	grid_add_columns(table, (const char *[]){ is_thread ? "thread" : "process", ">rank", "host",
+						  ">pid", ">tid", ">CPU time", ">share", ">alive",
+						  "command", is_thread ? ">runnable" : NULL,
+						  ">blocked", "mostly on", NULL });
 	VEC_FOR(use, &uses)
-		if (has_room(table))
+		if (grid_has_room(table))
 			add_task_row(table, use);
 	return NULL;
 }
@@ -329,6 +318,10 @@ static struct err *fill(struct grid *table)
 	case BY_THREAD:
 	case BY_PROCESS:
 		return add_tasks(table);
+	case BY_WAIT:
+	case BY_FILE:
+	case BY_HEAP:
+		return waits_fill_table(table);
 	default:
 		return add_code(table);
 	}
@@ -343,7 +336,7 @@ struct err *table_print(FILE *out, const struct summary *summary,
 		return counts_print_table(out, summary, options);
 	if (grouping_is_region(options->by))
 		return regions_print(out, summary, options);
-	AUTO(table_deinit)
+	AUTO(grid_deinit)
 	struct grid table = { .summary = summary, .options = options, .sheet.out = out };
 	TRY(fill(&table));
 	TRY(sheet_print(&table.sheet, options->heading != NULL));
@@ -366,7 +359,7 @@ struct err *table_json(const struct summary *summary, const struct table_options
 	}
 	if (counts_has_table(summary, options->by))
 		return counts_table_json(summary, options, rows_out);
-	AUTO(table_deinit)
+	AUTO(grid_deinit)
 	struct grid table = {
 		.summary = summary, .options = options, .as_json = true, .rows = json_array()
 	};

@@ -19,7 +19,10 @@ enum grouping {
 	BY_MPI_CALL,
 	BY_MPI_WAIT,
 	BY_MPI_PEER,
-	BY_MPI_SIZE
+	BY_MPI_SIZE,
+	BY_WAIT,
+	BY_FILE,
+	BY_HEAP
 };
 
 static inline bool grouping_is_region(enum grouping by)

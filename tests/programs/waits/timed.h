@@ -35,12 +35,9 @@ static inline long long read_ns(clockid_t clock)
 		fflush(stdout);                                                                    \
 	} while (0)
 
-/* Uses this much of the thread's CPU time. */
-static inline __attribute__((always_inline)) void burn_us(long long time_us)
-{
-	long long end_ns = read_ns(CLOCK_THREAD_CPUTIME_ID) + time_us * 1000;
-	do
-		for (volatile int i = 0; i < 20000; i = i + 1)
-			;
-	while (read_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns);
-}
+/* Uses this much of the thread's CPU time, on the caller's line. */
+#define BURN_US(time_us)                                                                           \
+	for (long long until_ns = read_ns(CLOCK_THREAD_CPUTIME_ID) + (time_us)*1000LL;             \
+	     read_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns;)                                         \
+		for (volatile int spin = 0; spin < 20000; spin = spin + 1) {                       \
+		}
