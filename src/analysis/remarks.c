@@ -110,11 +110,11 @@ static struct err *add_sampling(struct summary *summary)
 			"CPU time between a thread's last sample and its end, or while sampling "
 			"was held up",
 			is_agent ? "" : "for short processes, raise -F"));
-	if (is_agent && !model_fact(model, FACT_AGENT_PULSES))
+	if ((is_agent || python_matters(summary)) && !model_fact(model, FACT_AGENT_PULSES))
 		TRY(add(summary, NOTE_METHOD,
 			"Work that repeats every few milliseconds or less may be misjudged",
 			"the agent samples only at the scheduler's ticks",
-			"perf_event has no such bias"));
+			is_agent ? "perf_event has no such bias" : "Linux 5.13 has no such bias"));
 	if (weights->samples < FEW_SAMPLES)
 		TRY(add(summary, NOTE_METHOD, "CPU shares are rough",
 			arena_printf(arena, "only %" PRId64 " sample%s", weights->samples,
