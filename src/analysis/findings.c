@@ -1,5 +1,7 @@
 #include "analysis/findings.h"
 
+#include "analysis/gpu/launches.h"
+#include "analysis/graph/critical.h"
 #include "model/scan.h"
 
 struct err *findings_add(struct summary *summary, struct finding finding)
@@ -30,10 +32,38 @@ struct err *findings_add_for_stacks(struct summary *summary, struct finding find
 				    const bool *is_chosen, int gain_percent)
 {
 	struct model *model = summary->model;
+	TRY(find_first_sample(model, is_chosen, &finding));
+	if (summary_has_path(summary)) {
+		for (uint32_t id = 1; id <= model_count(model, TABLE_STACKS); id++)
+			summary->critical->change.by_stack[id] =
+				is_chosen[id] ? 1 - (float)gain_percent / 100 : 1;
+		return findings_add_changed(summary, finding);
+	}
 	TRY(split_cover(model, is_chosen, &model->window, &finding.gain_ns));
 	finding.gain_ns -= finding.gain_ns / 100 * (100 - gain_percent);
-	TRY(find_first_sample(model, is_chosen, &finding));
 	return findings_add(summary, finding);
+}
+
+struct err *findings_add_changed(struct summary *summary, struct finding finding)
+{
+	finding.gain_ns = critical_take_gain(summary->critical);
+	return findings_add(summary, finding);
+}
+
+int64_t findings_kernel_gain(struct summary *summary, int64_t name, int64_t saved_ns,
+			     int64_t kernels_ns)
+{
+	struct critical *critical = summary->critical;
+	if (!critical || gpu_has_replays(summary->model) || kernels_ns <= 0)
+		return MIN(saved_ns, summary->split.parts_ns[ACTIVITY_KERNELS]);
+	VEC_FOR(step, &critical->graph.steps) {
+		bool is_debug = model_function(summary->model, step->function)->flags &
+				FUNCTION_UNOPTIMIZED;
+		if (step->kind == SPAN_KERNEL && (name ? step->name == name : is_debug))
+			change_scale_work(&critical->change, step,
+					  1 - (float)MIN(saved_ns, kernels_ns) / (float)kernels_ns);
+	}
+	return critical_take_gain(critical);
 }
 
 static int compare_gains(const void *left, const void *right)
@@ -53,6 +83,7 @@ struct err *findings_make(struct summary *summary)
 	};
 	for (size_t i = 0; i < COUNT_OF(finders); i++)
 		TRY(finders[i](summary));
+	TRY(find_bottleneck(summary));
 	vec_sort(&summary->findings, compare_gains);
 	return NULL;
 }

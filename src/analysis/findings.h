@@ -14,13 +14,33 @@ MUST_USE struct err *findings_add(struct summary *summary, struct finding findin
 MUST_USE struct err *findings_add_for_stacks(struct summary *summary, struct finding finding,
 					     const bool *is_chosen, int gain_percent);
 
+/* The same for the change that was made to `summary->critical`, which must exist: sets the gain. */
+MUST_USE struct err *findings_add_changed(struct summary *summary, struct finding finding);
+
+/*
+ * The wall time that it would save to take `saved_ns` out of the `kernels_ns` of the kernels with
+ * this name; for a name of 0, of those built with -G.
+ */
+int64_t findings_kernel_gain(struct summary *summary, int64_t name, int64_t saved_ns,
+			     int64_t kernels_ns);
+
 /* Runs every finder over a summary whose other parts are made. */
 MUST_USE struct err *findings_make(struct summary *summary);
+
+/* Comes last: it speaks only of what the others leave unexplained. */
+MUST_USE struct err *find_bottleneck(struct summary *summary);
 
 MUST_USE struct err *find_debug_build(struct summary *summary);
 MUST_USE struct err *find_hot_division(struct summary *summary);
 MUST_USE struct err *find_scalar_loop(struct summary *summary);
 MUST_USE struct err *find_idle_gpu(struct summary *summary);
+/* These are parts of that, and need a critical path. */
+MUST_USE struct err *find_allocation_loop(struct summary *summary);
+MUST_USE struct err *find_default_stream(struct summary *summary);
+MUST_USE struct err *find_launch_bound(struct summary *summary);
+MUST_USE struct err *find_needless_sync(struct summary *summary);
+MUST_USE struct err *find_slow_copies(struct summary *summary);
+
 MUST_USE struct err *find_kernel_faults(struct summary *summary);
 MUST_USE struct err *find_mpi_delays(struct summary *summary);
 MUST_USE struct err *find_openmp(struct summary *summary);

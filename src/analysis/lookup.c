@@ -1,11 +1,15 @@
 /* Finds a function or kernel by the name that a user typed. */
+#include "analysis/lookup.h"
+
 #include "analysis/listing.h"
 #include "base/suggest.h"
 
-enum { NO_MATCH, LOOSE_MATCH, EXACT_MATCH };
-
-static int match(const struct model *model, uint32_t routine, const char *typed, size_t length)
+enum name_match lookup_match(const struct model *model, uint32_t routine, const char *typed)
 {
+	size_t length = strlen(typed);
+	/* Findings write names as "normalize()". */
+	if (length > 2 && strcmp(typed + length - 2, "()") == 0)
+		length -= 2;
 	const char *name = model_function_name(model, routine);
 	if (strcmp(name, typed) == 0 ||
 	    strcmp(model_text(model, model_function(model, routine)->symbol), typed) == 0)
@@ -26,7 +30,6 @@ static int match(const struct model *model, uint32_t routine, const char *typed,
 struct search {
 	const struct model *model;
 	struct suggestions suggestions;
-	size_t length;
 	int quality;
 	int64_t time_ns;
 	uint32_t routine;
@@ -36,7 +39,7 @@ static void consider(struct search *search, uint32_t routine, int64_t time_ns)
 {
 	if (!routine || model_function(search->model, routine)->flags & FUNCTION_MARKER)
 		return;
-	int quality = match(search->model, routine, search->suggestions.typed, search->length);
+	int quality = lookup_match(search->model, routine, search->suggestions.typed);
 	if (quality > search->quality ||
 	    (quality && quality == search->quality && time_ns > search->time_ns)) {
 		search->quality = quality;
@@ -50,12 +53,7 @@ static void consider(struct search *search, uint32_t routine, int64_t time_ns)
 
 struct err *listing_find(const struct summary *summary, const char *name, uint32_t *routine_out)
 {
-	struct search search = { .model = summary->model,
-				 .suggestions.typed = name,
-				 .length = strlen(name) };
-	/* Findings write names as "normalize()". */
-	if (search.length > 2 && strcmp(name + search.length - 2, "()") == 0)
-		search.length -= 2;
+	struct search search = { .model = summary->model, .suggestions.typed = name };
 	/* A kernel outranks the host stub of the same name. */
 	VEC_FOR(row, &summary->kernels)
 		consider(&search, row->function, INT64_MAX);

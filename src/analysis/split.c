@@ -15,7 +15,7 @@ static void covers_deinit(struct covers *covers)
 		vec_deinit(&covers->sets[i]);
 }
 
-static enum activity activity_of(const struct stack_traits *stack)
+enum activity split_activity_of(const struct stack_traits *stack)
 {
 	if (stack->is_in_gpu_driver)
 		return ACTIVITY_DRIVER;
@@ -55,7 +55,7 @@ static struct err *cover_samples(struct model *model, const struct stack_traits 
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
 		if (traits[sample->stack].is_spinning)
 			continue;
-		enum activity activity = activity_of(&traits[sample->stack]);
+		enum activity activity = split_activity_of(&traits[sample->stack]);
 		int64_t start_ns = sample->time_ns - sample->weight_ns;
 		TRY(intervals_add(&covers->sets[activity], start_ns, sample->time_ns));
 		cpu_ns[activity] += intervals_overlap_ns(within, start_ns, sample->time_ns);
@@ -103,13 +103,14 @@ static struct err *keep_to_lifetime(const struct model *model, struct intervals 
 	return intervals_subtract(time, &(struct intervals){ outside, 2, 2 });
 }
 
-struct err *split_make(struct model *model, const struct stack_traits *traits, struct split *split)
+struct err *split_make(struct model *model, const struct stack_traits *traits,
+		       const struct intervals *within, struct split *split)
 {
 	AUTO(covers_deinit) struct covers covers = { 0 };
 	AUTO(vec_deinit) struct intervals rest = { 0 };
 	*split = (struct split){ 0 };
 	TRY(cover_spans(model, &covers, &split->gpu_use));
-	TRY(vec_append(&split->gpu_idle, model->window.items, model->window.count));
+	TRY(vec_append(&split->gpu_idle, within->items, within->count));
 	if (model->pid)
 		TRY(keep_to_lifetime(model, &split->gpu_idle));
 	split->wall_ns = intervals_total_ns(&split->gpu_idle);

@@ -6,6 +6,8 @@
 
 #include "analysis/stacks.h"
 
+struct critical;
+
 enum activity {
 	ACTIVITY_KERNELS,
 	ACTIVITY_COPIES,
@@ -24,6 +26,7 @@ enum activity {
 };
 
 struct split {
+	bool follows_path;
 	int64_t wall_ns;
 	int64_t parts_ns[ACTIVITY_COUNT];
 	struct intervals gpu_idle; /* the selected time in which no device works */
@@ -32,7 +35,13 @@ struct split {
 };
 
 MUST_USE struct err *split_make(struct model *model, const struct stack_traits *traits,
-				struct split *split);
+				const struct intervals *within, struct split *split);
+
+enum activity split_activity_of(const struct stack_traits *stack);
+
+/* Divides the same time again, by what the critical path was doing. */
+MUST_USE struct err *split_follow_path(const struct critical *critical, struct split *split);
+
 void split_deinit(struct split *split);
 
 /* The time in `within` during which a thread ran in one of the stacks that `is_chosen` marks. */

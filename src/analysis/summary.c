@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/findings.h"
+#include "analysis/graph/critical.h"
 #include "analysis/parallel/job.h"
 #include "base/mem.h"
 #include "format/keys.h"
@@ -75,14 +76,49 @@ bool summary_has_ranks(const struct summary *summary)
 	return summary->job && summary->job->counted;
 }
 
+/* The path leads through other processes, so it says nothing about one of them. */
+bool summary_has_path(const struct summary *summary)
+{
+	return summary->critical && critical_is_known(summary->model) && !summary->model->pid;
+}
+
+struct err *summary_need_graph(struct summary *summary)
+{
+	if (summary->counts.lead)
+		return err_new(ERR_NOT_FOUND, "%s has only counts, and no times",
+			       summary->model->path);
+	return summary->critical
+		       ? NULL
+		       : critical_new(summary->model, summary->traits, &summary->critical);
+}
+
+static struct err *make_graph(struct summary *summary)
+{
+	struct model *model = summary->model;
+	if (model_is_counted(model) || (!critical_is_known(model) && !summary->gpus.count))
+		return NULL;
+	if (graph_count_events(model) <= GRAPH_PAGE_EVENTS)
+		return summary_need_graph(summary);
+	return vec_push(&summary->remarks,
+			(struct remark){
+				NOTE_NOT_MEASURED,
+				"the critical path, and the findings that need it",
+				"the recording has over 4 million samples and spans",
+				"`warpline report --by path` and `whatif` take up to 50 million" });
+}
+
 static struct err *make_split(struct summary *summary)
 {
+	struct model *model = summary->model;
 	TRY(job_make(summary));
+	TRY(make_graph(summary));
 	/* Of a job, only the findings about GPUs need the time at which any rank was busy. */
 	if (!summary_has_ranks(summary) || summary->gpus.count)
-		TRY(split_make(summary->model, summary->traits, &summary->split));
+		TRY(split_make(model, summary->traits, &model->window, &summary->split));
 	if (summary_has_ranks(summary))
 		job_split(summary->job, &summary->split);
+	else if (summary_has_path(summary))
+		TRY(split_follow_path(summary->critical, &summary->split));
 	return NULL;
 }
 
@@ -158,6 +194,7 @@ void summary_deinit(struct summary *summary)
 	event_sums_deinit(&summary->events);
 	counts_deinit(&summary->counts);
 	regions_deinit(&summary->regions);
+	critical_free(TAKE(summary->critical));
 	split_deinit(&summary->split);
 	waiting_deinit(&summary->waiting);
 	resources_deinit(&summary->resources);

@@ -34,6 +34,7 @@ struct summary {
 	struct arena arena;
 	struct stack_traits *traits;
 	struct weights weights;
+	struct critical *critical; /* NULL if the recording is too large, or has no times */
 	struct split split;
 	struct job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
 	struct waiting waiting;
@@ -74,6 +75,12 @@ static inline const struct tally *summary_functions(const struct summary *summar
 
 /* Whether it is of an MPI job, and a selected rank got past MPI_Init. */
 bool summary_has_ranks(const struct summary *summary);
+
+/* Whether `critical` is there, and its path explains the selected time. */
+bool summary_has_path(const struct summary *summary);
+
+/* Makes `critical` even if the recording is large, or has no links between threads. */
+MUST_USE struct err *summary_need_graph(struct summary *summary);
 
 /* Fills in `remarks` and `losses`. */
 MUST_USE struct err *summary_add_remarks(struct summary *summary);

@@ -23,6 +23,7 @@ extern const struct command command_import;
 extern const struct command command_stat;
 extern const struct command command_simulate;
 extern const struct command command_merge;
+extern const struct command command_whatif;
 
 enum { EXIT_USAGE = 2 };
 

@@ -52,6 +52,10 @@ static struct err *take_option(struct request *request, int option)
 		[BY_WAIT] = "wait",
 		[BY_FILE] = "file",
 		[BY_HEAP] = "heap",
+		[BY_PATH] = "path",
+		[BY_PATH_LINE] = "path-line",
+		[BY_PATH_KERNEL] = "path-kernel",
+		[BY_GAP] = "gap",
 		NULL,
 	};
 	static const char *const orders[] = { "self", "total", NULL };
@@ -187,6 +191,8 @@ static struct err *report(const struct command *self, int argc, char **argv)
 	AUTO(summary_deinit) struct summary summary = { 0 };
 	TRY(summary_make(request.reading.model, request.folds_inlined, &summary));
 	TRY(summary_choose_event(&summary, request.event));
+	if (request.by != UNSET && grouping_needs_graph(request.by))
+		TRY(summary_need_graph(&summary));
 	return request.html_path ? html_save(&summary, request.html_path)
 				 : print(&request, &summary);
 }
@@ -201,6 +207,8 @@ const struct command command_report = {
 		"                        wait, file (I/O) or heap (after `record --heap`);\n"
 		"                        python: your Python lines, with the libraries they call;\n"
 		"                        region: OpenMP and OpenACC constructs; nccl: its calls;\n"
+		"                        the critical path: path, path-line or path-kernel;\n"
+		"                        gap: what an idle GPU waited for;\n"
 		"                        of an MPI job, rank, mpi-call, mpi-wait, mpi-peer or "
 		"mpi-size\n"
 		"  --sort self|total     order code by its own time (the default), or with its "

@@ -74,8 +74,9 @@ enum trace_method { TRACED_BY_HOOKS = 1, TRACED_BY_UPROBES };
 #define FACT_COMMAND "command"
 #define FACT_BIRTH_NS "birth_ns" /* of a thread other than the first */
 #define FACT_EXIT_NS "exit_ns"
-#define FACT_OUTLIVED "outlived" /* still running when the command ended */
-#define FACT_LOADED "loaded"	 /* one for each module that it mapped */
+#define FACT_OUTLIVED "outlived"		  /* still running when the command ended */
+#define FACT_DEFAULT_STREAM "cuda.default_stream" /* one for each legacy stream, by its number */
+#define FACT_LOADED "loaded"			  /* one for each module that it mapped */
 
 /* Facts about a module. */
 #define FACT_COMPILER "compiler" /* one for each distinct compiler line that was met */

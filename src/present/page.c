@@ -8,6 +8,7 @@
 #include "present/counts.h"
 #include "present/mix.h"
 #include "present/parallel/job_page.h"
+#include "present/path_tables.h"
 #include "present/regions.h"
 #include "present/sampled_events.h"
 #include "present/traced.h"
@@ -121,7 +122,8 @@ static void print_split(FILE *out, const struct summary *summary)
 		return;
 	print_heading(out, "Where the time went",
 		      summary_has_ranks(summary) && !summary->model->pid ? " (for the mean rank)"
-									 : "");
+		      : split->follows_path ? " (along the critical path)"
+					    : "");
 	for (unsigned shown = 0;;) {
 		int most = -1;
 		for (int i = 0; i < ACTIVITY_COUNT; i++)
@@ -147,6 +149,8 @@ static void print_split(FILE *out, const struct summary *summary)
 
 static void print_findings(FILE *out, const struct summary *summary)
 {
+	if (!summary->findings.count && summary->split.wall_ns > 0 && !summary->counts.lead)
+		print_heading(out, "What to fix first", ": nothing significant");
 	if (!summary->findings.count)
 		return;
 	print_heading(out, "What to fix first", " (with the time that each could save)");
@@ -282,6 +286,7 @@ struct err *page_print(FILE *out, const struct summary *summary, const struct pa
 	print_split(out, summary);
 	waits_print_resources(out, summary);
 	print_findings(out, summary);
+	TRY(path_print_sections(out, summary));
 	TRY(job_print_sections(out, summary, options->limit));
 	TRY(regions_print_sections(out, summary, options->limit));
 	TRY(print_tables(out, summary, options->limit));

@@ -129,16 +129,20 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 {
 	const struct model *model = summary->model;
 	json_auto_t *document = json_pack(
-		"{so so sb sI sI sI so so sI sI so so so so so so}", "file", text_json(model->path),
-		"command", texts_json(summary->arguments.items, summary->arguments.count),
-		"complete", model->is_complete, "lost_events", (json_int_t)model->lost_events,
-		"wall_ns", (json_int_t)summary->split.wall_ns, "run_ns", (json_int_t)model->wall_ns,
+		"{so so sb sI sI sI so so sI sI so so so so so so ss}", "file",
+		text_json(model->path), "command",
+		texts_json(summary->arguments.items, summary->arguments.count), "complete",
+		model->is_complete, "lost_events", (json_int_t)model->lost_events, "wall_ns",
+		(json_int_t)summary->split.wall_ns, "run_ns", (json_int_t)model->wall_ns,
 		"exit_code", fact_json(model, FACT_EXIT_CODE), "signal",
 		fact_json(model, FACT_SIGNAL), "process_count", (json_int_t)summary->process_count,
 		"thread_count", (json_int_t)summary->thread_count, "gpus",
 		texts_json(summary->gpus.items, summary->gpus.count), "cpu", cpu_json(summary),
 		"split", split_json(summary), "findings", findings_json(summary), "notes",
-		remarks_json(summary), "losses", losses_json(summary));
+		remarks_json(summary), "losses", losses_json(summary), "split_basis",
+		summary->split.follows_path  ? "critical_path"
+		: summary_has_ranks(summary) ? "mean_rank"
+					     : "priority");
 
 	static const char *const keys[] = {
 		[BY_FUNCTION] = "functions", [BY_LINE] = "lines",
@@ -150,10 +154,17 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		[BY_MPI_WAIT] = "mpi_waits", [BY_MPI_PEER] = "mpi_peers",
 		[BY_MPI_SIZE] = "mpi_sizes", [BY_WAIT] = "waits",
 		[BY_FILE] = "files",	     [BY_HEAP] = "heap",
+		[BY_PATH] = "critical_path",
+		[BY_PATH_LINE] = "critical_lines",
+		[BY_PATH_KERNEL] = "critical_kernels",
+		[BY_GAP] = "gpu_gaps",
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
-		if (by != options->by && by != BY_FUNCTION && by != BY_KERNEL && by != BY_COPY &&
-		    !grouping_is_region(by) && !(by == BY_PYTHON && python_matters(summary)))
+		bool is_usual = by == BY_FUNCTION || by == BY_KERNEL || by == BY_COPY || grouping_is_region(by) ||
+				(by == BY_PYTHON && python_matters(summary)) ||
+				(by == BY_PATH && summary_has_path(summary)) ||
+				(by == BY_GAP && summary->critical && summary->gpus.count);
+		if (by != options->by && !is_usual)
 			continue;
 		struct table_options table = *options;
 		table.by = by;

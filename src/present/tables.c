@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "present/counts.h"
+#include "present/path_tables.h"
 #include "present/regions.h"
 #include "present/waits.h"
 
@@ -330,6 +331,8 @@ static struct err *fill(struct grid *table)
 struct err *table_print(FILE *out, const struct summary *summary,
 			const struct table_options *options)
 {
+	if (grouping_needs_graph(options->by))
+		return path_table_print(out, summary, options);
 	if (grouping_is_mpi(options->by))
 		return job_table_print(out, summary, options);
 	if (counts_has_table(summary, options->by))
@@ -351,6 +354,8 @@ struct err *table_json(const struct summary *summary, const struct table_options
 {
 	if (grouping_is_region(options->by))
 		return regions_json(summary, options, rows_out);
+	if (grouping_needs_graph(options->by))
+		return path_table_json(summary, options, rows_out);
 	if (grouping_is_mpi(options->by)) {
 		size_t all = 0;
 		TRY(job_table_check(summary));

@@ -22,7 +22,11 @@ enum grouping {
 	BY_MPI_SIZE,
 	BY_WAIT,
 	BY_FILE,
-	BY_HEAP
+	BY_HEAP,
+	BY_PATH,
+	BY_PATH_LINE,
+	BY_PATH_KERNEL,
+	BY_GAP,
 };
 
 static inline bool grouping_is_region(enum grouping by)
@@ -33,6 +37,11 @@ static inline bool grouping_is_region(enum grouping by)
 static inline bool grouping_is_mpi(enum grouping by)
 {
 	return by >= BY_RANK && by <= BY_MPI_SIZE;
+}
+
+static inline bool grouping_needs_graph(enum grouping by)
+{
+	return by >= BY_PATH && by <= BY_GAP;
 }
 
 struct table_options {

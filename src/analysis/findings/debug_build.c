@@ -71,7 +71,7 @@ static struct err *find_on_gpu(struct summary *summary)
 				     model_text(model, hottest->name)),
 		.advice = "-G turns device optimisation off. Use -lineinfo instead to keep source "
 			  "lines.",
-		.gain_ns = MIN(debug_ns, summary->split.parts_ns[ACTIVITY_KERNELS]),
+		.gain_ns = findings_kernel_gain(summary, 0, debug_ns, debug_ns),
 		.gain_is_bound = true,
 		.place = { hottest->function, function->file, function->line },
 		.time = { hottest->longest_start_ns, hottest->longest_start_ns + hottest->most_ns },

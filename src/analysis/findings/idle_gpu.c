@@ -1,105 +1,61 @@
 /* A GPU that waits for the CPU: for one function of the user's, or between all its work. */
 #include "analysis/findings.h"
-#include "base/mem.h"
-#include "format/gpu_metrics.h"
-#include "model/scan.h"
+#include "analysis/gpu/launches.h"
+#include "analysis/graph/culprit.h"
 
-enum { MOSTLY_IDLE_PERCENT = 50 };
+enum { MOSTLY_IDLE_PERCENT = 50, SAME_GAIN_PERCENT = 70 };
 
-/* The user's function that a sample counts for, or 0. The driver's time is not the caller's work.
- */
-static uint32_t blamed_routine(const struct summary *summary, int64_t stack)
+static bool uses_gpu(const struct graph *graph, uint32_t process)
 {
-	const struct stack_traits *traits = &summary->traits[stack];
-	return traits->own && !traits->is_in_gpu_driver && !traits->mpi_entry
-		       ? model_routine(summary->model, traits->own->function)
-		       : 0;
+	VEC_FOR(lane, &graph->lanes)
+		if (lane->track && lane->process == process)
+			return true;
+	return false;
 }
 
-struct blame {
-	struct map by_routine, by_line; /* CPU time while the GPU was idle */
-	uint32_t routine;		/* the one with the most */
-};
-
-static void blame_deinit(struct blame *blame)
+/* The idle stretch that holds this time, if one does. */
+static struct interval gap_around(const struct summary *summary, struct interval time)
 {
-	map_deinit(&blame->by_routine);
-	map_deinit(&blame->by_line);
-}
-
-static int64_t idle_part_ns(const struct summary *summary, const struct sample_row *sample)
-{
-	return intervals_overlap_ns(&summary->split.gpu_idle, sample->time_ns - sample->weight_ns,
-				    sample->time_ns);
-}
-
-static struct err *find_routine(struct summary *summary, struct blame *blame)
-{
-	AUTO(scan_deinit) struct scan scan = scan_process(summary->model, TABLE_SAMPLES);
-	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
-		uint32_t routine = blamed_routine(summary, sample->stack);
-		if (!routine)
-			continue;
-		TRY(map_add(&blame->by_routine, routine, idle_part_ns(summary, sample)));
-		if (map_get(&blame->by_routine, routine) >
-		    map_get(&blame->by_routine, blame->routine))
-			blame->routine = routine;
-	}
-	return TAKE(scan.err);
-}
-
-/* Finds the routine's hottest line, and its heaviest moment to show. */
-static struct err *find_place(struct summary *summary, struct blame *blame, struct finding *finding)
-{
-	uint64_t most_ns = 0;
-	AUTO(scan_deinit) struct scan scan = scan_process(summary->model, TABLE_SAMPLES);
-	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
-		int64_t idle_ns = idle_part_ns(summary, sample);
-		if (!idle_ns || blamed_routine(summary, sample->stack) != blame->routine)
-			continue;
-		const struct place *place = summary->traits[sample->stack].own;
-		uint64_t key = map_key_pair(place->file, place->line);
-		TRY(map_add(&blame->by_line, key, idle_ns));
-		if (map_get(&blame->by_line, key) > most_ns) {
-			most_ns = map_get(&blame->by_line, key);
-			finding->place = (struct place){ blame->routine, place->file, place->line };
-			finding->time = (struct interval){ sample->time_ns - sample->weight_ns,
-							   sample->time_ns };
-		}
-	}
 	VEC_FOR(gap, &summary->split.gpu_idle)
-		if (gap->start_ns < finding->time.end_ns && finding->time.end_ns <= gap->end_ns)
-			finding->time = *gap;
-	return TAKE(scan.err);
+		if (gap->start_ns < time.end_ns && time.end_ns <= gap->end_ns)
+			return *gap;
+	return time;
 }
 
-static struct err *find_function(struct summary *summary, int64_t *explained_ns)
+static struct err *find_function(struct summary *summary, int64_t explained_ns)
 {
-	struct model *model = summary->model;
-	AUTO(blame_deinit) struct blame blame = { 0 };
-	TRY(find_routine(summary, &blame));
-	if (!blame.routine)
+	struct culprit_function culprit;
+	TRY(culprit_find(summary->critical, &summary->weights, &culprit));
+	struct blame_row row = culprit.line;
+	if (!row.kind)
+		return NULL;
+	struct finding finding = { .kind = "idle_gpu",
+				   .gain_ns = culprit.gain_ns,
+				   .gain_is_bound = true,
+				   .place = row.place,
+				   .time = gap_around(summary, row.longest) };
+	/* The same time can be had by overlapping it, which is the smaller change. */
+	if (explained_ns > finding.gain_ns / 100 * SAME_GAIN_PERCENT)
 		return NULL;
 
-	size_t count = model_count(model, TABLE_STACKS) + 1;
-	AUTO(mem_release) bool *is_chosen = mem_alloc(count, sizeof(bool));
-	if (!is_chosen)
-		return err_no_memory();
-	for (size_t id = 1; id < count; id++)
-		is_chosen[id] = blamed_routine(summary, (int64_t)id) == blame.routine;
-	struct finding finding = { .kind = "idle_gpu", .gain_is_bound = true };
-	TRY(split_cover(model, is_chosen, &summary->split.gpu_idle, &finding.gain_ns));
-	TRY(find_place(summary, &blame, &finding));
-
-	bool is_serial =
-		(int64_t)map_get(&blame.by_routine, blame.routine) < finding.gain_ns / 5 * 6;
-	finding.title = arena_printf(&summary->arena, "The GPU is idle while %s() runs on %s",
-				     model_function_name(model, blame.routine),
-				     is_serial ? "one CPU thread" : "the CPU");
-	finding.advice = is_serial ? "Move this work to the GPU, spread it over threads, or "
-				     "overlap it with the kernels."
-				   : "Move this work to the GPU, or overlap it with the kernels.";
-	*explained_ns = finding.gain_ns;
+	bool is_waiting = strcmp(row.kind, "wait") == 0,
+	     is_elsewhere = !uses_gpu(&summary->critical->graph, row.process);
+	bool is_serial = culprit.cpu_ns < finding.gain_ns / 5 * 6;
+	finding.title = arena_printf(&summary->arena, "The GPU is idle while %s() %s",
+				     model_function_name(summary->model, row.place.function),
+				     is_waiting && is_elsewhere ? "waits, in another process"
+				     : is_waiting		? "waits"
+				     : is_elsewhere		? "runs in another process"
+				     : is_serial		? "runs on one CPU thread"
+								: "runs on the CPU");
+	finding.advice =
+		is_elsewhere
+			? "That process feeds the GPU too slowly. Use more of them (in PyTorch, "
+			  "num_workers), or prepare the data beforehand."
+		: is_waiting ? "Fetch ahead, on another thread, while the GPU works."
+		: is_serial  ? "Move this work to the GPU, spread it over threads, or "
+			       "overlap it with the kernels."
+			     : "Move this work to the GPU, or overlap it with the kernels.";
 	return findings_add(summary, finding);
 }
 
@@ -110,7 +66,7 @@ static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
 	int64_t use_ns = intervals_overlap_ns(&summary->model->window, use.start_ns, use.end_ns);
 	int64_t idle_ns = intervals_overlap_ns(&split->gpu_idle, use.start_ns, use.end_ns);
 	if (use_ns <= 0 || idle_ns < use_ns / 100 * MOSTLY_IDLE_PERCENT ||
-	    explained_ns > idle_ns / 2)
+	    explained_ns > idle_ns / 3)
 		return NULL;
 	VEC_FOR(gap, &split->gpu_idle)
 		if (gap->start_ns >= use.start_ns && gap->end_ns <= use.end_ns &&
@@ -123,12 +79,8 @@ static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
 			"The GPU is idle for %.0f%% of the time between its first and last work",
 			100.0 * (double)idle_ns / (double)use_ns),
 		.advice =
-			summary->uses_opencl && !summary->uses_cuda
-				? "It waits for the CPU. Skip warm-up with --time; if gaps remain, "
-				  "use larger batches, and wait for the queue less often."
-				: "It waits for the CPU. Skip warm-up with --time or --range; if "
-				  "gaps "
-				  "remain, use larger batches or a CUDA graph.",
+			"No one thing explains it; `warpline report --by gap` lists them all. Skip "
+			"warm-up with --time or --range, or use larger batches.",
 		.gain_ns = idle_ns,
 		.gain_is_bound = true,
 		.time = longest,
@@ -136,14 +88,27 @@ static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
 	return findings_add(summary, finding);
 }
 
+static int64_t best_gain_ns(const struct summary *summary, size_t first)
+{
+	int64_t best_ns = 0;
+	for (size_t i = first; i < summary->findings.count; i++)
+		best_ns = MAX(best_ns, summary->findings.items[i].gain_ns);
+	return best_ns;
+}
+
 struct err *find_idle_gpu(struct summary *summary)
 {
 	/* Replays are not traced, and would look like gaps. */
-	if (model_find_text(summary->model, ATTRIBUTE_REPLAYED))
+	if (gpu_has_replays(summary->model) || !summary->split.gpu_use.end_ns || summary->lacks_gpu)
 		return NULL;
-	if (!summary->split.gpu_use.end_ns || summary->lacks_gpu)
-		return NULL;
-	int64_t explained_ns = 0;
-	TRY(find_function(summary, &explained_ns));
-	return find_gaps(summary, explained_ns);
+	size_t first = summary->findings.count;
+	if (summary->critical) {
+		TRY(find_needless_sync(summary));
+		TRY(find_launch_bound(summary));
+		TRY(find_function(summary, best_gain_ns(summary, first)));
+		TRY(find_slow_copies(summary));
+		TRY(find_allocation_loop(summary));
+		TRY(find_default_stream(summary));
+	}
+	return find_gaps(summary, best_gain_ns(summary, first));
 }

@@ -26,17 +26,17 @@ static struct err *add_best(struct summary *summary, const struct gpu_kernel *ke
 	int64_t gain_ns = gpu_gain_ns(&profile, best);
 	if (gain_ns <= all_ns / 100 * FINDING_MIN_PERCENT)
 		return NULL;
-	/* Kernels that run side by side take less wall time than their sum. */
-	double wall_share = (double)summary->split.parts_ns[ACTIVITY_KERNELS] / (double)all_ns;
 	struct finding finding = {
 		.kind = best->kind,
 		.title = arena_printf(&summary->arena, "Kernel %s %s",
 				      model_text(summary->model, kernel->name), best->title),
 		.advice = best->advice,
-		.gain_ns = (int64_t)((double)gain_ns * fmin(wall_share, 1)),
+		.gain_ns = findings_kernel_gain(summary, kernel->name, gain_ns, kernel->total_ns),
 		.place = best->place,
 		.time = longest_launch(summary, kernel),
 	};
+	if (finding.gain_ns <= gain_ns / 100 * FINDING_MIN_PERCENT)
+		return NULL;
 	return finding.title ? vec_push(&summary->findings, finding) : err_no_memory();
 }
 

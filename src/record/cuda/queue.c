@@ -248,6 +248,7 @@ void queue_call(struct queue *queue, int tid, const struct cuda_call *call, int6
 				   .holders = 1,
 				   .action = call->action,
 				   .is_blocking = call->flags & CUDA_CALL_BLOCKING,
+				   .is_on_default_stream = call->stream == CUDA_STREAM_LEGACY,
 				   .is_certain = call->action == CUDA_ACTION_KERNEL,
 				   .is_open = true,
 			   });

@@ -20,6 +20,7 @@ struct queued {
 	uint32_t holders;
 	uint8_t action;
 	bool is_blocking;
+	bool is_on_default_stream;
 	bool is_certain; /* it must give a record; an empty graph or copy gives none */
 	bool is_open;	 /* more records may come */
 	struct queued_span first, last; /* by start and by end; ids are 0 until a record comes */

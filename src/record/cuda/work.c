@@ -254,6 +254,16 @@ static struct queued *call_of(const struct work *work, const struct cuda_work *r
 	return queue_find_graph(work->queue, record->shape.graph, record->start_ns, host_ns);
 }
 
+static void name_default_stream(struct work *work, const struct cuda_work *record)
+{
+	uint64_t key = map_key_pair(UINT32_MAX, record->stream);
+	if (record->shape.graph || map_get(&work->tracks, key))
+		return;
+	run_check(work->run, map_put(&work->tracks, key, 1));
+	writer_fact(work->run->writer, run_process_id(work->run, work->process),
+		    FACT_DEFAULT_STREAM, NULL, record->stream);
+}
+
 static void write_span(struct work *work, struct gpu *gpu, struct cuda_work *record, int64_t now_ns)
 {
 	struct writer *writer = work->run->writer;
@@ -285,6 +295,8 @@ static void write_span(struct work *work, struct gpu *gpu, struct cuda_work *rec
 		if (call->is_blocking && span.kind == SPAN_COPY && end_ns <= call->end_ns)
 			writer_add(writer, TABLE_LINKS,
 				   &(struct link_row){ span.id, call->call_id, LINK_SYNC, true });
+		if (call->is_on_default_stream)
+			name_default_stream(work, record);
 		queue_arrived(work->queue, call, record, span.id, now_ns);
 	}
 	writer_add(writer, TABLE_SPANS, &span);

@@ -1,0 +1,116 @@
+#include "analysis/graph/critical.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "analysis/gpu/launches.h"
+#include "base/mem.h"
+#include "format/mpi_keys.h"
+#include "format/wait_keys.h"
+
+enum { DOUBT_PERCENT = 10 };
+
+struct err *critical_new(struct model *model, const struct stack_traits *traits,
+			 struct critical **critical_out)
+{
+	struct critical *critical = *critical_out = mem_alloc(1, sizeof(*critical));
+	if (!critical)
+		return err_no_memory();
+	struct graph *graph = &critical->graph;
+	TRY(graph_make(model, traits, graph));
+	TRY(path_trace(graph, graph_end(graph), 0, &critical->pieces));
+	TRY(path_charge(graph, &critical->pieces, &critical->path));
+	AUTO(vec_deinit) struct pieces gaps = { 0 };
+	TRY(path_trace_gpu_gaps(graph, &gaps));
+	TRY(path_charge(graph, &gaps, &critical->gpu_gaps));
+	TRY(change_init(&critical->change, graph));
+	critical->baseline_ns = change_predict(&critical->change);
+	return NULL;
+}
+
+void critical_free(struct critical *critical)
+{
+	if (!critical)
+		return;
+	graph_deinit(&critical->graph);
+	vec_deinit(&critical->pieces);
+	vec_deinit(&critical->path);
+	vec_deinit(&critical->gpu_gaps);
+	change_deinit(&critical->change);
+	mem_free(critical);
+}
+
+int64_t critical_take_gain(struct critical *critical)
+{
+	int64_t gain_ns = critical->baseline_ns - change_predict(&critical->change);
+	change_reset(&critical->change);
+	return gain_ns;
+}
+
+bool critical_has_sidelines(const struct critical *critical, int64_t cpu_ns)
+{
+	int64_t path_ns = 0;
+	VEC_FOR(charge, &critical->path) {
+		cpu_ns -= charge->stretch == STRETCH_CODE || charge->stretch == STRETCH_CALL
+				  ? charge->time_ns
+				  : 0;
+		path_ns += charge->stretch == STRETCH_RUNNABLE ? 0 : charge->time_ns;
+	}
+	return cpu_ns > path_ns / 5;
+}
+
+bool critical_is_known(const struct model *model)
+{
+	return model_fact(model, FACT_WAITS) &&
+	       strcmp(model_fact_text(model, FACT_MPI_MODE), "summary") != 0;
+}
+
+PRINTF_LIKE(3)
+static void add_doubt(struct doubts *doubts, const char *kind, const char *format, ...)
+{
+	struct doubt *doubt = &doubts->items[doubts->count++];
+	doubt->kind = kind;
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(doubt->text, sizeof(doubt->text), format, arguments);
+	va_end(arguments);
+}
+
+struct doubts critical_doubts(const struct critical *critical)
+{
+	const struct graph *graph = &critical->graph;
+	const struct model *model = graph->model;
+	double all_ns = 1, no_core_ns = 0, no_cause_ns = 0;
+	VEC_FOR(charge, &critical->path) {
+		all_ns += (double)charge->time_ns;
+		no_core_ns += charge->stretch == STRETCH_RUNNABLE || charge->was_woken
+				      ? (double)charge->time_ns
+				      : 0;
+		no_cause_ns += charge_lacks_cause(graph, charge) ? (double)charge->time_ns : 0;
+	}
+	struct doubts doubts = { 0 };
+	if (!critical_is_known(model) && model->threads.count > 1)
+		add_doubt(&doubts, "no_links",
+			  "the recording does not say which thread or rank waited for which");
+	if (100 * no_core_ns / all_ns >= DOUBT_PERCENT)
+		add_doubt(&doubts, "oversubscribed",
+			  "for %.0f%% of the critical path a thread waited for a core, which any "
+			  "change moves",
+			  100 * no_core_ns / all_ns);
+	if (100 * no_cause_ns / all_ns >= DOUBT_PERCENT)
+		add_doubt(&doubts, "missing_links",
+			  "%.0f%% of the critical path is waiting with no known waker, and is "
+			  "taken to stay as it is",
+			  100 * no_cause_ns / all_ns);
+	if (100 * (double)graph->hidden_work_ns / all_ns >= DOUBT_PERCENT)
+		add_doubt(&doubts, "overlapping_work",
+			  "kernels of one stream ran side by side, as in a graph, and only the "
+			  "longest is followed");
+	if (gpu_has_replays(model))
+		add_doubt(&doubts, "replays",
+			  "replays for --gpu=counters changed what ran beside what");
+	if (!model->is_complete || model->lost_events)
+		add_doubt(&doubts, "incomplete", "the recording %s",
+			  model->is_complete ? "lost events" : "is incomplete");
+	return doubts;
+}
