@@ -40,7 +40,7 @@ struct err *split_follow_path(const struct critical *critical, struct split *spl
 	if (unknown.count)
 		TRY(split_make(graph->model, graph->traits, &unknown, &rest));
 	AUTO(vec_deinit) struct charges charges = { 0 };
-	TRY(path_charge(graph, &pieces, &charges));
+	TRY(path_charge(graph, &pieces, &graph->model->window, &charges));
 	VEC_FOR(charge, &charges)
 		rest.parts_ns[activity_of_charge(graph, charge)] += charge->time_ns;
 	memcpy(split->parts_ns, rest.parts_ns, sizeof(rest.parts_ns));

@@ -26,7 +26,7 @@ struct err *find_bottleneck(struct summary *summary)
 	    !critical_has_sidelines(summary->critical, summary->weights.all_cpu_ns))
 		return NULL;
 	struct culprit_function culprit;
-	TRY(culprit_find(summary->critical, &summary->weights, &culprit));
+	TRY(culprit_find(summary->critical, &summary->weights, &summary->model->window, &culprit));
 	/* What all threads run is simply the work. */
 	if (!culprit.line.kind || culprit.path_ns < culprit.cpu_ns / 100 * ON_PATH_PERCENT)
 		return NULL;

@@ -25,7 +25,7 @@ static struct interval gap_around(const struct summary *summary, struct interval
 static struct err *find_function(struct summary *summary, int64_t explained_ns)
 {
 	struct culprit_function culprit;
-	TRY(culprit_find(summary->critical, &summary->weights, &culprit));
+	TRY(culprit_find(summary->critical, &summary->weights, &summary->split.gpu_idle, &culprit));
 	struct blame_row row = culprit.line;
 	if (!row.kind)
 		return NULL;

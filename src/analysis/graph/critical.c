@@ -19,10 +19,10 @@ struct err *critical_new(struct model *model, const struct stack_traits *traits,
 	struct graph *graph = &critical->graph;
 	TRY(graph_make(model, traits, graph));
 	TRY(path_trace(graph, graph_end(graph), 0, &critical->pieces));
-	TRY(path_charge(graph, &critical->pieces, &critical->path));
+	TRY(path_charge(graph, &critical->pieces, &model->window, &critical->path));
 	AUTO(vec_deinit) struct pieces gaps = { 0 };
 	TRY(path_trace_gpu_gaps(graph, &gaps));
-	TRY(path_charge(graph, &gaps, &critical->gpu_gaps));
+	TRY(path_charge(graph, &gaps, &model->window, &critical->gpu_gaps));
 	TRY(change_init(&critical->change, graph));
 	critical->baseline_ns = change_predict(&critical->change);
 	return NULL;

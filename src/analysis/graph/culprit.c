@@ -19,13 +19,15 @@ static uint32_t blamed_routine(const struct graph *graph, const struct charge *c
 }
 
 struct err *culprit_find(struct critical *critical, const struct weights *weights,
-			 struct culprit_function *culprit_out)
+			 const struct intervals *within, struct culprit_function *culprit_out)
 {
 	const struct graph *graph = &critical->graph;
 	*culprit_out = (struct culprit_function){ 0 };
 	AUTO(map_deinit) struct map routines_ns = { 0 };
+	AUTO(vec_deinit) struct charges path = { 0 };
+	TRY(path_charge(graph, &critical->pieces, within, &path));
 	uint32_t most = 0;
-	VEC_FOR(charge, &critical->path) {
+	VEC_FOR(charge, &path) {
 		uint32_t routine = blamed_routine(graph, charge);
 		if (routine)
 			TRY(map_add(&routines_ns, routine, charge->time_ns));
@@ -34,7 +36,7 @@ struct err *culprit_find(struct critical *critical, const struct weights *weight
 	}
 	AUTO(vec_deinit) struct charges charges = { 0 };
 	AUTO(vec_deinit) struct blame_rows rows = { 0 };
-	VEC_FOR(charge, &critical->path)
+	VEC_FOR(charge, &path)
 		if (most && blamed_routine(graph, charge) == most)
 			TRY(vec_push(&charges, *charge));
 	TRY(blame_make(graph, &charges, BLAME_OWN_LINE, &rows));
@@ -52,6 +54,7 @@ struct err *culprit_find(struct critical *critical, const struct weights *weight
 	VEC_FOR(step, &graph->steps)
 		if (span_is_runtime_call(step->kind) || step->kind == SPAN_MPI)
 			critical->change.by_stack[step->stack] = 1;
-	culprit_out->gain_ns = critical_take_gain(critical);
+	int64_t gain_ns = critical_take_gain(critical);
+	culprit_out->gain_ns = MIN(gain_ns, culprit_out->path_ns);
 	return NULL;
 }

@@ -12,5 +12,7 @@ struct culprit_function {
 	int64_t gain_ns; /* if it took no time, but for its calls to a GPU's runtime or MPI */
 };
 
+/* Counts only the part of the path that lies `within`. */
 MUST_USE struct err *culprit_find(struct critical *critical, const struct weights *weights,
+				  const struct intervals *within,
 				  struct culprit_function *culprit_out);

@@ -109,7 +109,7 @@ static struct err *add_mix(const struct graph *graph, struct charger *charger, s
 }
 
 struct err *path_charge(const struct graph *graph, const struct pieces *pieces,
-			struct charges *charges)
+			const struct intervals *within, struct charges *charges)
 {
 	AUTO(vec_deinit) struct charges mixed = { 0 };
 	AUTO(charger_deinit) struct charger plain = { .charges = charges };
@@ -117,8 +117,7 @@ struct err *path_charge(const struct graph *graph, const struct pieces *pieces,
 	bool has_replays = gpu_has_replays(graph->model);
 	VEC_FOR(piece, pieces) {
 		struct charge charge = describe(graph, piece->point, has_replays);
-		charge.time_ns =
-			intervals_overlap_ns(&graph->model->window, piece->start_ns, piece->end_ns);
+		charge.time_ns = intervals_overlap_ns(within, piece->start_ns, piece->end_ns);
 		charge.longest = (struct interval){ piece->start_ns, piece->end_ns };
 		uint32_t mix =
 			charge.stretch == STRETCH_CODE ? graph->points.items[piece->point].mix : 0;

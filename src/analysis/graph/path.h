@@ -21,7 +21,7 @@ MUST_USE struct err *path_trace(const struct graph *graph, uint32_t point, int64
 /* Appends those that fill each time in which a GPU had no work, up to the start of its last. */
 MUST_USE struct err *path_trace_gpu_gaps(const struct graph *graph, struct pieces *pieces);
 
-/* The selected time of all pieces that are alike. */
+/* The time of all pieces that are alike. */
 struct charge {
 	uint32_t stretch; /* enum stretch */
 	uint32_t kind;	  /* enum span_kind; 0 for code */
@@ -38,7 +38,7 @@ struct charges {
 };
 
 MUST_USE struct err *path_charge(const struct graph *graph, const struct pieces *pieces,
-				 struct charges *charges);
+				 const struct intervals *within, struct charges *charges);
 
 /* Whether another thread may have caused this time, although no edge says which. */
 bool charge_lacks_cause(const struct graph *graph, const struct charge *charge);

@@ -38,7 +38,7 @@ static struct err *find_next(struct critical *critical, struct blame_row *row_ou
 	AUTO(vec_deinit) struct charges charges = { 0 };
 	AUTO(vec_deinit) struct blame_rows rows = { 0 };
 	TRY(change_trace(&critical->change, &pieces));
-	TRY(path_charge(&critical->graph, &pieces, &charges));
+	TRY(path_charge(&critical->graph, &pieces, &critical->graph.model->window, &charges));
 	TRY(blame_make(&critical->graph, &charges, BLAME_FUNCTION, &rows));
 	*row_out = rows.count ? rows.items[0] : (struct blame_row){ 0 };
 	return NULL;
