@@ -8,7 +8,9 @@ static enum activity activity_of_charge(const struct graph *graph, const struct 
 		return ACTIVITY_REPLAYS;
 	switch (charge->stretch) {
 	case STRETCH_CODE:
-		return split_activity_of(&graph->traits[charge->stack]);
+		return graph->traits[charge->stack].is_spinning
+			       ? ACTIVITY_WAITING
+			       : split_activity_of(&graph->traits[charge->stack]);
 	case STRETCH_CALL:
 	case STRETCH_QUEUED:
 		return ACTIVITY_DRIVER;

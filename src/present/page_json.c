@@ -160,7 +160,8 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		[BY_GAP] = "gpu_gaps",
 	};
 	for (enum grouping by = BY_FUNCTION; by < COUNT_OF(keys); by++) {
-		bool is_usual = by == BY_FUNCTION || by == BY_KERNEL || by == BY_COPY || grouping_is_region(by) ||
+		bool is_usual = by == BY_FUNCTION || by == BY_KERNEL || by == BY_COPY ||
+				grouping_is_region(by) ||
 				(by == BY_PYTHON && python_matters(summary)) ||
 				(by == BY_PATH && summary_has_path(summary)) ||
 				(by == BY_GAP && summary->critical && summary->gpus.count);

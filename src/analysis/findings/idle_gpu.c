@@ -40,7 +40,7 @@ static struct err *find_function(struct summary *summary, int64_t explained_ns)
 
 	bool is_waiting = strcmp(row.kind, "wait") == 0,
 	     is_elsewhere = !uses_gpu(&summary->critical->graph, row.process);
-	bool is_serial = culprit.cpu_ns < finding.gain_ns / 5 * 6;
+	bool is_serial = culprit.cpu_ns < culprit.path_ns / 2 * 3;
 	finding.title = arena_printf(&summary->arena, "The GPU is idle while %s() %s",
 				     model_function_name(summary->model, row.place.function),
 				     is_waiting && is_elsewhere ? "waits, in another process"
@@ -104,8 +104,12 @@ struct err *find_idle_gpu(struct summary *summary)
 	size_t first = summary->findings.count;
 	if (summary->critical) {
 		TRY(find_needless_sync(summary));
-		TRY(find_launch_bound(summary));
+		if (summary->uses_cuda)
+			TRY(find_launch_bound(summary));
 		TRY(find_function(summary, best_gain_ns(summary, first)));
+	}
+	/* Their advice is for CUDA. */
+	if (summary->critical && summary->uses_cuda) {
 		TRY(find_slow_copies(summary));
 		TRY(find_allocation_loop(summary));
 		TRY(find_default_stream(summary));

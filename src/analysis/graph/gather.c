@@ -69,11 +69,13 @@ static struct err *add_threads(struct build *build)
 			uint32_t maker = map_get(
 				&build->main_lanes,
 				is_main ? map_key_pair(process->host, process->parent_pid) : key);
-			TRY(add_lane(build,
-				     (struct graph_lane){
-					     .tid = thread->tid,
-					     .start_ns = within_run(graph, thread->start_ns) },
-				     &number));
+			TRY(add_lane(
+				build,
+				(struct graph_lane){
+					.tid = thread->tid,
+					.start_ns = within_run(graph, is_main ? process->start_ns
+									      : thread->start_ns) },
+				&number));
 			build->inputs.items[number].birth = maker;
 		}
 		struct graph_lane *lane = &graph->lanes.items[number];
