@@ -5,7 +5,8 @@
 # Prints the folder that holds them, after making it if need be.
 aarch64_sysroot() {
 	local packages key folder work
-	mapfile -t packages < <(wanted_packages "$(release_names)" arm64)
+	mapfile -t packages < <(wanted_packages "$(release_names)" build arm64 |
+		grep -E '^lib|-(dev|headers)$')
 	key=$(cat <(release_names) <(echo "${packages[*]}") | sha256sum | cut -c1-12)
 	folder=${XDG_CACHE_HOME:-$HOME/.cache}/warpline/aarch64-$key
 	if [[ ! -d $folder ]]; then
