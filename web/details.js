@@ -47,27 +47,32 @@ function attributesOf(event) {
 	}
 	return [...all].map(([key, value]) => [
 		key.replaceAll("_", " "),
-		typeof value === "number" ? count(value) : value,
+		typeof value === "number" && !/_[pt]id$/.test(key) ? count(value) : `${value}`,
 	]);
 }
 
-/** @param {Link} other @param {Happening} event */
-function linkRow(other, event) {
+/** @param {Link} other @param {Happening} event @param {import("./types.js").Recording} recording */
+function linkRow(other, event, recording) {
 	const words = {
 		launch: ["launched by", "launched"],
 		sync: ["waited for", "awaited by"],
 		stream_wait: ["waited for", "held up"],
 		event: ["marks the end of", "marked by"],
 		flow: ["follows", "leads to"],
+		wake: ["woken by", "woke"],
+		start: ["started by", "started"],
 	}[other.link] ?? ["after", "before"];
 	const zoom = around(
 		Math.min(other.start_ns, event.start_ns),
 		Math.max(other.end_ns, event.end_ns),
 	);
 	const inside = Math.min(other.start_ns + 1, other.end_ns);
+	const { kind, process, tid } = recording.lanes[other.lane];
+	const thread = recording.threads.find((each) => each.process === process && each.tid === tid);
+	const name = kind === "waits" ? `${thread?.name ?? "thread"}, tid ${tid}` : other.name;
 	return [
 		words[other.before ? 0 : 1] + (other.inferred ? " (inferred)" : ""),
-		link(other.name ?? other.kind, { event: pair(other.lane, inside), zoom }, "code"),
+		link(name ?? other.kind, { event: pair(other.lane, inside), zoom }, "code"),
 	];
 }
 
@@ -173,7 +178,7 @@ export class Details {
 			element,
 			table(
 				["Linked", "<"],
-				found.links.map((other) => linkRow(other, event)),
+				found.links.map((other) => linkRow(other, event, this.recording)),
 			),
 			more > 0 && h("p", "faint", `and ${count(more)} more`),
 		);

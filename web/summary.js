@@ -23,7 +23,7 @@ const SPLIT_COLOURS = {
 };
 
 /** @param {Summary} summary */
-export function splitChart({ split, wall_ns }) {
+export function splitChart({ split, waiting, wall_ns }) {
 	const parts = split.filter((part) => part.time_ns > 0);
 	const colourOf = (/** @type {string} */ kind) => SPLIT_COLOURS[kind] ?? "waiting";
 	const pieces = parts.map((part) => {
@@ -34,16 +34,20 @@ export function splitChart({ split, wall_ns }) {
 		});
 		return piece;
 	});
+	const row = (/** @type {HTMLElement} */ title, /** @type {number} */ ns) => [title, percent(ns, wall_ns), duration(ns)];
+	const stalls = (waiting ?? [])
+		.filter((part) => part.time_ns > wall_ns / 50)
+		.sort((a, b) => b.time_ns - a.time_ns)
+		.map((part) => row(h("span", "faint", `\u2003\u2003${part.title}`), part.time_ns));
 	return h(
 		"div",
 		"split",
 		h("div", "stacked", ...pieces),
 		table(
 			["<", ">", ">"],
-			parts.map((part) => [
-				h("span", {}, swatch(colourOf(part.kind)), part.title),
-				percent(part.time_ns, wall_ns),
-				duration(part.time_ns),
+			parts.flatMap((part) => [
+				row(h("span", {}, swatch(colourOf(part.kind)), part.title), part.time_ns),
+				...(part.kind === "waiting" ? stalls : []),
 			]),
 		),
 	);
@@ -96,6 +100,14 @@ export function kernelsTable(kernels, isNarrow = false) {
 	return table(
 		titles,
 		rows.map((row) => row.slice(0, titles.length)),
+	);
+}
+
+/** @param {NonNullable<Summary["waits"]>} waits */
+function waitsTable(waits) {
+	return table(
+		["<Waiting in", "<Cause", ">Time", ">Count", "<For", "<Held by"],
+		waits.slice(0, ROWS).map((wait) => [placeLink(wait) ?? "[no stack]", wait.cause, duration(wait.total_ns), count(wait.count), wait.object ?? "", wait.holder && placeLink(wait.holder)]),
 	);
 }
 
@@ -233,6 +245,8 @@ function page(summary) {
 		(cpu.cpu_ns > 0 || Boolean(counts)) && card("Hottest code", functionsTable(summary)),
 		kernels.length > 0 && card("GPU kernels", kernelsTable(kernels)),
 		copies.length > 0 && card("Copies", copiesTable(copies)),
+		summary.waits?.some((wait) => wait.total_ns > summary.wall_ns / 20) &&
+			card("Longest waits, summed over threads", waitsTable(summary.waits)),
 		losses.length > 0 &&
 			card(
 				"Lost",

@@ -253,7 +253,7 @@ export class Timeline {
 				first.lane,
 				link.link === "launch" ? first.start_ns : first.end_ns,
 				second.lane,
-				link.link === "sync" ? second.end_ns : second.start_ns,
+				["sync", "wake", "start"].includes(link.link) ? second.end_ns : second.start_ns,
 			);
 		}
 		pen.setLineDash([]);

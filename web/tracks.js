@@ -40,6 +40,11 @@ function groupBy(items, keyOf) {
 	return groups;
 }
 
+/** Every thread has samples and waits, and every process its memory. @param {Lane} lane */
+function isTraced(lane) {
+	return !["samples", "waits"].includes(lane.kind) && lane.name !== "Resident memory";
+}
+
 /** @param {Lane[]} lanes of one track @returns {Track} */
 function laneTrack(lanes) {
 	const [lane] = lanes,
@@ -61,6 +66,7 @@ function laneTrack(lanes) {
 	const label =
 		{
 			calls: `${lane.name ?? "Runtime"} calls`,
+			waits: "Waits",
 			ranges: lane.name ? `Ranges: ${lane.name}` : "Ranges",
 			stream: `${gpu}${lane.name ?? `stream ${lane.stream}`}`,
 		}[lane.kind] ?? gpu + (lane.name ?? "Spans");
@@ -79,7 +85,7 @@ function laneTrack(lanes) {
 
 /** @param {Lane[]} lanes */
 function laneTracks(lanes) {
-	const order = ["ranges", "spans", "calls", "stream", "counter"];
+	const order = ["ranges", "spans", "calls", "waits", "stream", "counter"];
 	const sorted = lanes.toSorted(
 		(a, b) =>
 			order.indexOf(a.kind) - order.indexOf(b.kind) ||
@@ -110,7 +116,7 @@ function threadTracks(thread, lanes, processName) {
 	return {
 		tracks: [head, ...others],
 		cpu,
-		hasSpans: others.length > 0,
+		hasSpans: lanes.some(isTraced),
 		hasCalls: lanes.some((lane) => lane.kind === "calls"),
 	};
 }
@@ -128,7 +134,7 @@ function processTracks(process, threads, lanes) {
 	);
 	const plain = all.filter((thread) => !thread.hasSpans).sort((a, b) => b.cpu - a.cpu);
 	const shown =
-		plain.length <= 2 ? plain : plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
+		plain.length <= 2 || (plain.length <= SHOWN_THREADS && lanes.some((lane) => lane.kind === "waits")) ? plain : plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
 	const shared = byThread.get(0) ?? [];
 	const rest = plain.slice(shown.length);
 	const tracks = [
@@ -220,7 +226,7 @@ function families(processes, lanes) {
 	const timeOf = (/** @type {Track[]} */ members) =>
 		members
 			.flatMap((member) => lanes.get(member.process ?? 0) ?? [])
-			.reduce((sum, lane) => sum + (lane.kind === "counter" || lane.depth ? 0 : lane.total), 0);
+			.reduce((sum, lane) => sum + (["counter", "waits"].includes(lane.kind) || lane.depth ? 0 : lane.total), 0);
 	return [...groupBy(processes, (process) => process.label).values()]
 		.map((members) => ({ members, time: timeOf(members) }))
 		.sort((a, b) => b.time - a.time)
@@ -250,7 +256,7 @@ export function arrange(recording) {
 		.filter((process) => lanes.has(process.id))
 		.sort((a, b) => a.start_ns - b.start_ns || a.pid - b.pid);
 	const tracing = processes.filter(({ id }) =>
-		lanes.get(id)?.some((lane) => lane.kind !== "samples"),
+		lanes.get(id)?.some(isTraced),
 	);
 	const open = new Set(
 		[processes, tracing].find((some) => some.length <= OPEN_PROCESSES) ?? tracing.slice(0, 1),

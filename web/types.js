@@ -116,6 +116,9 @@
  * @property {{simulator: string?, event: string, events: Record<string, number>}} [counts]
  * @property {{cpu_ns: number, samples: number}} cpu
  * @property {{kind: string, title: string, time_ns: number}[]} split
+ * @property {Summary["split"]?} [waiting] what the waiting in `split` was for
+ * @property {(Place & {cause: string, object: string?, total_ns: number, count: number,
+ *   holder: Place?})[]} [waits]
  * @property {Finding[]} findings
  * @property {(Code & {self_ns: number, total_ns: number})[]} functions
  * @property {Summary["functions"]} [python_lines]

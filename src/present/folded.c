@@ -4,8 +4,7 @@
 
 #include "analysis/cpu/counts.h"
 #include "analysis/gpu/launches.h"
-#include "analysis/waits/waiting.h"
-#include "base/mem.h"
+#include "analysis/waits/absences.h"
 #include "model/scan.h"
 #include "present/json.h"
 
@@ -63,59 +62,16 @@ static struct err *weigh_samples(struct folder *folder)
 	return TAKE(scan.err);
 }
 
-/* Under the stack, or without one at the root: "[off CPU]", and then the reason if it is known. */
-static struct err *weigh_absence(struct folder *folder, int64_t stack, const char *reason,
-				 int64_t time_ns)
-{
-	uint32_t node = stack ? folder->node_of_stack.items[stack] : 0;
-	char name[32];
-	snprintf(name, sizeof(name), "[%s]", reason);
-	TRY(descend(folder, "[off CPU]", &node));
-	if (*reason)
-		TRY(descend(folder, name, &node));
-	folder->weights_ns.items[node] += MAX(time_ns, 0);
-	return NULL;
-}
-
-/* A thread's time off the CPU that is yet to be placed, and its waits that may have been on it. */
-struct absence {
-	int64_t left_ns, spinning_ns;
-	double blocked_part; /* of those */
-};
-
 static struct err *weigh_waiting(struct folder *folder)
 {
-	struct model *model = folder->model;
-	AUTO(vec_deinit) struct thread_uses uses = { 0 };
-	AUTO(mem_release) struct stack_traits *traits = NULL;
-	AUTO(waiting_deinit) struct waiting waiting = { 0 };
-	AUTO(vec_deinit) VEC(struct absence) absences = { 0 };
-	TRY(weights_by_thread(model, &uses));
-	TRY(stack_traits_new(model, &traits));
-	TRY(waiting_load(model, traits, &waiting));
-	TRY(vec_resize(&absences, model->threads.count));
-	VEC_FOR(wait, &waiting.waits) {
-		struct absence *absence = &absences.items[waiting_thread(model, wait->track)];
-		if (wait->is_spinning)
-			absence->spinning_ns += wait->time_ns;
-		else
-			absence->left_ns -= wait->time_ns;
-	}
-	VEC_FOR(use, &uses) {
-		size_t thread = use->thread - model->threads.items;
-		struct absence *absence = &absences.items[thread];
-		int64_t left_ns = MAX(absence->left_ns + use->alive_ns - use->cpu_ns, 0);
-		int64_t runnable_ns = MIN(waiting.threads.items[thread].runnable_ns, left_ns);
-		int64_t blocked_ns = MIN(absence->spinning_ns, left_ns - runnable_ns);
-		absence->blocked_part = (double)blocked_ns / (double)MAX(absence->spinning_ns, 1);
-		TRY(weigh_absence(folder, 0, RUNNABLE_NAME, runnable_ns));
-		TRY(weigh_absence(folder, 0, "", left_ns - runnable_ns - blocked_ns));
-	}
-	VEC_FOR(wait, &waiting.waits) {
-		double part = absences.items[waiting_thread(model, wait->track)].blocked_part;
-		TRY(weigh_absence(folder, wait->stack, cause_word(wait->cause),
-				  wait->is_spinning ? (int64_t)((double)wait->time_ns * part)
-						    : wait->time_ns));
+	AUTO(vec_deinit) struct absences absences = { 0 };
+	TRY(absences_list(folder->model, &absences));
+	VEC_FOR(absence, &absences) {
+		uint32_t node = absence->stack ? folder->node_of_stack.items[absence->stack] : 0;
+		TRY(descend(folder, "[off CPU]", &node));
+		if (absence->reason)
+			TRY(descend(folder, absence_label(absence->reason).text, &node));
+		folder->weights_ns.items[node] += absence->time_ns;
 	}
 	return NULL;
 }

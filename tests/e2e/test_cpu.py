@@ -126,7 +126,7 @@ def test_sleep_is_waiting(work, scenes, sampler):
     assert parts["cpu_compute"] == pytest.approx(300, rel=0.1)
     assert parts["waiting"] > 290
     wall = recording.stacks("wall")
-    assert wall[("[off CPU]",)] > 290 * MS
+    assert sum(ns for stack, ns in wall.items() if "[off CPU]" in stack) > 290 * MS
     assert sum(wall.values()) == pytest.approx(report["wall_ns"], rel=0.02)
 
 

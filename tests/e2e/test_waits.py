@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from harness import PROGRAMS, Workspace, need
+from harness import BUILD, PROGRAMS, ROOT, Workspace, need
 
 SAMPLERS = ["perf", "agent"]
 MS = 1_000_000
@@ -312,3 +312,13 @@ def test_sanitized_programs_run_and_show_their_waits(work, sanitizer):
     recording = work.record(program, "lock_contention")
     assert recording.result.stderr == ""
     assert waited_ns(recording, "update", "lock") > 20 * MS
+
+
+@pytest.mark.once
+def test_the_viewer_shows_who_woke_whom(work, built):
+    need("node", os.environ.get("CHROMIUM", "chromium"))
+    if not (ROOT / "node_modules" / "playwright-core").exists():
+        pytest.skip("playwright-core is not installed; run `npm ci`")
+    script, path = ROOT / "tests" / "web" / "waits.test.js", work.record(built["known"]).path
+    result = work.run("node", script, path, status=None, env={"WARPLINE_BUILD": str(BUILD)})
+    assert result.returncode == 0, result.stdout + result.stderr

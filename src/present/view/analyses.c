@@ -15,6 +15,12 @@ struct err *view_summary_json(const struct summary *summary, json_t **answer_out
 	const struct table_options options = { .by = BY_FUNCTION, .limit = TABLE_ROWS };
 	json_auto_t *answer = NULL;
 	TRY(page_json(summary, &options, &answer));
+	json_t *waits = NULL;
+	if (summary->waiting.is_measured)
+		TRY(table_json(summary, &(struct table_options){ BY_WAIT, .limit = TABLE_ROWS },
+			       &waits));
+	if (waits && json_object_set_new(answer, "waits", waits) < 0)
+		return err_no_memory();
 	/* Two programs may each have a `main`. */
 	json_t *rows = json_object_get(answer, "functions");
 	for (size_t i = 0; i < json_array_size(rows); i++)

@@ -134,8 +134,8 @@ static struct err *gather_links(struct model *model, int64_t id, struct linked *
 
 static json_t *link_json(const struct link_row *link, const struct span_row *other)
 {
-	static const char *const kinds[] = { "link",	    "launch", "event",
-					     "stream_wait", "sync",   "flow" };
+	static const char *const kinds[] = { "link", "launch", "event", "stream_wait",
+					     "sync", "flow",   "wake",	"start" };
 	return json_pack("{ss sb sb}", "link",
 			 kinds[(uint64_t)link->kind < COUNT_OF(kinds) ? link->kind : 0], "before",
 			 link->from == other->id, "inferred", link->inferred != 0);

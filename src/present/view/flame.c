@@ -4,6 +4,7 @@
 
 #include "analysis/cpu/counts.h"
 #include "analysis/gpu/launches.h"
+#include "analysis/waits/absences.h"
 #include "base/io.h"
 #include "model/scan.h"
 #include "present/event_columns.h"
@@ -16,7 +17,7 @@ enum role { ROLE_CODE, ROLE_KERNEL, ROLE_DEVICE, ROLE_OFF_CPU, ROLE_NO_STACK, RO
 /* What a node is called. */
 struct label {
 	uint32_t role;
-	uint32_t id; /* a routine for code, a text for work on a device */
+	uint32_t id; /* a routine for code, a text for work on a device, a reason off the CPU */
 };
 
 struct node {
@@ -102,12 +103,17 @@ static struct err *weigh_event(struct tree *tree, struct model *model, const cha
 
 static struct err *weigh_waiting(struct tree *tree, struct model *model)
 {
-	AUTO(vec_deinit) struct thread_uses uses = { 0 };
-	TRY(weights_by_thread(model, &uses));
-	uint32_t node = 0;
-	TRY(descend(tree, ROLE_OFF_CPU, 0, &node));
-	VEC_FOR(use, &uses)
-		tree->self_ns.items[node] += MAX(use->alive_ns - use->cpu_ns, 0);
+	AUTO(vec_deinit) struct absences absences = { 0 };
+	TRY(absences_list(model, &absences));
+	VEC_FOR(absence, &absences) {
+		uint32_t node = 0;
+		if (absence->stack)
+			TRY(find_stack(tree, model, absence->stack, &node));
+		TRY(descend(tree, ROLE_OFF_CPU, REASON_UNKNOWN, &node));
+		if (absence->reason)
+			TRY(descend(tree, ROLE_OFF_CPU, absence->reason, &node));
+		tree->self_ns.items[node] += absence->time_ns;
+	}
 	return NULL;
 }
 
@@ -175,6 +181,9 @@ static json_t *label_json(const struct view *view, const struct label *label)
 	static const char *const markers[] = {
 		[ROLE_OFF_CPU] = "[off CPU]", [ROLE_NO_STACK] = "[no stack]", [ROLE_OMITTED] = "[…]"
 	};
+	if (label->role == ROLE_OFF_CPU && label->id)
+		return json_pack("{ss ss}", "name", absence_label(label->id).text, "role",
+				 "marker");
 	if (label->role >= ROLE_OFF_CPU)
 		return json_pack("{ss ss}", "name", markers[label->role], "role", "marker");
 	if (label->role != ROLE_CODE)

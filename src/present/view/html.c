@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "format/wait_keys.h"
 #include "present/kernel_json.h"
 #include "present/view/analyses.h"
 #include "present/view/assets.h"
@@ -138,6 +139,11 @@ static struct err *keep_timeline(struct saver *saver)
 		const struct lane *lane = &timeline->lanes.items[id];
 		int64_t weight_ns =
 			lane->table == TABLE_COUNTERS ? model->wall_ns : lane_whole(lane)->total;
+		/* Every thread waits and every process has memory, also those that do nothing. */
+		const struct track_row *track = model_track(model, lane->track);
+		if (track->kind == TRACK_WAITS ||
+		    strcmp(model_text(model, track->name), COUNTER_RESIDENT) == 0)
+			weight_ns /= 1000;
 		lanes[id] = (struct ranked){ weight_ns, id };
 		processes[model_track(model, lane->track)->process].weight_ns += weight_ns;
 	}

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "format/keys.h"
 
 enum {
 	NAME_TINTS = 8,
@@ -28,6 +29,8 @@ void raster_deinit(struct raster *raster)
 	map_deinit(&raster->name_positions);
 	vec_deinit(&raster->launches);
 	vec_deinit(&raster->work);
+	vec_deinit(&raster->wakes);
+	vec_deinit(&raster->waits);
 	err_free(raster->err);
 }
 
@@ -48,11 +51,15 @@ char raster_tint(struct raster *raster, uint32_t name)
 static char span_tint(struct raster *raster, const struct piece *piece)
 {
 	static const char by_kind[] = {
-		[SPAN_LAUNCH] = 'L',   [SPAN_TRANSFER] = 'C', [SPAN_ALLOCATION] = 'A',
-		[SPAN_SYNC] = 'S',     [SPAN_COPY] = 'C',     [SPAN_MEMSET] = 'A',
-		[SPAN_MIGRATION] = 'C'
+		[SPAN_LAUNCH] = 'L',	[SPAN_TRANSFER] = 'C', [SPAN_ALLOCATION] = 'A',
+		[SPAN_SYNC] = 'S',	[SPAN_COPY] = 'C',     [SPAN_MEMSET] = 'A',
+		[SPAN_MIGRATION] = 'C', [SPAN_WAIT] = 'S',     [SPAN_RUNNABLE] = 'A',
+		[SPAN_WAKE] = 'L'
 	};
 	char tint = raster_tint(raster, piece->name);
+	if (tint != '*' && piece->kind == SPAN_WAIT &&
+	    strcmp(model_text(raster->view->model, piece->name), CAUSE_LOCK) == 0)
+		return 'C';
 	if (tint != '*' && piece->kind < COUNT_OF(by_kind) && by_kind[piece->kind])
 		return by_kind[piece->kind];
 	return tint;
@@ -82,6 +89,12 @@ struct filling {
 static void note_arrow(const struct filling *filling, const struct span_row *span)
 {
 	struct raster *raster = filling->raster;
+	if (span->id && span->kind >= SPAN_WAIT && span->kind <= SPAN_WAKE) {
+		struct arrow_end end = { 0, span->id, view_lane_id(raster->view, filling->lane),
+					 span->time_ns + span->duration_ns };
+		struct arrow_ends *ends = span->kind == SPAN_WAKE ? &raster->wakes : &raster->waits;
+		err_keep_first(&raster->err, vec_push(ends, end));
+	}
 	bool is_work = span_is_on_device(span->kind) && span->cause_ns;
 	if (!is_work && !span_is_runtime_call(span->kind))
 		return;

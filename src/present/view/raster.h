@@ -39,6 +39,7 @@ struct raster {
 	struct map name_positions;
 	char *tints; /* by text; 0 until needed */
 	struct arrow_ends launches, work;
+	struct arrow_ends wakes, waits; /* these have a span's id as their cause */
 	struct err *err;
 };
 

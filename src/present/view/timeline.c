@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "model/scan.h"
 #include "present/view/raster.h"
 
 enum {
@@ -334,22 +335,44 @@ static int compare_ends(const void *left, const void *right)
 }
 
 /* None where there would be too many to follow. */
+static void add_arrows(struct arrow_ends *causes, const struct arrow_ends *effects, json_t **arrows)
+{
+	if (!causes->count || effects->count > MAX_ARROWS)
+		return;
+	vec_sort(causes, compare_ends);
+	VEC_FOR(effect, effects) {
+		const struct arrow_end *cause = bsearch(effect, causes->items, causes->count,
+							sizeof(*effect), compare_ends);
+		if (cause)
+			json_push(arrows,
+				  json_pack("[IIII]", (json_int_t)cause->lane,
+					    (json_int_t)cause->time_ns, (json_int_t)effect->lane,
+					    (json_int_t)effect->time_ns));
+	}
+}
+
+/* Gives each wait in view the id of its wake-up. */
+static struct err *find_wakers(struct raster *raster)
+{
+	struct view *view = raster->view;
+	if (!raster->wakes.count || raster->waits.count > MAX_ARROWS)
+		return NULL;
+	AUTO(scan_deinit) struct scan scan = scan_all(view->model, TABLE_LINKS);
+	for (const struct link_row *link; !view->has_wakers && (link = scan_next(&scan));)
+		if (link->kind == LINK_WAKE || link->kind == LINK_START)
+			TRY(map_put(&view->wakers, link->to, link->from));
+	TRY(TAKE(scan.err));
+	view->has_wakers = true;
+	VEC_FOR(wait, &raster->waits)
+		wait->cause_ns = (int64_t)map_get(&view->wakers, wait->cause_ns);
+	return NULL;
+}
+
 static json_t *arrows_json(struct raster *raster)
 {
 	json_t *arrows = json_array();
-	if (!raster->launches.count || raster->work.count > MAX_ARROWS)
-		return arrows;
-	vec_sort(&raster->launches, compare_ends);
-	VEC_FOR(work, &raster->work) {
-		const struct arrow_end *launch =
-			bsearch(work, raster->launches.items, raster->launches.count, sizeof(*work),
-				compare_ends);
-		if (launch)
-			json_push(&arrows,
-				  json_pack("[IIII]", (json_int_t)launch->lane,
-					    (json_int_t)launch->time_ns, (json_int_t)work->lane,
-					    (json_int_t)work->time_ns));
-	}
+	add_arrows(&raster->launches, &raster->work, &arrows);
+	add_arrows(&raster->wakes, &raster->waits, &arrows);
 	return arrows;
 }
 
@@ -399,6 +422,7 @@ struct err *view_timeline(struct view *view, const struct http_request *request,
 	raster.width = (raster.width + ACTIVITY_PIXELS - 1) / ACTIVITY_PIXELS;
 	TRY(draw_all(&raster, &process_ids, draw_activity, &activity));
 	TRY(draw_all(&raster, &family_ids, draw_family, &families));
+	TRY(find_wakers(&raster));
 	*answer_out = json_pack(
 		"{sI sI sI sb sO sO sO sO sO so}", "from", (json_int_t)raster.window.start_ns, "to",
 		(json_int_t)raster.window.end_ns, "width", (json_int_t)width, "exact",

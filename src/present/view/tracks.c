@@ -7,6 +7,8 @@ static const char *lane_kind(const struct lane *lane, const struct track_row *tr
 {
 	if (lane->table != TABLE_SPANS)
 		return lane->table == TABLE_SAMPLES ? "samples" : "counter";
+	if (track->kind == TRACK_WAITS && !track->name)
+		return "waits";
 	return track->kind == TRACK_CALLS    ? "calls"
 	       : track->kind == TRACK_RANGES ? "ranges"
 	       : track->kind == TRACK_STREAM ? "stream"

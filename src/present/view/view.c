@@ -36,6 +36,7 @@ void view_deinit(struct view *view)
 {
 	timeline_deinit(&view->timeline);
 	mem_free(TAKE(view->traits));
+	map_deinit(&view->wakers);
 }
 
 struct err *view_number(const struct http_request *request, const char *name, int64_t least,
@@ -87,6 +88,8 @@ const char *view_kind_name(int64_t kind)
 		[SPAN_MEMSET] = "memset", [SPAN_MIGRATION] = "migration",
 		[SPAN_REGION] = "region", [SPAN_SHARE] = "share",
 		[SPAN_TASK] = "task",	  [SPAN_FUNCTION] = "function",
+		[SPAN_WAIT] = "wait",	  [SPAN_RUNNABLE] = "runnable",
+		[SPAN_WAKE] = "wake",
 	};
 	return kind > 0 && kind < (int64_t)COUNT_OF(names) ? names[kind] : "span";
 }

@@ -10,7 +10,8 @@ struct view {
 	struct model *model;
 	struct timeline timeline;
 	struct stack_traits *traits;
-	bool has_samples;
+	struct map wakers; /* the id of the span that ended each wait; read when first drawn */
+	bool has_samples, has_wakers;
 };
 
 /* `view` starts zeroed, and needs view_deinit() even after a failure. Borrows the model. */
