@@ -1,7 +1,7 @@
 """The CPU benchmarks. The peer is perf."""
 
 from ..core import Benchmark
-from . import agreement, memory, overhead, recordings, samplers, waiting
+from . import agreement, memory, overhead, recordings, samplers, tracing, waiting
 
 BENCHMARKS: dict[str, Benchmark] = {
     "stacks": recordings.stacks,
@@ -11,6 +11,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "size": recordings.size,
     "report": waiting.report,
     "true": waiting.true,
+    "stat": tracing.stat,
+    "trace": tracing.trace,
     "memory": memory.memory,
     "agreement": agreement.agreement,
 }

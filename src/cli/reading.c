@@ -16,7 +16,7 @@ const char reading_help[] =
 	"  --json                print JSON\n"
 	"  --time A..B           only this stretch: seconds, or 250ms, 40us; A or B may be left "
 	"out\n"
-	"  --range NAME          only the time inside NVTX ranges of this name\n"
+	"  --range NAME          only the time inside NVTX or ITT ranges of this name\n"
 	"  --pid [HOST:]PID      only this process\n"
 	"  --rank N              only this MPI rank\n"
 	"  --source-map OLD=NEW  read source paths that start with OLD as starting with NEW\n";

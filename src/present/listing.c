@@ -328,7 +328,10 @@ static void print_caveats(FILE *out, const struct listing *listing)
 			"these instructions.\n",
 			listing->other_bodies,
 			text_plural((int64_t)listing->other_bodies, "place", "places"));
-	if (!first.file)
+	if (model_module(listing->model, model_function(listing->model, first.function)->module)
+		    ->kind == MODULE_KERNEL)
+		fputs("Not measured: source lines (the kernel gives only its names).\n", out);
+	else if (!first.file)
 		fputs("Not measured: source lines (no debug information; build with -g).\n", out);
 	else if (first.line && !listing_source(listing, first.file, first.line))
 		fputs("Not stored: the source text (--source-map OLD=NEW reads it from where it is "

@@ -239,6 +239,9 @@ static const char *worth_annotating(const struct summary *summary)
 	const char *hottest = NULL;
 	VEC_FOR(row, summary_functions(summary)) {
 		const char *name = model_function_name(summary->model, row->routine);
+		int64_t module = model_function(summary->model, row->routine)->module;
+		if (model_module(summary->model, module)->kind == MODULE_KERNEL)
+			continue;
 		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100 ||
 		    stack_module_is_mpi(summary->model,
 					model_function(summary->model, row->routine)->module))

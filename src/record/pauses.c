@@ -64,6 +64,11 @@ static void set_paused(struct pauses *pauses, bool is_paused, int64_t time_ns)
 					(struct pause_stretch){ time_ns, INT64_MAX }));
 	writer_fact(run->writer, run_process_id(run, pauses->process),
 		    is_paused ? FACT_PAUSE_NS : FACT_RESUME_NS, NULL, time_ns);
+	struct track_row track = { .kind = TRACK_COUNTER,
+				   .name = writer_text(run->writer, "Paused") };
+	writer_add(run->writer, TABLE_COUNTERS,
+		   &(struct counter_row){ time_ns, run_track(run, pauses->process, track),
+					  is_paused });
 }
 
 void pauses_start(struct pauses *pauses, struct run *run, struct process *process,

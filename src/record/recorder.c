@@ -179,7 +179,7 @@ static void adopt_running(struct recorder *recorder)
 			recorder->command = process_hold(process);
 	}
 	writer_note(run->writer, NOTE_NOT_MEASURED, 0,
-		    "GPU work, ranges, causes of waits, MPI calls and Python frames",
+		    "GPU work, ranges, MPI calls and Python frames",
 		    "they need the agent, which cannot enter a process that already runs",
 		    "start the program under Warpline");
 }

@@ -236,3 +236,12 @@ def test_itt_tasks_are_ranges_without_any_gpu(work, phases):
     expected = [("outer", 0), ("inner", 1), ("first", 0), ("second", 1)]
     assert [tuple(row.values()) for row in rows] == [(*pair, "café") for pair in expected]
     assert recording.report("--range", "inner")["functions"][0]["name"] == "shown"
+
+
+def test_nvtx_ranges_need_no_part_of_cuda(work):
+    program = BUILD / "tests" / "nvtx_ranges"
+    if not program.exists():
+        pytest.skip("this build has no NVTX headers for the test's program")
+    recording = work.record(program, flags=["--gpu=off"])
+    assert recording.value("SELECT count(*) FROM ranges") == 9
+    assert not recording.value("SELECT count(*) FROM modules WHERE path LIKE '%cuda%'")

@@ -121,7 +121,9 @@ def test_shared_counters_are_scaled_and_labelled(work, faults, fake):
 
 
 def test_sampled_events_go_to_their_functions_lines_and_instructions(work, faults):
-    recording = work.record(faults, 10_000, flags=["-e", "page-faults,faults/period=50,name=fixed/"])
+    recording = work.record(
+        faults, 10_000, flags=["-e", "page-faults,faults/period=50,name=fixed/"]
+    )
     report = recording.report("--by", "line")
     for event, tolerance in ("page-faults", 0.1), ("fixed", 0.02):
         counts = by_function(report, event)

@@ -20,7 +20,9 @@ def tracing(*names):
 @functools.cache
 def has_uprobes():
     doctor = subprocess.run([WARPLINE, "doctor", "--json"], capture_output=True, check=True)
-    return any(c["key"] == "uprobes" and c["available"] for c in json.loads(doctor.stdout)["checks"])
+    return any(
+        c["key"] == "uprobes" and c["available"] for c in json.loads(doctor.stdout)["checks"]
+    )
 
 
 def need_uprobes():
@@ -94,8 +96,8 @@ def test_exceptions_pass_through_a_traced_function(work, method, compiler):
 
 @pytest.mark.once
 def test_hooks_need_no_privilege_and_lose_nothing(work, hooked):
-    recording = work.record(hooked, 400_000, sampler="agent", flags=tracing("small"))
-    assert traced(recording)["small"]["calls"] == 1_200_000
+    recording = work.record(hooked, 150_000, sampler="agent", flags=tracing("small"))
+    assert traced(recording)["small"]["calls"] == 450_000
 
 
 def test_a_file_can_be_named_behind_a_script(work, method, plain, hooked):

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/mem.h"
@@ -348,6 +350,39 @@ static void intel_shares_follow_slots_and_zen_3_has_none(void **state)
 	assert_int_equal(plans.count, 0);
 }
 
+/* Two kinds of core, a CPU each, whose only event is the kernel's count of page faults. */
+static void time_on_the_other_kind_of_core_is_no_missed_turn(void **state)
+{
+	static const char *const tree[] = { "big/type=1",
+					    "big/cpus=0",
+					    "big/events/traps=config=2",
+					    "little/type=1",
+					    "little/cpus=1",
+					    "little/events/traps=config=2",
+					    NULL };
+	AUTO(list_release) struct event_list list = list_for(tree);
+	AUTO(counting_deinit) struct counting counting = { 0 };
+	assert_null(event_list_add(&list, "traps,big/traps/,little/traps/,faults"));
+	assert_null(counting_open(&counting, &list, &(struct attach_target){ 0 }));
+	int status = 0, pid = fork();
+	if (pid == 0) {
+		execlp("taskset", "taskset", "-c", "0", "taskset", "-c", "1", "taskset", "-c", "0",
+		       "true", NULL);
+		_exit(1);
+	}
+	waitpid(pid, &status, 0);
+	counting_read(&counting);
+	const struct count *counts = counting.counts.items;
+	if (status || counts[0].obstacle.reason) {
+		print_message("it needs perf_event, taskset, and the CPUs 0 and 1\n");
+		return;
+	}
+	for (size_t i = 0; i < 4; i++)
+		assert_true(counts[i].value > 0 && !counts[i].is_estimate);
+	assert_true(counts[0].value == counts[1].value + counts[2].value);
+	assert_true(counts[0].value <= counts[3].value);
+}
+
 int main(void)
 {
 	setenv("LIBPFM_FORCE_PMU", "skl", 1);
@@ -357,6 +392,7 @@ int main(void)
 		cmocka_unit_test(bad_names_say_what_is_wrong),
 		cmocka_unit_test(any_text_is_read_or_refused),
 		cmocka_unit_test(shared_counters_are_scaled),
+		cmocka_unit_test(time_on_the_other_kind_of_core_is_no_missed_turn),
 		cmocka_unit_test(slots_split_as_the_vendors_define),
 		cmocka_unit_test(intel_shares_follow_slots_and_zen_3_has_none),
 	};

@@ -324,7 +324,8 @@ static void take_preemption(struct perf_decoder *decoder, struct thread *thread,
 			     : header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED
 										  : SWITCH_BLOCKED,
 			     time_ns);
-	if (is_switch && !(header->misc & PERF_RECORD_MISC_SWITCH_OUT) && thread->preempted_ns)
+	if (is_switch && !(header->misc & PERF_RECORD_MISC_SWITCH_OUT) && thread->preempted_ns &&
+	    !pauses_cover(decoder->run->pauses, time_ns, time_ns))
 		decoder->queued_ns += time_ns - thread->preempted_ns;
 	thread->preempted_ns =
 		is_switch && header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? time_ns : 0;

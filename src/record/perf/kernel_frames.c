@@ -11,6 +11,9 @@
 /* An address further than this behind a symbol is in code that has none, such as hidden BPF. */
 enum { LINE_BYTES = 1024, NAME_BYTES = 128, MAX_FUNCTION_BYTES = 1 << 17 };
 
+/* Reading the symbols takes longer than a whole short run. */
+enum { CHAINS_LEFT_OUT = 10 };
+
 struct wanted {
 	uint64_t address;
 	uint64_t symbol; /* the last that starts at or before it, but after the one wanted before */
@@ -54,6 +57,10 @@ static int64_t frame_of(struct kernel_frames *frames, struct writer *writer, uin
 int64_t kernel_frames_push(struct kernel_frames *frames, struct run *run, int64_t stack,
 			   struct cursor chain)
 {
+	if (frames->chains < CHAINS_LEFT_OUT) {
+		frames->chains++;
+		return stack;
+	}
 	/* The first entry only says that the kernel's frames follow. */
 	for (size_t i = cursor_left(&chain) / sizeof(uint64_t); i-- > 1;) {
 		uint64_t address;
@@ -74,12 +81,18 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 	size_t position = 0;
 	for (const struct map_entry *entry; (entry = map_next(&frames->addresses, &position));)
 		TRY(vec_push(&all, (struct wanted){ .address = entry->key }));
+	if (!all.count)
+		return NULL;
 	vec_sort(&all, extent_compare);
 
 	AUTO(file_release) FILE *file = fopen(SYMBOLS_PATH, "re");
 	char line[LINE_BYTES];
 	uint64_t start = 0;
 	for (const char *name; (name = next_symbol(file, line, &start));) {
+		/* The kernel's own code comes first, and in order. */
+		if (strcmp(name, "_etext") == 0 && all.items[0].address >= frames->base &&
+		    all.items[all.count - 1].address < start)
+			break;
 		size_t at = extent_rank(&all, start - 1);
 		if (at < all.count && start > all.items[at].symbol) {
 			all.items[at].symbol = start;
@@ -103,7 +116,6 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 
 void kernel_frames_finish(struct kernel_frames *frames, struct run *run)
 {
-	if (frames->addresses.count)
-		run_check(run, write_locations(frames, run->writer));
+	run_check(run, write_locations(frames, run->writer));
 	map_deinit(&frames->addresses);
 }

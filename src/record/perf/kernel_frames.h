@@ -9,6 +9,7 @@ struct kernel_frames {
 	uint64_t base;
 	struct map addresses;
 	int64_t module;
+	unsigned chains;
 };
 
 /* False if the kernel hides its addresses from this user. */

@@ -2,9 +2,15 @@
 #include <cuda_profiler_api.h>
 #include <unistd.h>
 
-__global__ void before() {}
-__global__ void inside() {}
-__global__ void after() {}
+__global__ void before()
+{
+}
+__global__ void inside()
+{
+}
+__global__ void after()
+{
+}
 
 int main()
 {

@@ -14,7 +14,7 @@ __attribute__((noinline)) int till::ring(int price)
 		throw price;
 	return price == 100 ? check(price) : price;
 }
-}
+} // namespace shop
 
 int main(int argc, char **)
 {
