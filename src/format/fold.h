@@ -29,7 +29,8 @@ MUST_USE struct err *fold_add(struct fold *fold, enum table table, const int64_t
 /* Whether the period is over. */
 bool fold_is_due(const struct fold *fold);
 
-/* One of the `fold->sums.count` rows, with the time of its last part. Returns its table. */
+/* One of the `fold->sums.count` rows, at the time of its last part, or a counter's first. Returns
+ * its table. */
 enum table fold_row(const struct fold *fold, size_t index, int64_t *row_out);
 
 /* Starts the next period, and gives back all memory. */

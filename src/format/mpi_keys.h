@@ -33,6 +33,8 @@
 #define MPI_CLASS_FILE "file"
 #define MPI_CLASS_SETUP "setup" /* MPI_Init, MPI_Init_thread, MPI_Finalize and MPI_Abort */
 
+/* A call in which its process ended has ATTRIBUTE_UNFINISHED, and neither bytes nor operations. */
+
 /* The `communicator` of an operation. Others, windows and files have numbers that ranks agree on.
  */
 enum { MPI_COMMUNICATOR_WORLD = 1 };

@@ -9,6 +9,9 @@ enum {
 	MESSAGE_MPI_CALL = MESSAGE_BASE_MPI + 1,
 	MESSAGE_MPI_RANK,
 	MESSAGE_MPI_END,
+	/* A call's head, before one that may block: it counts if the thread sends no call after it.
+	 */
+	MESSAGE_MPI_ENTER,
 };
 
 /* Parts follow. A call with many comes as several messages, of which the last has the true head. */

@@ -5,6 +5,7 @@
 #include "format/keys.h"
 #include "format/mpi_keys.h"
 #include "format/region_keys.h"
+#include "format/wait_keys.h"
 #include "model/sql_messages.h"
 #include "model/sql_waits.h"
 
@@ -488,8 +489,8 @@ static void mpi_call_column(const struct sql_cursor *cursor, int column, sqlite3
 	     number(mpi_call_time(row, cursor->depth + 1)), number(row->bytes),
 	     unless_zero(row->stack), rank_or_null(MAX(row->peer, 0) - 1),
 	     attribute(model, row, ATTRIBUTE_MPI_CLASS), number(process->pid),
-	     number(model_track(model, row->track)->tid), number(row->id),
-	     number(row->repeats > 0));
+	     number(model_track(model, row->track)->tid), number(row->id), number(row->repeats > 0),
+	     number(!!model_attribute(model, row->attributes, ATTRIBUTE_UNFINISHED)));
 }
 
 static void operation_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
@@ -539,7 +540,7 @@ const struct sql_table sql_tables[] = {
 	  next_span, region_column, SPANS((2 << SPAN_TASK) - (1 << SPAN_REGION)) },
 	{ "mpi_calls",
 	  "rank INT, name TEXT, start_ns INT, end_ns INT, bytes INT, stack_id INT, peer INT, "
-	  "class TEXT, pid INT, tid INT, id INT, folded INT",
+	  "class TEXT, pid INT, tid INT, id INT, folded INT, unfinished INT",
 	  next_mpi_call, mpi_call_column, SPANS(1 << SPAN_MPI) },
 	{ "mpi_operations",
 	  "rank INT, name TEXT, kind TEXT, start_ns INT, end_ns INT, bytes INT, peer INT, tag INT, "

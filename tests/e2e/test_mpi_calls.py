@@ -145,3 +145,11 @@ def test_programs_without_a_known_mpi_are_left_alone(work):
     assert "libothermpi.so is an unknown MPI" in notes(recording)[0]
     assert recording.share("main", "MPI_Init") + recording.share("main", "PMPI_Init") > 0.5
     assert calls(recording) == {}
+
+
+@pytest.mark.once
+def test_another_pmpi_tool_and_returned_errors_still_work(work):
+    recording = MPICH.record(work, 2, MPICH.build(work, "mpi_own_tool.c"))
+    assert recording.result.stdout == "the tool saw 3 sends, 2 failed\n"
+    assert calls(recording)[0, "MPI_Send"] == (3, 8)
+    assert assert_causal(recording) == 1

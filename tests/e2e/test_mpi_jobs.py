@@ -94,6 +94,10 @@ def test_a_rank_that_goes_wrong_costs_the_others_nothing(work, jobs, mpi, mode):
     recording = mpi.record(work, 2, jobs[mpi], mode, status=status)
     assert assert_causal(recording) == 10
     assert facts(recording, "mpi.finalize_ns") == {}
+    stuck = recording.query("SELECT * FROM mpi_calls WHERE unfinished AND rank = 0")
+    assert [(row["name"], row["end_ns"] - row["start_ns"] > 1e8) for row in stuck] == [
+        ("MPI_Barrier", True)
+    ]
     if mode == "crash":
         assert facts(recording, "job.signal")[1] == signal.SIGKILL
     else:

@@ -65,6 +65,8 @@ int main(int argc, char **argv)
 		pass_token(rank, size, rounds);
 	MPI_Allreduce(MPI_IN_PLACE, &rounds, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 
+	if (rank == 1 && (is("crash") || is("abort")))
+		usleep(300000);
 	if (rank == 1 && is("crash"))
 		raise(SIGKILL);
 	if (rank == 1 && is("abort"))
@@ -72,8 +74,10 @@ int main(int argc, char **argv)
 	if (rank == 0 && !is("clocks"))
 		printf(is("hang") ? "ready\n" : "sum %d\n", rounds);
 	fflush(stdout);
-	if (is("hang") || is("crash") || is("abort"))
+	if (is("hang"))
 		sleep(30);
+	if (is("crash") || is("abort"))
+		MPI_Barrier(MPI_COMM_WORLD);
 	MPI_Finalize();
 	return is("fail") && rank == 1 ? 3 : 0;
 }

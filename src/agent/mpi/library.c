@@ -133,9 +133,14 @@ static size_t shorten(char *version)
 	return length;
 }
 
+void library_find_bindings(void)
+{
+	library.binding_count = 0;
+	dl_iterate_phdr(add_binding, NULL);
+}
+
 void library_introduce(int rank, int size, int thread_level)
 {
-	dl_iterate_phdr(add_binding, NULL);
 	static char version[MAX_VERSION_BYTES + 1];
 	int reported_length;
 	library.version(version, &reported_length);

@@ -53,7 +53,10 @@ struct status {
 /* False if it is of no known family. Calls nothing in it. */
 bool library_recognise(const struct dl_phdr_info *loaded);
 
-/* Once MPI is initialised: finds the bindings, and tells the recorder who this rank is. */
+/* Call it before MPI_Init, while no other thread is in MPI. */
+void library_find_bindings(void);
+
+/* Once MPI is initialised: tells the recorder who this rank is. */
 void library_introduce(int rank, int size, int thread_level);
 
 /* How many neighbours this rank sends to. */

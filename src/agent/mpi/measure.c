@@ -76,6 +76,7 @@ static void start(void)
 {
 	int is_initialized = 0, thread_level = 0;
 	enum stage expected = STAGE_BEFORE_INIT;
+	library_find_bindings();
 	library.initialized(&is_initialized);
 	if (!is_initialized || !atomic_compare_exchange_strong(&stage, &expected, STAGE_STARTING))
 		return;
@@ -175,10 +176,7 @@ static void announce_end(struct call *call)
 						     is_abort, is_abort ? call_int(call, 'e') : 0 };
 		agent->commit();
 	}
-	if (is_abort) {
-		call->head.end_ns = call->head.start_ns;
-		call_send(call);
-	} else {
+	if (!is_abort) {
 		atomic_store(&stage, STAGE_OVER);
 		handles_stop();
 	}
@@ -197,6 +195,26 @@ static void prepare_rare(struct caller *caller, struct call *call)
 		announce_end(call);
 }
 
+/* The others get their stacks afterwards, when no other rank waits for that. */
+static bool may_block(const struct call *call)
+{
+	enum { EAGER_COUNT = 64 };
+	const struct function *function = call->function;
+	if (call_has(call, 'r') || call_has(call, 'P') || function->shape == SHAPE_START)
+		return false;
+	return function->number != CALL_Send || call_int(call, 'n') > EAGER_COUNT;
+}
+
+static void announce_entry(const struct call *call)
+{
+	struct message_mpi_call *message =
+		agent->reserve_waiting(MESSAGE_MPI_ENTER, sizeof(*message));
+	if (message) {
+		*message = call->head;
+		agent->commit();
+	}
+}
+
 int measure_call(const struct function *function, word *arguments)
 {
 	struct caller *caller = enter(function, arguments);
@@ -207,12 +225,12 @@ int measure_call(const struct function *function, word *arguments)
 	if (caller->polls.site_count)
 		flush_own_polls();
 
-	/* The stack is taken where no other rank waits for it: after a send, but before a receive.
-	 */
-	bool receives = call_has(call, 'S') || function->shape == SHAPE_ABORT;
-	if (receives)
+	bool blocks = may_block(call);
+	if (blocks)
 		take_stack(call);
 	call->head.start_ns = agent->now_ns();
+	if (blocks)
+		announce_entry(call);
 	prepare_rare(caller, call);
 	int result = forward(function, arguments);
 	call->head.end_ns = agent->now_ns();
@@ -220,7 +238,7 @@ int measure_call(const struct function *function, word *arguments)
 	int saved_errno = errno;
 	if (function->shape == SHAPE_INIT)
 		start();
-	if (!receives)
+	if (!blocks)
 		take_stack(call);
 	describe(call, result);
 	call_send(call);

@@ -18,11 +18,18 @@ struct half {
 	struct held_call *held;
 };
 
+struct thread {
+	int tid;
+	struct bytes earlier;	 /* the parts of a call whose last message has yet to come */
+	struct mpi_call entered; /* its `tid` is 0 unless the thread is in it */
+};
+
 struct mpi_calls {
 	struct mpi_rows rows;
 	struct guest *guest;
-	struct map halves;  /* by ticket */
-	struct map earlier; /* by thread: the `struct bytes` of parts whose call has yet to come */
+	struct map halves; /* by ticket */
+	struct map threads;
+	struct thread *last_thread;
 	int64_t segment_probe;
 };
 
@@ -116,51 +123,74 @@ static bool add_parts(struct mpi_calls *calls, struct held_call *held, struct cu
 	return true;
 }
 
-static void keep_parts(struct mpi_calls *calls, int tid, struct cursor parts)
+static struct thread *thread_of(struct mpi_calls *calls, int tid)
 {
-	struct bytes *kept = map_get_pointer(&calls->earlier, tid);
-	if (!kept) {
-		kept = mem_alloc(1, sizeof(*kept));
-		if (!check(calls,
-			   kept ? map_put_pointer(&calls->earlier, tid, kept) : err_no_memory())) {
-			mem_free(kept);
-			return;
+	if (calls->last_thread && calls->last_thread->tid == tid)
+		return calls->last_thread;
+	struct thread *thread = map_get_pointer(&calls->threads, tid);
+	if (!thread) {
+		thread = mem_alloc(1, sizeof(*thread));
+		if (!check(calls, thread ? map_put_pointer(&calls->threads, tid, thread)
+					 : err_no_memory()) ||
+		    !thread) {
+			mem_free(thread);
+			return NULL;
 		}
+		thread->tid = tid;
 	}
-	check(calls, vec_append(kept, parts.at, cursor_left(&parts)));
+	return calls->last_thread = thread;
+}
+
+static bool is_sound(const struct message_mpi_call *head)
+{
+	return head->function < MPI_FUNCTIONS && head->class < CLASSES && head->peer >= -1 &&
+	       guest_is_plausible(head->start_ns) && guest_is_plausible(head->end_ns);
+}
+
+bool mpi_calls_enter(struct mpi_calls *calls, int tid, struct cursor payload)
+{
+	struct thread *thread = thread_of(calls, tid);
+	struct message_mpi_call head;
+	if (!thread || !cursor_read(&payload, sizeof(head), &head) || !is_sound(&head))
+		return false;
+	thread->entered = (struct mpi_call){ head, tid, guest_stack(calls->guest, head.stack),
+					     .is_unfinished = true };
+	return true;
 }
 
 bool mpi_calls_add(struct mpi_calls *calls, int tid, struct cursor payload)
 {
+	struct thread *thread = thread_of(calls, tid);
 	struct message_mpi_call head;
-	if (!cursor_read(&payload, sizeof(head), &head))
+	if (!thread || !cursor_read(&payload, sizeof(head), &head))
 		return false;
-	struct bytes *kept = calls->earlier.count ? map_get_pointer(&calls->earlier, tid) : NULL;
-	if (head.has_more || (kept && kept->count))
-		keep_parts(calls, tid, payload);
+	if (head.has_more || thread->earlier.count)
+		check(calls, vec_append(&thread->earlier, payload.at, cursor_left(&payload)));
 	if (head.has_more)
 		return true;
-	if (kept && kept->count) {
-		payload = cursor_over(kept->items, kept->count);
-		kept->count = 0;
-	}
-	if (head.function >= MPI_FUNCTIONS || head.class >= CLASSES || head.peer < -1 ||
-	    !guest_is_plausible(head.start_ns) || !guest_is_plausible(head.end_ns) ||
-	    head.end_ns < head.start_ns)
+	if (thread->earlier.count)
+		payload = cursor_over(thread->earlier.items, thread->earlier.count);
+	thread->earlier.count = 0;
+	/* A long call's stack may be older than what the agent's numbers now stand for. */
+	bool was_entered = thread->entered.tid && thread->entered.head.start_ns == head.start_ns;
+	thread->entered.tid = 0;
+	if (!is_sound(&head) || head.end_ns < head.start_ns)
 		return false;
 
 	struct held_call *held = mem_resize(NULL, 1, sizeof(*held));
 	if (!held)
 		return !check(calls, err_no_memory());
 	*held = (struct held_call){
-		.call = { head, tid, guest_stack(calls->guest, head.stack),
+		.call = { head, tid,
+			  was_entered ? thread->entered.stack
+				      : guest_stack(calls->guest, head.stack),
 			  .id = run_span_ids(calls->rows.run, 1) },
 		.holders = 1,
 		.parts = cursor_left(&payload) / sizeof(struct message_mpi_part),
 	};
-	bool is_sound = add_parts(calls, held, payload);
+	bool are_sound = add_parts(calls, held, payload);
 	let_go(calls, held);
-	return is_sound;
+	return are_sound;
 }
 
 void mpi_calls_renew(struct mpi_calls *calls)
@@ -174,6 +204,23 @@ void mpi_calls_renew(struct mpi_calls *calls)
 		struct mpi_call *call = &((struct half *)entry->value)->held->call;
 		call->stack = writer_renew(writer, TABLE_STACKS, call->stack);
 	}
+	position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&calls->threads, &position));) {
+		struct mpi_call *call = &((struct thread *)entry->value)->entered;
+		call->stack = writer_renew(writer, TABLE_STACKS, call->stack);
+	}
+}
+
+static void end_thread(struct mpi_calls *calls, struct thread *thread)
+{
+	struct mpi_call *call = &thread->entered;
+	if (call->tid) {
+		call->head.end_ns = MAX(guest_end_ns(calls->guest), call->head.start_ns);
+		call->id = run_span_ids(calls->rows.run, 1);
+		mpi_rows_call(&calls->rows, call);
+	}
+	vec_deinit(&thread->earlier);
+	mem_free(thread);
 }
 
 void mpi_calls_free(struct mpi_calls *calls)
@@ -187,12 +234,10 @@ void mpi_calls_free(struct mpi_calls *calls)
 		mem_free(half);
 	}
 	position = 0;
-	for (const struct map_entry *entry; (entry = map_next(&calls->earlier, &position));) {
-		vec_deinit((struct bytes *)entry->value);
-		mem_free((struct bytes *)entry->value);
-	}
+	for (const struct map_entry *entry; (entry = map_next(&calls->threads, &position));)
+		end_thread(calls, (struct thread *)entry->value);
 	map_deinit(&calls->halves);
-	map_deinit(&calls->earlier);
+	map_deinit(&calls->threads);
 	mpi_rows_deinit(&calls->rows);
 	mem_free(calls);
 }

@@ -12,7 +12,8 @@ struct mpi_calls;
 /* NULL if memory ran out. */
 struct mpi_calls *mpi_calls_new(struct run *run, struct guest *guest);
 
-/* Takes a MESSAGE_MPI_CALL. False if it makes no sense. */
+/* These take a MESSAGE_MPI_ENTER and a MESSAGE_MPI_CALL. False if it makes no sense. */
+bool mpi_calls_enter(struct mpi_calls *calls, int tid, struct cursor payload);
 bool mpi_calls_add(struct mpi_calls *calls, int tid, struct cursor payload);
 
 /* Call it between any two flushes of the writer. */

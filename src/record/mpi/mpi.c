@@ -90,11 +90,14 @@ static bool note_end(struct rank *rank, struct cursor payload)
 static void take_message(void *state, int tid, uint32_t type, struct cursor payload)
 {
 	struct rank *rank = state;
-	bool is_sound = type == MESSAGE_MPI_CALL ? mpi_calls_add(rank->calls, tid, payload)
-			: type == MESSAGE_MPI_RANK
-				? introduce(rank, payload)
-				: type == MESSAGE_MPI_END && note_end(rank, payload);
-	rank->unreadable += !is_sound;
+	if (type == MESSAGE_MPI_CALL)
+		rank->unreadable += !mpi_calls_add(rank->calls, tid, payload);
+	else if (type == MESSAGE_MPI_ENTER)
+		rank->unreadable += !mpi_calls_enter(rank->calls, tid, payload);
+	else if (type == MESSAGE_MPI_RANK)
+		rank->unreadable += !introduce(rank, payload);
+	else
+		rank->unreadable += type != MESSAGE_MPI_END || !note_end(rank, payload);
 }
 
 static void settle(void *state, int64_t now_ns)

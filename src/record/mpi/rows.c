@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "format/mpi_keys.h"
+#include "format/wait_keys.h"
 
 #define AS_NAME(name, class, shape, arguments) "MPI_" #name,
 static const char *const names[] = { MPI_CALLS(AS_NAME) };
@@ -103,6 +104,9 @@ void mpi_rows_call(struct mpi_rows *rows, const struct mpi_call *call)
 		.repeats = call->head.repeats,
 		.peer = call->head.peer + INT64_C(1),
 	};
+	if (call->is_unfinished)
+		span.attributes =
+			writer_attribute_number(writer, span.attributes, ATTRIBUTE_UNFINISHED, 1);
 	writer_add(writer, TABLE_SPANS, &span);
 }
 

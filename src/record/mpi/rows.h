@@ -9,6 +9,7 @@ struct mpi_call {
 	int tid;
 	int64_t stack; /* the writer's id */
 	int64_t id, bytes;
+	bool is_unfinished;
 };
 
 /* Set `run` and `process`, and zero the rest, which caches the writer's ids. */

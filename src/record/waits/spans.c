@@ -13,6 +13,10 @@ enum { MAX_ABSENCES = 256, SPANS_A_SECOND = 500, SPANS_AT_ONCE = 5000 };
 /* Spans under 0.1, 1 and 10 ms each have a budget, so that short ones leave room for longer. */
 static bool admits(struct waits *waits, bool is_preemption, int64_t start_ns, int64_t end_ns)
 {
+	/* A summary must grow ever more slowly. */
+	if (waits->run->is_summary)
+		return end_ns - start_ns >=
+		       MAX((end_ns - waits->run->start_ns) / 32, 10 * NS_PER_MS);
 	size_t tier = 0;
 	for (int64_t limit_ns = 100 * NS_PER_US; end_ns - start_ns >= limit_ns; limit_ns *= 10)
 		if (++tier == SPAN_TIERS)
