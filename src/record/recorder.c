@@ -20,6 +20,7 @@
 /* How long after --duration the agents may take to hand over what came before its end. */
 #define LINGER_NS (300 * NS_PER_MS)
 
+enum { SYSTEM_NICENESS = -10 };
 enum { POLL_SIGNALS, POLL_ENDED, POLL_NODE, POLL_RINGS };
 
 struct recorder {
@@ -208,6 +209,9 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	else if (options->program)
 		TRY(start_command(recorder, result));
 	result->stage = RECORDER_RAN;
+	/* A whole system is measured when it is busy, and the rings must be drained even then. */
+	if (options->target.is_system)
+		setpriority(PRIO_PROCESS, 0, MIN(getpriority(PRIO_PROCESS, 0), SYSTEM_NICENESS));
 
 	writer_fact(run->writer, 0, FACT_START_NS, NULL, run->start_ns);
 	pauses_start(&recorder->pauses, run, recorder->command, &options->pauses);

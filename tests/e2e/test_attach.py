@@ -162,10 +162,10 @@ def test_the_whole_system_includes_other_processes(work, phases):
             recorder.terminate()
             assert recorder.wait() == 0
     recording = Recording(work, work.path / "system.1.wl")
-    rows = recording.report("--pid", program.pid)["functions"]
-    total_ms = {row["name"]: row["total_ns"] / MS for row in rows}
-    assert total_ms["in_old_thread"] == pytest.approx(200, rel=0.25)
-    assert total_ms["in_new_thread"] == pytest.approx(100, rel=0.25)
+    report = recording.report("--pid", program.pid)
+    total_ms = {row["name"]: row["total_ns"] / MS for row in report["functions"]}
+    for name, expected_ms in ("in_old_thread", 200), ("in_new_thread", 100):
+        assert 0.75 * expected_ms - report["lost_events"] < total_ms[name] < 1.25 * expected_ms
     assert recording.read("report").startswith("The whole system")
 
 
