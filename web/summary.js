@@ -1,5 +1,6 @@
 // The report's page, with charts.
 import { Slot, summarise } from "./api.js";
+import { eventsCard, tracedCard } from "./counted.js";
 import { bar, card, h, swatch, table } from "./dom.js";
 import { count, counted, duration, percent, place, scaled, weight } from "./format.js";
 import { codeLink, link, placeLink } from "./links.js";
@@ -34,7 +35,11 @@ export function splitChart({ split, waiting, wall_ns }) {
 		});
 		return piece;
 	});
-	const row = (/** @type {HTMLElement} */ title, /** @type {number} */ ns) => [title, percent(ns, wall_ns), duration(ns)];
+	const row = (/** @type {HTMLElement} */ title, /** @type {number} */ ns) => [
+		title,
+		percent(ns, wall_ns),
+		duration(ns),
+	];
 	const stalls = (waiting ?? [])
 		.filter((part) => part.time_ns > wall_ns / 50)
 		.sort((a, b) => b.time_ns - a.time_ns)
@@ -107,7 +112,16 @@ export function kernelsTable(kernels, isNarrow = false) {
 function waitsTable(waits) {
 	return table(
 		["<Waiting in", "<Cause", ">Time", ">Count", "<For", "<Held by"],
-		waits.slice(0, ROWS).map((wait) => [placeLink(wait) ?? "[no stack]", wait.cause, duration(wait.total_ns), count(wait.count), wait.object ?? "", wait.holder && placeLink(wait.holder)]),
+		waits
+			.slice(0, ROWS)
+			.map((wait) => [
+				placeLink(wait) ?? "[no stack]",
+				wait.cause,
+				duration(wait.total_ns),
+				count(wait.count),
+				wait.object ?? "",
+				wait.holder && placeLink(wait.holder),
+			]),
 	);
 }
 
@@ -243,6 +257,8 @@ function page(summary) {
 				functionsTable({ ...summary, functions: summary.python_lines }),
 			),
 		(cpu.cpu_ns > 0 || Boolean(counts)) && card("Hottest code", functionsTable(summary)),
+		tracedCard(summary),
+		eventsCard(summary),
 		kernels.length > 0 && card("GPU kernels", kernelsTable(kernels)),
 		copies.length > 0 && card("Copies", copiesTable(copies)),
 		summary.waits?.some((wait) => wait.total_ns > summary.wall_ns / 20) &&

@@ -122,6 +122,9 @@
  * @property {Finding[]} findings
  * @property {(Code & {self_ns: number, total_ns: number})[]} functions
  * @property {Summary["functions"]} [python_lines]
+ * @property {{name: string, value: number, unit: string | null, estimated: boolean}[]} [events]
+ * @property {({name: string, calls: number, unfinished: number} &
+ *   Record<"total_ns" | "mean_ns" | "min_ns" | "max_ns" | "overhead_ns", number | null>)[]} [traced]
  * @property {Work[]} kernels
  * @property {Work[]} copies
  * @property {Note[]} notes

@@ -21,7 +21,7 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 @pytest.fixture(scope="module")
 def phases():
     with Workspace() as workspace:
-        yield workspace.build("counters/phases.c", "-fomit-frame-pointer", "-fno-ipa-icf", "-ldl")
+        yield workspace.build("counters/phases.c", "-D_GNU_SOURCE", "-fno-ipa-icf", "-ldl")
 
 
 @contextlib.contextmanager

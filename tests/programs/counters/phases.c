@@ -1,5 +1,4 @@
 /* Programs to attach to, and programs that pause their own recording. argv[1] names one. */
-#define _GNU_SOURCE
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -168,9 +167,10 @@ static void tasks(void)
 	itt_load();
 	void *domain = itt.domain_create("caf\xc3\xa9");
 	struct itt_id none = { 0 }, first = { { 1 } }, second = { { 2 } };
-	if (itt.string_handle_create("outer") != itt.string_handle_create("outer"))
+	void *outer = itt.string_handle_create("outer");
+	if (outer != itt.string_handle_create("outer"))
 		abort();
-	itt.task_begin(domain, none, none, itt.string_handle_create("outer"));
+	itt.task_begin(domain, none, none, outer);
 	task(domain, "inner", shown, 50);
 	hidden(50);
 	itt.task_end(domain);
