@@ -25,17 +25,17 @@ def split():
 
 
 def rhythm():
-    """Keeps step with the wall clock: the first 0.3 ms of each millisecond go to one function."""
+    """Keeps step with the wall clock: the first 3/8 of each millisecond go to one function."""
 
     def early():
-        while time.monotonic_ns() % 1_000_000 < 300_000:
+        while time.monotonic_ns() % 1_000_000 < 375_000:
             pass
 
     def late():
-        while time.monotonic_ns() % 1_000_000 >= 300_000:
+        while time.monotonic_ns() % 1_000_000 >= 375_000:
             pass
 
-    while time.thread_time() < 1:
+    while time.thread_time() < 0.5:
         early()
         late()
 
@@ -135,6 +135,13 @@ def mixed():
     if sys.argv[2] == "exec":
         os.execv(sys.argv[3], sys.argv[3:])
     sys.exit(subprocess.run(sys.argv[3:]).returncode)
+
+
+def naps():
+    """Both lines wait with the same native stack, and without the GIL."""
+    for _ in range(20):
+        time.sleep(0.001)  # first nap
+        time.sleep(0.001)  # second nap
 
 
 def arrays():
