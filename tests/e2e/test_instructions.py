@@ -105,6 +105,16 @@ def test_the_mix_is_on_the_page_and_adds_up(faulty):
     assert "mix: scalar float" in faulty.read("annotate", "dot")
 
 
+def test_annotate_has_a_column_for_each_sampled_event(work):
+    work.need_perf_event()
+    recording = work.record(work.build(SOURCE), 200, "hash", flags=["-e", "task-clock"])
+    listing = json.loads(recording.read("annotate", "--json", "hash"))
+    whole = listing["events"]["task-clock"]
+    assert sum(row["events"]["task-clock"] for row in listing["instructions"]) == whole
+    assert whole == pytest.approx(listing["self_ns"], rel=0.3)
+    assert "task-clock  share" in recording.read("annotate", "hash")
+
+
 def test_the_pipeline_names_the_chain_that_limits_a_sum(faulty):
     need("llvm-mca")
     listing = json.loads(faulty.read("annotate", "--json", CPU, "dot"))

@@ -107,6 +107,8 @@ def test_every_reader_shows_counts_and_no_time(walked):
     assert walked.value("select count(*) from samples") == 0
     walked.read("report", "--html", "page.html")
     assert '"flame:branch-misses"' in (walked.workspace.path / "page.html").read_text()
+    whatif = walked.workspace.warpline("whatif", walked.path, "--speedup", "walk=2", status=1)
+    assert "no times" in whatif.stderr
     unknown = walked.workspace.warpline("report", walked.path, "--event", "cycles", status=1)
     assert 'no event "cycles"; it has instructions, ' in unknown.stderr
 
