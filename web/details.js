@@ -58,6 +58,8 @@ function linkRow(other, event, recording) {
 		sync: ["waited for", "awaited by"],
 		stream_wait: ["waited for", "held up"],
 		event: ["marks the end of", "marked by"],
+		message: ["received from", "sent to"],
+		collective: ["waited for", "held up"],
 		flow: ["follows", "leads to"],
 		wake: ["woken by", "woke"],
 		start: ["started by", "started"],

@@ -8,6 +8,7 @@ import { helpDialog } from "./help.js";
 import { KernelsView } from "./kernels.js";
 import { link } from "./links.js";
 import { overview } from "./overview.js";
+import { RanksView } from "./ranks.js";
 import { Search } from "./search.js";
 import { SourceView } from "./source.js";
 import { announce, go, onChange, parseRange, state } from "./state.js";
@@ -41,6 +42,8 @@ function viewsOf(recording) {
 	const views = [["summary", "Summary", new SummaryView()]];
 	if (recording.lanes.length) views.push(["timeline", "Timeline", new Timeline(recording)]);
 	else if (!counting.events.length) return views;
+	if (recording.processes.some((process) => process.rank !== null))
+		views.push(["ranks", "Ranks", new RanksView()]);
 	views.push(
 		["flame", "Flame graph", new FlameView()],
 		["top-down", "Top-down", new TableView(false)],

@@ -7,6 +7,7 @@ import { adjust, state } from "./state.js";
 
 /** @typedef {import("./types.js").Listing} Listing */
 /** @typedef {import("./types.js").Cost} Cost */
+/** @typedef {import("./types.js").Split} Split */
 
 const MAX_INSTRUCTIONS = 4000;
 
@@ -57,8 +58,28 @@ function lineRow(file, line, ...cells) {
 	return row;
 }
 
+/** A bar of the mean rank's time under a line. @param {Split | undefined} split @param {number} longest */
+function splitCell(split, longest) {
+	if (!split) return h("td");
+	/** @type {[string, string, number][]} */
+	const parts = [
+		["computing", "running", split.work_ns],
+		["in MPI", "calls", split.mpi_ns - split.waited_ns],
+		["waiting for another rank", "late", split.waited_ns],
+	];
+	const pieces = parts.map(([, paint, ns]) => {
+		const piece = h("span");
+		Object.assign(piece.style, { width: percent(ns, longest), background: `var(--${paint})` });
+		return piece;
+	});
+	const title = parts.flatMap(([name, , ns]) => (ns ? `${duration(ns)} ${name}` : [])).join("\n");
+	return h("td", { className: "time-split", title }, h("div", {}, ...pieces));
+}
+
 /** @param {Listing} listing */
-function sourceRows({ lines, source, file: ownFile }) {
+function sourceRows({ lines, source, splits, file: ownFile }) {
+	const splitAt = new Map(splits?.map((split) => [keyOf(split.file, split.line), split]));
+	const longest = Math.max(0, ...(splits ?? []).map((split) => split.work_ns + split.mpi_ns));
 	const costs = new Map(lines.map((cost) => [keyOf(cost.file, cost.line), cost]));
 	const known = new Set(source.map(([file, line]) => keyOf(file, line)));
 	const textless = lines.filter(({ file, line }) => line && !known.has(keyOf(file, line)));
@@ -80,6 +101,7 @@ function sourceRows({ lines, source, file: ownFile }) {
 			file,
 			line,
 			heat(cost),
+			splits && splitCell(splitAt.get(keyOf(file, line)), longest),
 			hasGpu && h("td", "number gpu", cost?.gpu_ns ? `GPU ${duration(cost.gpu_ns)}` : ""),
 			h("td", "number faint", String(line)),
 			text === null
@@ -106,7 +128,9 @@ function remarkOn({ probable_cause: probable, waits_for: awaited, share, stalls 
 }
 
 /** @param {Listing} listing */
-function footnote({ kernel, samples, lines, missing = [], skid, event }) {
+function footnote({ kernel, samples, lines, missing = [], skid, event, splits }) {
+	if (splits)
+		return "Shares are of each pane's CPU time, calls included. Bars are the mean rank's time: blue computing, orange in MPI, red waiting for another rank.";
 	if (event)
 		return `Shares are of each pane's ${event}, calls included. Point at one for its counts.`;
 	if (!kernel) return `Shares are of each pane's time, calls included. ${skid}`;

@@ -3,6 +3,7 @@ import { Slot, summarise } from "./api.js";
 import { eventsCard, tracedCard } from "./counted.js";
 import { bar, card, h, swatch, table } from "./dom.js";
 import { count, counted, duration, percent, place, scaled, weight } from "./format.js";
+import { jobCards, jobVerdict } from "./job.js";
 import { codeLink, link, placeLink } from "./links.js";
 import { around, state } from "./state.js";
 
@@ -21,6 +22,10 @@ const SPLIT_COLOURS = {
 	system: "system",
 	not_sampled: "tint-b",
 	replays: "tint-b",
+	mpi: "tint-A",
+	mpi_waiting: "late",
+	io: "counter",
+	start_up: "idle",
 };
 
 /** @param {Summary} summary */
@@ -208,12 +213,27 @@ export function figure(value, name) {
 	return h("div", "figure", h("b", {}, value), h("span", "faint", name));
 }
 
+/** @param {import("./types.js").Job} job */
+function jobFigures(job) {
+	/** @type {[number | null, string][]} */
+	const efficiencies = [
+		[job.parallel_efficiency, "parallel efficiency"],
+		[job.load_balance, "load balance"],
+		[job.communication_efficiency, "communication efficiency"],
+	];
+	return [
+		figure(counted(job.ranks, "rank"), `on ${counted(job.nodes, "node")}`),
+		...efficiencies.map(([value, name]) => (value ? figure(percent(value), name) : null)),
+	];
+}
+
 /** @param {Summary} summary */
 function page(summary) {
-	const { cpu, counts, kernels, copies, findings, losses } = summary;
+	const { cpu, counts, kernels, copies, findings, losses, mpi } = summary;
 	const missing = summary.notes.filter((note) => note.kind !== "method");
 	const methods = summary.notes.filter((note) => note.kind === "method");
 	return [
+		mpi && jobVerdict(mpi),
 		h(
 			"div",
 			"figures",
@@ -224,10 +244,12 @@ function page(summary) {
 						summary.wall_ns < summary.run_ns ? "selected" : "wall time",
 					),
 			cpu.cpu_ns > 0 && figure(duration(cpu.cpu_ns), `CPU time, ${counted(cpu.samples, "sample")}`),
-			figure(
-				counted(summary.process_count, "process", "processes"),
-				counted(summary.thread_count, "thread"),
-			),
+			...(mpi ? jobFigures(mpi) : []),
+			!mpi &&
+				figure(
+					counted(summary.process_count, "process", "processes"),
+					counted(summary.thread_count, "thread"),
+				),
 			summary.gpus.length > 0 &&
 				figure(counted(summary.gpus.length, "GPU"), [...new Set(summary.gpus)].join(", ")),
 			summary.signal ? figure(`Signal ${summary.signal}`, "ended the command") : null,
@@ -237,12 +259,13 @@ function page(summary) {
 			h(
 				"div",
 				"columns",
-				card("Where the time went", splitChart(summary)),
+				card(mpi ? "Where the mean rank's time went" : "Where the time went", splitChart(summary)),
 				card(
 					"What to fix first",
 					findings.length ? findingsList(findings) : h("p", "faint", "No known fault stands out."),
 				),
 			),
+		...(mpi ? jobCards(mpi) : []),
 		counts &&
 			card(
 				"Counts",

@@ -254,7 +254,7 @@ export function arrange(recording) {
 	const threads = groupBy(recording.threads, (thread) => thread.process);
 	const processes = recording.processes
 		.filter((process) => lanes.has(process.id))
-		.sort((a, b) => a.start_ns - b.start_ns || a.pid - b.pid);
+		.sort((a, b) => (a.rank ?? 1e9) - (b.rank ?? 1e9) || a.start_ns - b.start_ns || a.pid - b.pid);
 	const tracing = processes.filter(({ id }) =>
 		lanes.get(id)?.some(isTraced),
 	);
@@ -269,7 +269,7 @@ export function arrange(recording) {
 		life: process,
 		process: process.id,
 		label: process.name ?? "Process",
-		detail: `pid ${process.pid}`,
+		detail: process.rank === null ? `pid ${process.pid}` : `rank ${process.rank}`,
 		title: process.command ?? "",
 		series: ["running", "calls", "gpu"],
 		startsOpen: open.has(process),

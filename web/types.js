@@ -21,7 +21,7 @@
 
 /**
  * @typedef {{start_ns: number, end_ns: number}} Timed
- * @typedef {Timed & {id: number, pid: number, name: string?, command: string?}} Process
+ * @typedef {Timed & {id: number, pid: number, rank: number?, name: string?, command: string?}} Process
  * @typedef {Timed & {process: number, tid: number, name: string?}} Thread
  */
 
@@ -125,6 +125,7 @@
  * @property {{name: string, value: number, unit: string | null, estimated: boolean}[]} [events]
  * @property {({name: string, calls: number, unfinished: number} &
  *   Record<"total_ns" | "mean_ns" | "min_ns" | "max_ns" | "overhead_ns", number | null>)[]} [traced]
+ * @property {Job} [mpi]
  * @property {Work[]} kernels
  * @property {Work[]} copies
  * @property {Note[]} notes
@@ -153,6 +154,7 @@
  * @property {Note[]} [missing]
  * @property {string} [skid]
  * @property {string?} [event] what a counted recording's shares are of
+ * @property {Split[]} [splits] of an MPI job
  * @property {Cost[]} lines
  * @property {Instruction[]} instructions
  * @property {{first_address: number, last_address: number}[]} [loops]
@@ -192,6 +194,42 @@
  * @property {(Place & {share: number})[]} lines
  * @property {Finding[]} findings
  * @property {Note[]} missing
+ */
+
+/**
+ * @typedef {{file: string?, line: number, work_ns: number, mpi_ns: number, waited_ns: number}} Split
+ * @typedef {{title: string, value: number, unit: string, min: number?, max: number?,
+ *   max_rank: number?}} Metric
+ * @typedef {object} Job
+ * @property {number} ranks
+ * @property {number} nodes
+ * @property {string?} verdict
+ * @property {Record<string, number>} shares
+ * @property {number?} load_balance
+ * @property {number?} communication_efficiency
+ * @property {number?} parallel_efficiency
+ * @property {{text: string}[]} problems
+ * @property {{title: string, advice: string, metrics: Metric[]}[]} sections
+ * @property {(Place & {kind: string, ranks: string?, waited_ns: number, called_from: Place,
+ *   waiting_in: Place})[]} waits
+ * @property {(Place & {name: string, calls: number, bytes: number, total_ns: number,
+ *   waited_ns: number?, rank_min_ns: number, rank_mean_ns: number, rank_max_ns: number,
+ *   max_rank: number?})[]} calls
+ */
+
+/**
+ * @typedef {object} Ranks
+ * @property {number} from
+ * @property {number} to
+ * @property {number} count
+ * @property {number} group how many ranks share a row
+ * @property {[kinds: string, ninths: string][]} rows each pixel's time in MPI; " " outside its life
+ * @property {[sender: number, sent: number, receiver: number, received: number, bytes: number][]?} arrows
+ * @property {{group: number, cells: [from: number, to: number, messages: number, bytes: number][]}} matrix
+ * @property {{rank: number, host: string?, state: string, cpus: string?, useful_ns: number?,
+ *   mpi_ns: number?, waited_ns: number?, caused_ns: number?, sent_bytes: number?,
+ *   peak_bytes: number?}[]} ranks
+ * @property {{min_bytes: number, max_bytes: number, messages: number, bytes: number}[]} sizes
  */
 
 export {};

@@ -142,6 +142,7 @@ static struct err *add_calls(struct books *books, struct rank *rank, const struc
 		return NULL;
 	size_t site = 0;
 	TRY(find_site(books, calls->name, calls->stack, &site));
+	books->job->mpi_ns.items[calls->stack] += calls->time_ns;
 	books->job->sites.items[site].calls += calls->count;
 	books->job->sites.items[site].bytes += calls->bytes;
 	return spread_add(&books->site_times, site, job_number(books->job, rank), calls->time_ns);
@@ -325,6 +326,7 @@ struct err *accounts_sum(struct job *job, struct probes *probes)
 {
 	AUTO(books_deinit) struct books books = { job, .probes = probes };
 	TRY(vec_resize(&job->work_ns, model_count(job->model, TABLE_STACKS) + 1));
+	TRY(vec_resize(&job->mpi_ns, job->work_ns.count));
 	TRY(vec_resize(&books.tracks, model_count(job->model, TABLE_TRACKS) + 1));
 	TRY(vec_resize(&books.classes, model_count(job->model, TABLE_ATTRIBUTES) + 1));
 	if (model_has_streams(job->model))

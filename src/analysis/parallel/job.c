@@ -14,10 +14,9 @@ static int compare_peers(const void *left, const void *right)
 
 static struct err *follow_waits(struct job *job, struct probes *probes)
 {
-	AUTO(vec_deinit) struct stoppages stoppages = { 0 };
 	AUTO(charges_deinit) struct charges charges = { 0 };
-	TRY(stalls_find(job, probes, &stoppages));
-	TRY(causes_trace(job, &stoppages, &charges));
+	TRY(holdups_find(job, probes, &job->stoppages));
+	TRY(causes_trace(job, &job->stoppages, &charges));
 	return delays_name(job, &charges);
 }
 
@@ -56,8 +55,9 @@ void job_free(struct job *job)
 {
 	if (!job)
 		return;
-	void *vectors[] = { &job->ranks,  &job->problems, &job->sites, &job->peers,
-			    &job->stalls, &job->work_ns,  &job->delays };
+	void *vectors[] = { &job->ranks,  &job->problems,  &job->sites,
+			    &job->peers,  &job->holdups,   &job->work_ns,
+			    &job->mpi_ns, &job->stoppages, &job->delays };
 	for (size_t i = 0; i < COUNT_OF(vectors); i++)
 		vec_deinit(vectors[i]);
 	for (int i = 0; i < SECTIONS; i++)

@@ -95,8 +95,23 @@ struct delay {
 	struct interval longest;
 };
 
+/* One call's wait for one other rank, whose call began at `end_ns`. */
+struct stoppage {
+	int64_t start_ns, end_ns;
+	double cost_ns; /* its selected time; then, with that of the waits which it causes */
+	uint32_t track, late_track;
+	uint32_t stack, late_stack;
+	uint8_t kind;	/* enum lateness */
+	bool joins_all; /* at a collective for which every rank needs every other */
+};
+
+struct stoppages {
+	struct stoppage *items; /* a vector */
+	size_t count, capacity;
+};
+
 /* Waiting, summed for each call that waits and rank that it waits for. */
-struct stall {
+struct holdup {
 	enum lateness kind;
 	uint32_t stack, late_stack;
 	int32_t late_rank;
@@ -163,6 +178,7 @@ struct job {
 	int64_t run_ns;				       /* the selected part of that */
 	double load_balance, communication_efficiency; /* 0 if there is no such time */
 
+	VEC(int64_t) mpi_ns;	     /* by stack: the counted ranks' time in MPI calls */
 	VEC(int64_t) work_ns;	     /* by stack: the counted ranks' CPU time outside MPI */
 	VEC(struct call_site) sites; /* by time */
 	struct map site_of_stack;    /* 1 + a position in `sites` */
@@ -171,8 +187,9 @@ struct job {
 	int64_t unmatched_sends, unmatched_receives, partial_collectives;
 	int64_t unequal_messages; /* whose two ends disagree on the size */
 	int64_t mpi_read_bytes, mpi_written_bytes;
-	VEC(struct stall) stalls; /* by time */
-	VEC(struct delay) delays; /* by time */
+	struct stoppages stoppages; /* by end; of millions, only the longer ones */
+	VEC(struct holdup) holdups; /* by time */
+	VEC(struct delay) delays;   /* by time */
 
 	enum bound bound;
 	double bound_shares[BOUNDS]; /* of the time that is not start-up */

@@ -37,24 +37,9 @@ MUST_USE struct err *traffic_add_match(struct job *job, struct map *positions,
 MUST_USE struct err *traffic_add_total(struct job *job, struct map *positions,
 				       const struct total_row *total);
 
-/* One call's wait for one other rank, whose call began at `end_ns`. */
-struct stoppage {
-	int64_t start_ns, end_ns;
-	double cost_ns; /* its selected time; then, with that of the waits which it causes */
-	uint32_t track, late_track;
-	uint32_t stack, late_stack;
-	uint8_t kind;	/* enum lateness */
-	bool joins_all; /* at a collective for which every rank needs every other */
-};
-
-struct stoppages {
-	struct stoppage *items; /* a vector */
-	size_t count, capacity;
-};
-
 /* Matches the operations, and sums the traffic and the waiting. Keeps the longest stoppages. */
-MUST_USE struct err *stalls_find(struct job *job, struct probes *probes,
-				 struct stoppages *stoppages);
+MUST_USE struct err *holdups_find(struct job *job, struct probes *probes,
+				  struct stoppages *stoppages);
 
 /* What each thread that calls MPI did outside it, by time. */
 struct doing {

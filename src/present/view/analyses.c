@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/parallel/lines.h"
 #include "present/kernel_json.h"
 #include "present/kernel_listing.h"
 #include "present/listing.h"
@@ -70,11 +71,28 @@ static struct err *add_source(const struct listing *listing, const struct functi
 	return json_object_set(answer, "source", lines) < 0 ? err_no_memory() : NULL;
 }
 
+static struct err *add_line_splits(const struct job *job, uint32_t routine, json_t *answer)
+{
+	AUTO(vec_deinit) struct line_splits lines = { 0 };
+	TRY(lines_split(job, routine, &lines));
+	json_t *rows = json_array();
+	VEC_FOR(line, &lines)
+		json_push(&rows,
+			  json_pack("{so sI sI sI sI}", "file",
+				    text_json(model_text(job->model, line->file)), "line",
+				    (json_int_t)line->line, "work_ns", (json_int_t)line->work_ns,
+				    "mpi_ns", (json_int_t)line->mpi_ns, "waited_ns",
+				    (json_int_t)line->waited_ns));
+	return json_object_set_new(answer, "splits", rows) < 0 ? err_no_memory() : NULL;
+}
+
 struct err *view_listing_json(const struct summary *summary, uint32_t routine, json_t **answer_out)
 {
 	AUTO(listing_deinit) struct listing listing = { 0 };
 	TRY(listing_make(summary, routine, &listing));
 	json_auto_t *answer = listing_json(&listing);
+	if (summary_has_ranks(summary))
+		TRY(add_line_splits(summary->job, routine, answer));
 	TRY(add_source(&listing, model_function(summary->model, routine), &(struct gpu_lines){ 0 },
 		       answer));
 	*answer_out = TAKE(answer);

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "model/matching.h"
 #include "model/scan.h"
 #include "present/view/view.h"
 
@@ -119,23 +120,36 @@ static void linked_deinit(struct linked *linked)
 	json_decref(linked->found);
 }
 
-static struct err *gather_links(struct model *model, int64_t id, struct linked *linked)
+static struct err *offer_link(const struct link_row *link, int64_t id, struct linked *linked)
+{
+	if ((link->from != id && link->to != id) || linked->count++ >= MAX_LINKS)
+		return NULL;
+	linked->links[linked->count - 1] = *link;
+	return map_put(&linked->ends, link->from == id ? link->to : link->from, linked->count);
+}
+
+static struct err *gather_links(struct model *model, const struct span_row *span,
+				struct linked *linked)
 {
 	AUTO(scan_deinit) struct scan scan = scan_all(model, TABLE_LINKS);
-	for (const struct link_row *link; (link = scan_next(&scan));) {
-		if ((link->from != id && link->to != id) || linked->count++ >= MAX_LINKS)
-			continue;
-		linked->links[linked->count - 1] = *link;
-		TRY(map_put(&linked->ends, link->from == id ? link->to : link->from,
-			    linked->count));
-	}
-	return TAKE(scan.err);
+	for (const struct link_row *link; (link = scan_next(&scan));)
+		TRY(offer_link(link, span->id, linked));
+	TRY(TAKE(scan.err));
+	AUTO(matcher_deinit) struct matcher matcher = { .model = model };
+	struct link_row link;
+	for (const struct match *match; span->kind == SPAN_MPI && (match = matcher_next(&matcher));)
+		for (size_t i = 0; i < match->count; i++)
+			if (match_link(match, i, &link))
+				TRY(offer_link(&link, span->id, linked));
+	return TAKE(matcher.err);
 }
 
 static json_t *link_json(const struct link_row *link, const struct span_row *other)
 {
-	static const char *const kinds[] = { "link", "launch", "event", "stream_wait",
-					     "sync", "flow",   "wake",	"start" };
+	static const char *const kinds[] = {
+		"link", "launch", "event", "stream_wait", "sync",
+		"flow", "wake",	  "start", "message",	  "collective"
+	};
 	return json_pack("{ss sb sb}", "link",
 			 kinds[(uint64_t)link->kind < COUNT_OF(kinds) ? link->kind : 0], "before",
 			 link->from == other->id, "inferred", link->inferred != 0);
@@ -178,7 +192,7 @@ struct err *view_links(struct view *view, const struct http_request *request, js
 	TRY(find_event(view, request, &event));
 	AUTO(linked_deinit) struct linked linked = { .found = json_array() };
 	if (event.lane && event.lane->table == TABLE_SPANS && event.span.id)
-		TRY(gather_links(view->model, event.span.id, &linked));
+		TRY(gather_links(view->model, &event.span, &linked));
 
 	/* Linked spans are close in time, so the search seldom goes far. */
 	AUTO(vec_deinit) VEC(struct candidate) candidates = { 0 };

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analysis/parallel/job.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "format/wait_keys.h"
@@ -20,7 +21,9 @@ enum {
 	MAX_LANES = 128,
 	MAX_PROCESSES = 250,
 	MAX_FUNCTIONS = 20,
+	MAX_CALLERS = 8, /* of MPI */
 	MAX_KERNELS = 12,
+	RANKS_WIDTH = 1200,
 	DETAIL_BYTES = 1200000,
 };
 
@@ -229,6 +232,8 @@ static struct err *keep_details(struct saver *saver)
 	const struct summary *summary = saver->summary;
 	VEC_FOR(finding, &summary->findings)
 		TRY(keep_listing(saver, finding->place.function));
+	for (size_t i = 0; summary->job && i < MIN(summary->job->sites.count, MAX_CALLERS); i++)
+		TRY(keep_listing(saver, summary->job->sites.items[i].place.function));
 	for (size_t i = 0; i < MIN(summary_functions(summary)->count, MAX_FUNCTIONS); i++)
 		if (summary_functions(summary)->items[i].self_ns)
 			TRY(keep_listing(saver, summary_functions(summary)->items[i].routine));
@@ -247,6 +252,10 @@ static struct err *gather(struct saver *saver)
 	TRY(keep_timeline(saver));
 	TRY(view_summary_json(saver->summary, &answer));
 	TRY(keep(saver, "summary", "", answer));
+	if (saver->summary->job && saver->summary->model->window.count) {
+		TRY(view_ranks_json(saver->summary, RANKS_WIDTH, &answer));
+		TRY(keep(saver, "ranks", "", answer));
+	}
 	static const char *const metrics[] = { "cpu", "wall", "gpu" };
 	for (size_t i = 0; i < COUNT_OF(metrics); i++) {
 		TRY(ask(saver, view_flame,

@@ -36,7 +36,8 @@ static json_t *processes_json(const struct view *view)
 	json_t *list = json_array();
 	for (size_t id = 1; id < view->model->processes.count; id++) {
 		const struct process_info *process = &view->model->processes.items[id];
-		json_push(&list, json_pack("{sI sI so so sI sI}", "id", (json_int_t)id, "pid",
+		json_push(&list, json_pack("{sI so sI so so sI sI}", "id", (json_int_t)id, "rank",
+					   json_if(process->rank != NO_RANK, process->rank), "pid",
 					   (json_int_t)process->pid, "name",
 					   view_text(view, process->name), "command",
 					   view_text(view, process->command), "start_ns",

@@ -19,7 +19,7 @@ static const struct route {
 	{ "api/event", view_event, QUICK },    { "api/links", view_links, SLOW },
 	{ "api/find", view_find, SLOW },       { "api/flame", view_flame, SLOW },
 	{ "api/summary", view_summary, SLOW }, { "api/listing", view_listing, SLOW },
-	{ "api/kernel", view_kernel, SLOW },
+	{ "api/kernel", view_kernel, SLOW },   { "api/ranks", view_ranks, SLOW },
 };
 
 struct err *view_init(struct view *view, struct model *model)
@@ -85,7 +85,7 @@ const char *view_kind_name(int64_t kind)
 		[SPAN_LAUNCH] = "launch", [SPAN_TRANSFER] = "transfer",
 		[SPAN_SYNC] = "sync",	  [SPAN_ALLOCATION] = "allocation",
 		[SPAN_KERNEL] = "kernel", [SPAN_COPY] = "copy",
-		[SPAN_MEMSET] = "memset", [SPAN_MIGRATION] = "migration",
+		[SPAN_MEMSET] = "memset", [SPAN_MIGRATION] = "migration", [SPAN_MPI] = "MPI call",
 		[SPAN_REGION] = "region", [SPAN_SHARE] = "share",
 		[SPAN_TASK] = "task",	  [SPAN_FUNCTION] = "function",
 		[SPAN_WAIT] = "wait",	  [SPAN_RUNNABLE] = "runnable",

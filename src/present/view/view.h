@@ -29,7 +29,7 @@ struct http_reply view_answer(void *view, const struct http_request *request, FI
 typedef struct err *view_route(struct view *view, const struct http_request *request,
 			       json_t **answer_out);
 MUST_USE view_route view_tracks, view_timeline, view_event, view_links, view_find, view_flame,
-	view_summary, view_listing, view_kernel;
+	view_summary, view_listing, view_kernel, view_ranks;
 
 /* Far past any run, and exact in a JavaScript number. */
 #define VIEW_MAX_NS (INT64_C(1) << 53)

@@ -9,22 +9,22 @@ struct candidate {
 	int64_t span, call_end_ns;
 };
 
-struct stall_finder {
+struct holdup_finder {
 	struct job *job;
 	const struct probes *probes; /* by track, then time */
 	struct stoppages *kept;
 	int64_t shortest_kept_ns;
 	VEC(struct candidate) open; /* of calls that may still get a longer one */
 	struct map open_positions;  /* by span */
-	struct pool stall_keys;
+	struct pool holdup_keys;
 	struct map peers;
 };
 
-static void stall_finder_deinit(struct stall_finder *finder)
+static void holdup_finder_deinit(struct holdup_finder *finder)
 {
 	vec_deinit(&finder->open);
 	map_deinit(&finder->open_positions);
-	pool_deinit(&finder->stall_keys);
+	pool_deinit(&finder->holdup_keys);
 	map_deinit(&finder->peers);
 }
 
@@ -38,7 +38,7 @@ static void charge_directly(struct job *job, const struct stoppage *stoppage)
 	job_rank_of(job, stoppage->late_track)->caused_ns += (int64_t)stoppage->cost_ns;
 }
 
-static void drop_short_ones(struct stall_finder *finder)
+static void drop_short_ones(struct holdup_finder *finder)
 {
 	struct stoppages *kept = finder->kept;
 	while (kept->count > MAX_STOPPAGES / 2) {
@@ -54,27 +54,28 @@ static void drop_short_ones(struct stall_finder *finder)
 	}
 }
 
-static struct err *add_stall(struct stall_finder *finder, const struct stoppage *stoppage)
+static struct err *add_holdup(struct holdup_finder *finder, const struct stoppage *stoppage)
 {
 	struct job *job = finder->job;
-	struct stall stall = {
+	struct holdup holdup = {
 		stoppage->kind, stoppage->stack, stoppage->late_stack,
 		.late_rank = model_track_process(job->model, stoppage->late_track)->rank
 	};
-	uint32_t key[] = { stall.kind, stall.stack, stall.late_stack, stall.late_rank }, number = 0;
-	TRY(pool_intern(&finder->stall_keys, key, sizeof(key), &number));
-	if (number > job->stalls.count)
-		TRY(vec_push(&job->stalls, stall));
-	job->stalls.items[number - 1].count++;
-	job->stalls.items[number - 1].waited_ns += (int64_t)stoppage->cost_ns;
+	uint32_t key[] = { holdup.kind, holdup.stack, holdup.late_stack, holdup.late_rank },
+		 number = 0;
+	TRY(pool_intern(&finder->holdup_keys, key, sizeof(key), &number));
+	if (number > job->holdups.count)
+		TRY(vec_push(&job->holdups, holdup));
+	job->holdups.items[number - 1].count++;
+	job->holdups.items[number - 1].waited_ns += (int64_t)stoppage->cost_ns;
 	return NULL;
 }
 
-static struct err *keep(struct stall_finder *finder, struct stoppage stoppage)
+static struct err *keep(struct holdup_finder *finder, struct stoppage stoppage)
 {
 	stoppage.cost_ns = (double)job_selected_ns(finder->job, stoppage.start_ns, stoppage.end_ns);
 	if (stoppage.cost_ns > 0 && job_rank_of(finder->job, stoppage.track)->is_counted)
-		TRY(add_stall(finder, &stoppage));
+		TRY(add_holdup(finder, &stoppage));
 	if (length_ns(&stoppage) < finder->shortest_kept_ns) {
 		charge_directly(finder->job, &stoppage);
 		return NULL;
@@ -85,7 +86,7 @@ static struct err *keep(struct stall_finder *finder, struct stoppage stoppage)
 	return NULL;
 }
 
-static struct err *settle(struct stall_finder *finder, int64_t settled_ns)
+static struct err *settle(struct holdup_finder *finder, int64_t settled_ns)
 {
 	size_t count = 0;
 	map_deinit(&finder->open_positions);
@@ -113,7 +114,7 @@ static int64_t weight_of(const struct stoppage *stoppage)
 	return length_ns(stoppage) / (stoppage->kind == LATE_RECEIVER ? 2 : 1);
 }
 
-static struct err *consider(struct stall_finder *finder, struct candidate candidate)
+static struct err *consider(struct holdup_finder *finder, struct candidate candidate)
 {
 	size_t number = map_get(&finder->open_positions, candidate.span);
 	if (!number) {
@@ -125,7 +126,7 @@ static struct err *consider(struct stall_finder *finder, struct candidate candid
 	return NULL;
 }
 
-static struct err *offer(struct stall_finder *finder, const struct match *match, size_t position)
+static struct err *offer(struct holdup_finder *finder, const struct match *match, size_t position)
 {
 	const struct operation *held = &match->items[position];
 	struct holder holder = match_holder(match, position);
@@ -156,7 +157,7 @@ static int compare_probes(const void *left, const void *right)
 }
 
 /* The wait for a message may be in the last probe before its receive. */
-static struct err *add_probe(struct stall_finder *finder, const struct operation *send,
+static struct err *add_probe(struct holdup_finder *finder, const struct operation *send,
 			     const struct operation *receive)
 {
 	const struct probe key = { .time.end_ns = receive->begin_ns, .track = receive->track };
@@ -185,7 +186,7 @@ static struct err *add_probe(struct stall_finder *finder, const struct operation
 }
 
 /* A rank that is done waits for the last one, whether in MPI_Finalize or by being gone. */
-static struct err *add_ending(struct stall_finder *finder)
+static struct err *add_ending(struct holdup_finder *finder)
 {
 	const struct job *job = finder->job;
 	const struct rank *last = NULL;
@@ -205,17 +206,17 @@ static struct err *add_ending(struct stall_finder *finder)
 	return NULL;
 }
 
-static int compare_stalls(const void *left, const void *right)
+static int compare_holdups(const void *left, const void *right)
 {
-	const struct stall *a = left, *b = right;
+	const struct holdup *a = left, *b = right;
 	return a->waited_ns != b->waited_ns ? COMPARE(b->waited_ns, a->waited_ns)
 					    : memcmp(a, b, sizeof(*a));
 }
 
-struct err *stalls_find(struct job *job, struct probes *probes, struct stoppages *stoppages)
+struct err *holdups_find(struct job *job, struct probes *probes, struct stoppages *stoppages)
 {
 	vec_sort(probes, compare_probes);
-	AUTO(stall_finder_deinit) struct stall_finder finder = { job, probes, .kept = stoppages };
+	AUTO(holdup_finder_deinit) struct holdup_finder finder = { job, probes, .kept = stoppages };
 	AUTO(matcher_deinit) struct matcher matcher = { .model = job->model };
 	int64_t settled_ns = INT64_MIN;
 	for (const struct match *match; (match = matcher_next(&matcher));) {
@@ -230,11 +231,11 @@ struct err *stalls_find(struct job *job, struct probes *probes, struct stoppages
 	TRY(TAKE(matcher.err));
 	TRY(settle(&finder, INT64_MAX));
 	TRY(add_ending(&finder));
-	vec_sort(&job->stalls, compare_stalls);
-	VEC_FOR(stall, &job->stalls) {
-		size_t number = map_get(&job->site_of_stack, stall->stack);
+	vec_sort(&job->holdups, compare_holdups);
+	VEC_FOR(holdup, &job->holdups) {
+		size_t number = map_get(&job->site_of_stack, holdup->stack);
 		if (number)
-			job->sites.items[number - 1].waited_ns += stall->waited_ns;
+			job->sites.items[number - 1].waited_ns += holdup->waited_ns;
 	}
 	return NULL;
 }
