@@ -47,7 +47,7 @@ function sectionCard({ title, metrics, advice }) {
 		});
 	return card(
 		title,
-		rows.length > 0 && table(["<", ">Mean", ">Min", ">Max", ">On"], rows),
+		rows.length > 0 && table(["", ">Mean", ">Min", ">Max", ">On"], rows),
 		h("p", "advice", advice),
 	);
 }

@@ -244,7 +244,7 @@ function legend({ arrows, from, to }) {
 		reach = 2 * (to - from);
 	return h(
 		"div",
-		"legend",
+		"paints",
 		...[["Outside MPI", "running"], ...Object.values(PAINTS)].map(([name, paint]) =>
 			h("span", {}, swatch(paint), name),
 		),

@@ -36,7 +36,7 @@ struct summary {
 	struct weights weights;
 	struct critical *critical; /* NULL if the recording is too large, or has no times */
 	struct split split;
-	struct job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
+	struct mpi_job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
 	struct waiting waiting;
 	struct resources resources;
 	struct tally functions;

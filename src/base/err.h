@@ -13,7 +13,8 @@ enum err_code {
 	ERR_MALFORMED,	 /* outside bytes or text break their format */
 	ERR_UNSUPPORTED, /* well formed, but past a limit or unknown to this version */
 	ERR_NOT_FOUND,
-	ERR_USAGE, /* the command line is wrong */
+	ERR_USAGE,     /* the command line is wrong */
+	ERR_ELSEWHERE, /* another process of a team failed, and says why */
 };
 
 struct err;

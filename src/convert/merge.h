@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "convert/team.h"
 #include "format/folder.h"
 
 struct merge_result {
@@ -23,3 +24,12 @@ MUST_USE struct err *merge_files(const struct file_list *inputs, int fd, const c
  */
 MUST_USE struct err *merge_folder(const char *folder, const char *path,
 				  struct merge_result *result_out);
+
+/*
+ * The same by a team, each member of which copies a share of the files to its place in the result.
+ * All call it with one list, and the `path` of an empty file that they all can reach. If one fails,
+ * all do. `failure`, which it consumes, is a member's own from before; NULL if it is ready.
+ */
+MUST_USE struct err *merge_together(const struct team *team, struct err *failure,
+				    const struct file_list *inputs, const char *path,
+				    struct merge_result *result_out);

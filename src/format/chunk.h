@@ -58,3 +58,7 @@ static inline uint64_t chunk_size_bytes(const struct chunk_header *header)
 {
 	return sizeof(*header) + (uint64_t)header->zoom_bytes + header->data_bytes;
 }
+
+struct file_header chunk_file_header(void);
+struct chunk_header chunk_index_header(const struct chunk_header *index, size_t count);
+struct file_trailer chunk_file_trailer(uint64_t index_offset);

@@ -47,8 +47,7 @@ struct err *sink_open(int fd, const char *path, struct sink **sink_out)
 	if (!sink->path)
 		fail_locked(sink, err_no_memory());
 
-	struct file_header header = { .version = FORMAT_VERSION };
-	memcpy(header.magic, FILE_MAGIC, sizeof(header.magic));
+	struct file_header header = chunk_file_header();
 	put(sink, &header, sizeof(header));
 	if (sink->err)
 		return sink_close(sink);
@@ -86,15 +85,8 @@ bool sink_failed(const struct sink *sink)
 
 static void put_index(struct sink *sink)
 {
-	struct file_trailer trailer = { .index_offset = sink->size_bytes };
-	memcpy(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic));
-	struct chunk_header header = {
-		.table = CHUNK_INDEX,
-		.rows = sink->index.count,
-		.data_bytes = sink->index.count * sizeof(header),
-	};
-	header.data_checksum = chunk_checksum(sink->index.items, header.data_bytes);
-	header.checksum = chunk_header_checksum(&header);
+	struct file_trailer trailer = chunk_file_trailer(sink->size_bytes);
+	struct chunk_header header = chunk_index_header(sink->index.items, sink->index.count);
 	put(sink, &header, sizeof(header));
 	put(sink, sink->index.items, header.data_bytes);
 	put(sink, &trailer, sizeof(trailer));

@@ -1,14 +1,16 @@
 /*
  * Plants one fault in an otherwise even job: mpi_planted FAULT [STEPS [MILLISECONDS]]. The machine
- * may be busy, so the program times its own arrivals, and rank 0 prints how long ranks had to wait
- * for each other at the planted call.
+ * may be busy, so the program times its own arrivals, and rank 0 prints how many nanoseconds ranks
+ * had to wait: at the planted call, and with the barrier after it.
  */
 #include <mpi.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MAX_STEPS = 1000, LATE = 1, LARGE = 1 << 20 };
 
@@ -89,24 +91,41 @@ static void run_step(const char *fault, int step, double unit)
 		arrivals[step] = now(CLOCK_MONOTONIC);
 		MPI_Bcast(buffer, 8, MPI_CHAR, LATE, MPI_COMM_WORLD);
 	} else {
-		prepare(extra);
+		if (strcmp(fault, "sleep") == 0)
+			usleep((useconds_t)(extra * 1e6)); /* planted: sleep */
+		else
+			prepare(extra);
 		even(unit);
 		pass_along(fault, step);
 		MPI_Barrier(MPI_COMM_WORLD);
 	}
 }
 
-static void print_truth(int steps)
+static void write_file(void)
+{
+	FILE *file = fopen("output", "we");
+	for (int i = 0; file && i < 8; i++)
+		fwrite(buffer, 1, LARGE, file);
+	if (file)
+		fclose(file);
+}
+
+static void print_truth(const char *fault, int steps)
 {
 	static double late[MAX_STEPS];
+	bool is_pair = !strstr("imbalance serial chain", fault);
 	memcpy(late, arrivals, sizeof(late));
-	MPI_Bcast(late, steps, MPI_DOUBLE, LATE, MPI_COMM_WORLD);
-	double waited = 0, all = 0;
+	if (strcmp(fault, "imbalance") == 0)
+		MPI_Allreduce(MPI_IN_PLACE, late, steps, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+	else
+		MPI_Bcast(late, steps, MPI_DOUBLE, LATE, MPI_COMM_WORLD);
+	double waited[2] = { 0 };
 	for (int step = 0; step < steps; step++)
-		waited += late[step] > arrivals[step] ? late[step] - arrivals[step] : 0;
-	MPI_Reduce(&waited, &all, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
+		waited[1] += late[step] > arrivals[step] ? late[step] - arrivals[step] : 0;
+	waited[0] = is_pair && rank != (LATE + 1) % size ? 0 : waited[1];
+	MPI_Allreduce(MPI_IN_PLACE, waited, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 	if (rank == 0)
-		printf("%.0f\n", all * 1e9);
+		printf("%.0f %.0f\n", waited[0] * 1e9, waited[1] * 1e9);
 }
 
 int main(int argc, char **argv)
@@ -122,8 +141,10 @@ int main(int argc, char **argv)
 		raise(SIGSEGV);
 	if (rank == LATE && strcmp(fault, "abort") == 0)
 		MPI_Abort(MPI_COMM_WORLD, 7);
+	if (rank == LATE && strcmp(fault, "output") == 0)
+		write_file();
 	for (int step = 0; step < steps && step < MAX_STEPS; step++)
 		run_step(fault, step, unit);
-	print_truth(steps < MAX_STEPS ? steps : MAX_STEPS);
+	print_truth(fault, steps < MAX_STEPS ? steps : MAX_STEPS);
 	return MPI_Finalize();
 }

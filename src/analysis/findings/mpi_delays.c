@@ -42,8 +42,10 @@ static const char *remedy_for(const struct delay *delay, bool is_serial)
 	if (delay->lacks_core)
 		return "The late rank mostly had no core: give each rank one of its own.";
 	if (!delay->is_explained)
-		return "No sample shows why: look for sleep, I/O or slow MPI calls before this "
+		return "No sample shows why: look for sleep or I/O before this "
 		       "line.";
+	if (delay->is_in_mpi)
+		return "It moves data or polls there: give it less to send or receive.";
 	if (is_serial)
 		return "Share this work among the ranks, or overlap it with theirs.";
 	return (const char *[LATENESSES]){
@@ -73,7 +75,7 @@ struct err *find_mpi_delays(struct summary *summary)
 {
 	static const char *const kinds[LATENESSES] = { "mpi_late_sender", "mpi_late_receiver",
 						       "mpi_imbalance" };
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	if (!job)
 		return NULL;
 	double threads = 0;

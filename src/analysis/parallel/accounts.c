@@ -2,6 +2,7 @@
 #include "analysis/parallel/steps.h"
 #include "base/mem.h"
 #include "format/mpi_keys.h"
+#include "format/wait_keys.h"
 #include "model/scan.h"
 
 /* A thread is busy if it works for this part of its rank's time outside MPI. */
@@ -19,7 +20,7 @@ struct track_sums {
 };
 
 struct books {
-	struct job *job;
+	struct mpi_job *job;
 	struct probes *probes;
 	VEC(struct intervals) kernels, gpu; /* by rank, if there is a GPU: when it works for it */
 	VEC(struct track_sums) tracks;
@@ -46,7 +47,7 @@ static void books_deinit(struct books *books)
 
 static struct err *add_gpu_work(struct books *books)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	TRY(vec_resize(&books->kernels, job->ranks.count));
 	TRY(vec_resize(&books->gpu, job->ranks.count));
 	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_SPANS);
@@ -104,7 +105,7 @@ static enum call_class class_of(struct books *books, int64_t attributes)
 
 static struct err *find_site(struct books *books, int64_t name, int64_t stack, size_t *site_out)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	size_t number = map_get(&books->sites, map_key_pair(name, stack));
 	if (!number) {
 		struct place place = job_place(job, stack);
@@ -150,7 +151,7 @@ static struct err *add_calls(struct books *books, struct rank *rank, const struc
 
 static struct err *add_spans(struct books *books)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	int64_t finalize = model_find_text(job->model, "MPI_Finalize"),
 		probe = model_find_text(job->model, "MPI_Probe");
 	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_SPANS);
@@ -190,14 +191,34 @@ static const char *after(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
+/* What the MPI library reads and writes is part of its calls, and so is counted already. */
+static void add_file_use(const struct mpi_job *job, struct rank *rank,
+			 const struct total_row *total)
+{
+	const char *metric = model_text(job->model, total->metric),
+		   *path = model_text(job->model, total->subject);
+	if (*path != '/' || job->traits[total->stack].mpi_entry || after(path, "/dev/") ||
+	    after(path, "/proc/") || after(path, "/sys/"))
+		return;
+	if (strcmp(metric, TOTAL_READ_BYTES) == 0)
+		rank->read_bytes += total->value;
+	else if (strcmp(metric, TOTAL_WRITE_BYTES) == 0)
+		rank->written_bytes += total->value;
+	else if (strcmp(metric, TOTAL_READ_NS) == 0 || strcmp(metric, TOTAL_WRITE_NS) == 0)
+		rank->io_ns += total->value;
+}
+
 static struct err *add_totals(struct books *books)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_TOTALS);
 	for (const struct total_row *total; (total = scan_next(&scan));) {
 		struct rank *rank = job_rank_of(job, total->track);
 		const char *metric = model_text(job->model, total->metric), *class = NULL;
-		if (!rank || !after(metric, "mpi.") || !job_selects_time(job, total->time_ns))
+		if (!rank || !job_selects_time(job, total->time_ns))
+			continue;
+		add_file_use(job, rank, total);
+		if (job->is_traced || !after(metric, "mpi."))
 			continue;
 		struct calls calls = { total->track, total->subject, .stack = total->stack };
 		if ((class = after(metric, TOTAL_MPI_CALLS)))
@@ -215,16 +236,20 @@ static struct err *add_totals(struct books *books)
 
 static struct err *add_samples(struct books *books)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_SAMPLES);
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
 		const struct stack_traits *stack = &job->traits[sample->stack];
 		struct rank *rank = job_rank_of(job, sample->track);
-		if (!rank || stack->mpi_entry || !job_selects_time(job, sample->time_ns))
+		if (!rank || stack->mpi_entry || stack->is_spinning ||
+		    !job_selects_time(job, sample->time_ns))
 			continue;
-		if (stack->has_code) {
+		if (stack->has_code && sample->time_ns > rank->init_ns &&
+		    (sample->time_ns <= rank->finalize_ns || !job->is_traced)) {
 			rank->work_ns += sample->weight_ns;
 			books->tracks.items[sample->track].work_ns += sample->weight_ns;
+		}
+		if (stack->has_code) {
 			job->work_ns.items[sample->stack] +=
 				rank->is_counted ? sample->weight_ns : 0;
 		}
@@ -248,7 +273,7 @@ static void divide(int64_t *time_ns, double divisor)
 /* Threads that take turns count as one, and those that live side by side as several. */
 static void average_callers(struct books *books)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	VEC_FOR(rank, &job->ranks)
 		rank->callers = 0;
 	for (uint32_t id = 1; id < books->tracks.count; id++) {
@@ -296,7 +321,7 @@ static int compare_sites(const void *left, const void *right)
 
 static struct err *order_sites(struct books *books)
 {
-	struct job *job = books->job;
+	struct mpi_job *job = books->job;
 	AUTO(vec_deinit) struct spreads times = { 0 };
 	AUTO(vec_deinit) VEC(uint32_t) moved = { 0 };
 	TRY(spreads_sum(&books->site_times, job->sites.count, job->counted, &times));
@@ -322,7 +347,7 @@ static struct err *order_sites(struct books *books)
 	return NULL;
 }
 
-struct err *accounts_sum(struct job *job, struct probes *probes)
+struct err *accounts_sum(struct mpi_job *job, struct probes *probes)
 {
 	AUTO(books_deinit) struct books books = { job, .probes = probes };
 	TRY(vec_resize(&job->work_ns, model_count(job->model, TABLE_STACKS) + 1));
@@ -332,8 +357,7 @@ struct err *accounts_sum(struct job *job, struct probes *probes)
 	if (model_has_streams(job->model))
 		TRY(add_gpu_work(&books));
 	TRY(add_spans(&books));
-	if (!job->is_traced)
-		TRY(add_totals(&books));
+	TRY(add_totals(&books));
 	TRY(add_samples(&books));
 	average_callers(&books);
 	count_busy_threads(&books);
@@ -347,19 +371,8 @@ static void move(int64_t *from_ns, int64_t *to_ns, int64_t amount_ns)
 	*to_ns += amount_ns;
 }
 
-static void add_resources(struct rank *rank, const struct process_use *use)
-{
-	rank->peak_bytes = MAX(rank->peak_bytes, use->peak_bytes);
-	rank->read_bytes = use->file_read.bytes;
-	rank->written_bytes = use->file_written.bytes;
-	/* MPI-IO makes such calls itself, so the two overlap. */
-	int64_t calls_ns = use->file_read.time_ns + use->file_written.time_ns;
-	rank->io_ns = MAX(rank->mpi_ns[CALLS_FILE], calls_ns);
-	rank->parts_ns[ACTIVITY_IO] = MAX(rank->parts_ns[ACTIVITY_IO], calls_ns);
-}
-
 /* The parts that calls measured come first. Samples, which add up over threads, fill the rest. */
-static void close_rank(const struct job *job, struct rank *rank)
+static void close_rank(const struct mpi_job *job, struct rank *rank)
 {
 	static const enum activity order[] = {
 		ACTIVITY_KERNELS,  ACTIVITY_COPIES,	 ACTIVITY_MPI_WAITING, ACTIVITY_MPI,
@@ -367,6 +380,8 @@ static void close_rank(const struct job *job, struct rank *rank)
 		ACTIVITY_SYSTEM,   ACTIVITY_NOT_SAMPLED,
 	};
 	int64_t *parts = rank->parts_ns, left_ns = intervals_total_ns(&job->model->window);
+	parts[ACTIVITY_IO] += rank->io_ns;
+	rank->io_ns += rank->mpi_ns[CALLS_FILE];
 	parts[ACTIVITY_START_UP] +=
 		left_ns - job_selected_ns(job, rank->process->start_ns, rank->process->end_ns);
 	for (enum lateness kind = 0; kind < LATENESSES; kind++)
@@ -385,7 +400,7 @@ static void close_rank(const struct job *job, struct rank *rank)
 	parts[ACTIVITY_WAITING] = left_ns;
 }
 
-void accounts_close(struct job *job, const struct resources *resources)
+void accounts_close(struct mpi_job *job, const struct resources *resources)
 {
 	double sum_ns = 0, most_ns = 0, count = 0;
 	VEC_FOR(rank, &job->ranks) {
@@ -393,7 +408,8 @@ void accounts_close(struct job *job, const struct resources *resources)
 			continue;
 		size_t id = rank->process - job->model->processes.items;
 		if (id < resources->processes.count)
-			add_resources(rank, &resources->processes.items[id]);
+			rank->peak_bytes =
+				MAX(rank->peak_bytes, resources->processes.items[id].peak_bytes);
 		close_rank(job, rank);
 		count += rank->has_init;
 		sum_ns += (double)rank->useful_ns;

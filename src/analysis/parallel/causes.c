@@ -13,7 +13,7 @@ enum { MAX_NAMED_CHARGES = 1024 };
 enum { ALL_LOOKS = 32 << 20, FEWEST_LOOKS = 8 };
 
 struct tracer {
-	struct job *job;
+	struct mpi_job *job;
 	struct stoppages *stoppages;
 	struct histories histories;
 	VEC(int64_t) since_ns; /* by stoppage: when its two ranks were last in step */
@@ -216,7 +216,7 @@ static struct err *make_charges(struct tracer *tracer, struct charges *charges)
 	return NULL;
 }
 
-struct err *causes_trace(struct job *job, struct stoppages *stoppages, struct charges *charges)
+struct err *causes_trace(struct mpi_job *job, struct stoppages *stoppages, struct charges *charges)
 {
 	if (!stoppages->count)
 		return NULL;

@@ -29,7 +29,7 @@ struct draft {
 };
 
 struct namer {
-	struct job *job;
+	struct mpi_job *job;
 	struct pool branches, places;
 	VEC(struct draft) drafts; /* as `branches` */
 	struct path late, path;
@@ -179,7 +179,7 @@ static struct map_entry greatest(const struct map *map)
 	return best;
 }
 
-static struct err *name_ranks(struct job *job, const struct draft *draft, struct delay *delay)
+static struct err *name_ranks(struct mpi_job *job, const struct draft *draft, struct delay *delay)
 {
 	struct map_entry worst = greatest(&draft->by_rank);
 	AUTO(vec_deinit) struct rank_list list = { 0 };
@@ -215,6 +215,10 @@ static struct err *name_code(const struct namer *namer, const struct draft *draf
 	}
 	bool holds_most =
 		(double)(int64_t)routine.value >= 0.75 * (draft->late_ns - draft->waiting_ns);
+	const struct model *model = namer->job->model;
+	delay->is_in_mpi =
+		stack_module_is_mpi(model, model_function(model, draft->branch.callee)->module);
+	holds_most &= !delay->is_in_mpi;
 	delay->routine = holds_most || !draft->branch.callee ? routine.key : draft->branch.callee;
 	if (draft->branch.callee && draft->branch.caller.function != delay->place.function)
 		delay->caller = draft->branch.caller;
@@ -235,7 +239,7 @@ static struct err *add_delay(const struct namer *namer, const struct draft *draf
 	TRY(name_ranks(namer->job, draft, &delay));
 	if (draft->is_explained)
 		TRY(name_code(namer, draft, &delay));
-	delay.is_serial = draft->is_explained && delay.rank_count == 1 &&
+	delay.is_serial = draft->is_explained && !delay.is_in_mpi && delay.rank_count == 1 &&
 			  draft->waiting_ns < draft->late_ns / 20;
 	return vec_push(&namer->job->delays, delay);
 }
@@ -247,7 +251,7 @@ static int compare_delays(const void *left, const void *right)
 					    : memcmp(&a->place, &b->place, sizeof(a->place));
 }
 
-struct err *delays_name(struct job *job, const struct charges *charges)
+struct err *delays_name(struct mpi_job *job, const struct charges *charges)
 {
 	AUTO(namer_deinit) struct namer namer = { .job = job };
 	VEC_FOR(charge, charges)
@@ -259,7 +263,7 @@ struct err *delays_name(struct job *job, const struct charges *charges)
 	return NULL;
 }
 
-struct err *delays_estimate(struct job *job)
+struct err *delays_estimate(struct mpi_job *job)
 {
 	const struct rank *busiest = NULL;
 	int64_t others = -1;
@@ -279,8 +283,8 @@ struct err *delays_estimate(struct job *job)
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
 		const struct rank *rank = job_rank_of(job, sample->track);
 		const struct stack_traits *stack = &job->traits[sample->stack];
-		if (!rank || !rank->has_init || stack->mpi_entry || !stack->has_code ||
-		    !job_selects_time(job, sample->time_ns))
+		if (!rank || !rank->has_init || stack->mpi_entry || stack->is_spinning ||
+		    !stack->has_code || !job_selects_time(job, sample->time_ns))
 			continue;
 		int64_t time_ns = sample->weight_ns / rank->busy_threads;
 		TRY(rank == busiest ? map_add(&charges.items->late, sample->stack, time_ns * others)

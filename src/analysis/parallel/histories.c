@@ -1,4 +1,4 @@
-/* For each thread that calls MPI: when it waited for others, and what it did in between. */
+/* For each thread that calls MPI: when it waited for others, and what it did otherwise. */
 #include "analysis/parallel/steps.h"
 #include "model/scan.h"
 
@@ -62,13 +62,18 @@ size_t history_stoppages_by(const struct history *history, const struct stoppage
 	return low;
 }
 
-/* What has no stack does not show whether it is inside MPI. */
 static bool is_stopped(const struct history *history, const struct stoppages *stoppages,
 		       int64_t time_ns)
 {
 	size_t next = history_stoppages_by(history, stoppages, time_ns);
 	return next < history->stoppages.count &&
 	       stoppages->items[history->stoppages.items[next]].start_ns <= time_ns;
+}
+
+static bool is_running(const struct mpi_job *job, int64_t track, int64_t time_ns)
+{
+	const struct rank *rank = job_rank_of(job, track);
+	return rank && time_ns >= rank->init_ns && time_ns <= rank->finalize_ns;
 }
 
 static struct err *add_doing(struct history *history, int64_t end_ns, int64_t length_ns,
@@ -82,7 +87,7 @@ static struct err *add_doing(struct history *history, int64_t end_ns, int64_t le
 	return NULL;
 }
 
-static struct err *add_samples(const struct job *job, const struct stoppages *stoppages,
+static struct err *add_samples(const struct mpi_job *job, const struct stoppages *stoppages,
 			       struct histories *histories)
 {
 	int64_t every = 1, seen = 0;
@@ -94,17 +99,19 @@ static struct err *add_samples(const struct job *job, const struct stoppages *st
 	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
 		struct history *history = history_of(histories, sample->track);
 		const struct stack_traits *stack = &job->traits[sample->stack];
-		if (!history || stack->mpi_entry || stack->is_not_sampled || seen++ % every ||
-		    (!stack->has_code && is_stopped(history, stoppages, sample->time_ns)))
+		if (!history || stack->is_not_sampled ||
+		    !is_running(job, sample->track, sample->time_ns) || seen++ % every ||
+		    ((stack->mpi_entry || !stack->has_code) &&
+		     is_stopped(history, stoppages, sample->time_ns)))
 			continue;
 		TRY(add_doing(history, sample->time_ns, MIN(sample->weight_ns * every, job->run_ns),
-			      sample->stack, false));
+			      stack_shown(job->traits, sample->stack), false));
 	}
 	return TAKE(scan.err);
 }
 
 /* Sleep, I/O and locks, and time without a core. Spinning is in the samples. */
-static struct err *add_pauses(const struct job *job, const struct stoppages *stoppages,
+static struct err *add_pauses(const struct mpi_job *job, const struct stoppages *stoppages,
 			      struct histories *histories)
 {
 	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_SPANS);
@@ -115,11 +122,12 @@ static struct err *add_pauses(const struct job *job, const struct stoppages *sto
 			continue;
 		struct history *history = history_of(histories, span->track);
 		if (!history || model_track(job->model, span->track)->name ||
-		    job->traits[span->stack].mpi_entry ||
+		    !is_running(job, span->track, span->time_ns) ||
 		    is_stopped(history, stoppages, span->time_ns))
 			continue;
 		TRY(add_doing(history, span->time_ns + span->duration_ns,
-			      MIN(span->duration_ns, job->run_ns), span->stack, lacks_core));
+			      MIN(span->duration_ns, job->run_ns),
+			      stack_shown(job->traits, span->stack), lacks_core));
 	}
 	return TAKE(scan.err);
 }
@@ -129,7 +137,25 @@ static int compare_doings(const void *left, const void *right)
 	return COMPARE(((const struct doing *)left)->end_ns, ((const struct doing *)right)->end_ns);
 }
 
-struct err *histories_make(const struct job *job, struct stoppages *stoppages,
+/* Time without a core belongs to the code that it interrupted: that of the nearest sample. */
+static void place_coreless(struct doings *doings)
+{
+	const struct doing *before = NULL, *after = doings->items, *end = after + doings->count;
+	VEC_FOR(doing, doings) {
+		if (!doing->lacks_core) {
+			before = doing;
+			continue;
+		}
+		while (after < end && (after < doing || after->lacks_core))
+			after++;
+		bool is_before = before && (after == end ||
+					    doing->end_ns - doing->length_ns - before->end_ns <=
+						    after->end_ns - doing->end_ns);
+		doing->stack = is_before ? before->stack : after < end ? after->stack : 0;
+	}
+}
+
+struct err *histories_make(const struct mpi_job *job, struct stoppages *stoppages,
 			   struct histories *histories)
 {
 	vec_sort(stoppages, compare_ends);
@@ -137,11 +163,10 @@ struct err *histories_make(const struct job *job, struct stoppages *stoppages,
 	TRY(add_samples(job, stoppages, histories));
 	TRY(add_pauses(job, stoppages, histories));
 	VEC_FOR(history, &histories->list) {
+		if (!history->doings.count)
+			continue;
 		vec_sort(&history->doings, compare_doings);
-		/* Time without a core belongs to the code that it interrupted. */
-		uint32_t stack = 0;
-		VEC_FOR(doing, &history->doings)
-			stack = doing->stack = doing->lacks_core ? stack : doing->stack;
+		place_coreless(&history->doings);
 	}
 	return NULL;
 }

@@ -10,7 +10,7 @@ struct candidate {
 };
 
 struct holdup_finder {
-	struct job *job;
+	struct mpi_job *job;
 	const struct probes *probes; /* by track, then time */
 	struct stoppages *kept;
 	int64_t shortest_kept_ns;
@@ -33,7 +33,7 @@ static int64_t length_ns(const struct stoppage *stoppage)
 	return stoppage->end_ns - stoppage->start_ns;
 }
 
-static void charge_directly(struct job *job, const struct stoppage *stoppage)
+static void charge_directly(struct mpi_job *job, const struct stoppage *stoppage)
 {
 	job_rank_of(job, stoppage->late_track)->caused_ns += (int64_t)stoppage->cost_ns;
 }
@@ -56,7 +56,7 @@ static void drop_short_ones(struct holdup_finder *finder)
 
 static struct err *add_holdup(struct holdup_finder *finder, const struct stoppage *stoppage)
 {
-	struct job *job = finder->job;
+	struct mpi_job *job = finder->job;
 	struct holdup holdup = {
 		stoppage->kind, stoppage->stack, stoppage->late_stack,
 		.late_rank = model_track_process(job->model, stoppage->late_track)->rank
@@ -188,7 +188,7 @@ static struct err *add_probe(struct holdup_finder *finder, const struct operatio
 /* A rank that is done waits for the last one, whether in MPI_Finalize or by being gone. */
 static struct err *add_ending(struct holdup_finder *finder)
 {
-	const struct job *job = finder->job;
+	const struct mpi_job *job = finder->job;
 	const struct rank *last = NULL;
 	VEC_FOR(rank, &job->ranks)
 		if (rank->finalize_track && rank->finalize_ns == job->run.end_ns)
@@ -213,7 +213,7 @@ static int compare_holdups(const void *left, const void *right)
 					    : memcmp(a, b, sizeof(*a));
 }
 
-struct err *holdups_find(struct job *job, struct probes *probes, struct stoppages *stoppages)
+struct err *holdups_find(struct mpi_job *job, struct probes *probes, struct stoppages *stoppages)
 {
 	vec_sort(probes, compare_probes);
 	AUTO(holdup_finder_deinit) struct holdup_finder finder = { job, probes, .kept = stoppages };

@@ -12,7 +12,7 @@ static int compare_peers(const void *left, const void *right)
 				      : COMPARE(a->receiver, b->receiver);
 }
 
-static struct err *follow_waits(struct job *job, struct probes *probes)
+static struct err *follow_waits(struct mpi_job *job, struct probes *probes)
 {
 	AUTO(charges_deinit) struct charges charges = { 0 };
 	TRY(holdups_find(job, probes, &job->stoppages));
@@ -28,12 +28,12 @@ struct err *job_make(struct summary *summary)
 		has_ranks |= process->rank != NO_RANK && model_selects(model, process);
 	if (!has_ranks)
 		return NULL;
-	struct job *job = summary->job = mem_alloc(1, sizeof(*job));
+	struct mpi_job *job = summary->job = mem_alloc(1, sizeof(*job));
 	if (!job)
 		return err_no_memory();
-	*job = (struct job){ model, summary->traits, .library = "",
-			     .is_traced = strcmp(model_fact_text(model, FACT_MPI_MODE),
-						 "summary") != 0 };
+	*job = (struct mpi_job){ model, summary->traits, .library = "",
+				 .is_traced = strcmp(model_fact_text(model, FACT_MPI_MODE),
+						     "summary") != 0 };
 	TRY(roster_make(job));
 	if (!job->counted)
 		return NULL;
@@ -51,7 +51,7 @@ struct err *job_make(struct summary *summary)
 	return sections_make(job, summary, &resources);
 }
 
-void job_free(struct job *job)
+void job_free(struct mpi_job *job)
 {
 	if (!job)
 		return;
@@ -67,7 +67,7 @@ void job_free(struct job *job)
 	mem_free(job);
 }
 
-void job_split(const struct job *job, struct split *split)
+void job_split(const struct mpi_job *job, struct split *split)
 {
 	split->wall_ns = intervals_total_ns(&job->model->window);
 	int64_t left_ns = split->wall_ns;
@@ -90,7 +90,7 @@ static struct err *remark(struct summary *summary, enum note_kind kind, const ch
 
 struct err *job_add_remarks(struct summary *summary)
 {
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	if (!job->is_traced)
 		TRY(remark(summary, NOTE_NOT_MEASURED, "who waited for whom",
 			   "a summary has no single calls, so causes are estimated from samples",
@@ -112,20 +112,19 @@ struct err *job_add_remarks(struct summary *summary)
 	return NULL;
 }
 
-struct place job_place(const struct job *job, int64_t stack)
+struct place job_place(const struct mpi_job *job, int64_t stack)
 {
 	const struct model *model = job->model;
 	const struct place *place = job->traits[stack].own;
 	for (; !place && stack; stack = model_stack(model, stack)->parent)
-		if (!(model_function(model, stack_leaf(model, stack)->function)->flags &
-		      FUNCTION_MARKER))
+		if (job->traits[stack].has_code && !job->traits[stack].is_in_kernel)
 			place = stack_leaf(model, stack);
 	return place ? (struct place){ model_routine(model, place->function), place->file,
 				       place->line }
 		     : (struct place){ 0 };
 }
 
-const char *job_call_name(const struct job *job, int64_t stack)
+const char *job_call_name(const struct mpi_job *job, int64_t stack)
 {
 	size_t number = stack ? map_get(&job->site_of_stack, stack) : 0;
 	return number ? job->sites.items[number - 1].name : "MPI";

@@ -53,7 +53,7 @@ struct rank {
 	int64_t caused_ns;	       /* others' waiting that goes back to it */
 	int64_t sent_messages, sent_bytes;
 	int64_t read_bytes, written_bytes, io_ns;
-	int64_t work_ns; /* CPU time outside MPI, of all threads */
+	int64_t work_ns; /* CPU time in `useful_ns`, of all threads */
 	int64_t busy_threads;
 	int64_t peak_bytes; /* 0 if unknown */
 };
@@ -84,10 +84,11 @@ struct delay {
 	int64_t waited_ns;  /* summed over all ranks that wait, also for each other */
 	const char *ranks;  /* the late ones, as "2, 5-7" */
 	size_t rank_count;
-	int32_t rank;	     /* the one that causes most */
-	bool is_explained;   /* if not, no sample shows why, and `place` is the late call */
-	bool is_serial;	     /* the others do not run that code at all */
-	bool lacks_core;     /* mostly the late rank was ready, but had no core */
+	int32_t rank;	   /* the one that causes most */
+	bool is_explained; /* if not, no sample shows why, and `place` is the late call */
+	bool is_serial;	   /* the others do not run that code at all */
+	bool is_in_mpi;	 /* `routine` is an MPI call, in which the late rank waited for no other */
+	bool lacks_core; /* mostly the late rank was ready, but had no core */
 	struct place place;  /* the line that takes most of the extra time */
 	uint32_t routine;    /* the function that holds most of it; may call that of `place` */
 	struct place caller; /* where the way to it leaves the way to the late call; or all 0 */
@@ -163,7 +164,7 @@ struct problem {
 	const char *ranks, *text;
 };
 
-struct job {
+struct mpi_job {
 	struct model *model;
 	const struct stack_traits *traits;
 	struct arena arena;
@@ -201,21 +202,21 @@ struct job {
 MUST_USE struct err *job_make(struct summary *summary);
 
 /* Accepts NULL. */
-void job_free(struct job *job);
+void job_free(struct mpi_job *job);
 
 /* Replaces the parts of a split with the means of the ranks'. */
-void job_split(const struct job *job, struct split *split);
+void job_split(const struct mpi_job *job, struct split *split);
 
 /* Adds what a reader must know about the job's figures. */
 MUST_USE struct err *job_add_remarks(struct summary *summary);
 
-static inline int32_t job_number(const struct job *job, const struct rank *rank)
+static inline int32_t job_number(const struct mpi_job *job, const struct rank *rank)
 {
 	return (int32_t)(rank - job->ranks.items);
 }
 
 /* NULL unless the track's process is a rank. */
-static inline struct rank *job_rank_of(const struct job *job, int64_t track)
+static inline struct rank *job_rank_of(const struct mpi_job *job, int64_t track)
 {
 	int32_t number = model_track_process(job->model, track)->rank;
 	return number == NO_RANK ? NULL : &job->ranks.items[number];
@@ -234,10 +235,10 @@ static inline int64_t rank_waited_ns(const struct rank *rank)
 }
 
 /* The innermost place in the user's own source, or else in any code; all 0 for no stack. */
-struct place job_place(const struct job *job, int64_t stack);
+struct place job_place(const struct mpi_job *job, int64_t stack);
 
 /* The MPI function that is called from a stack, or "MPI". */
-const char *job_call_name(const struct job *job, int64_t stack);
+const char *job_call_name(const struct mpi_job *job, int64_t stack);
 
 /* The words that scripts match. */
 const char *rank_state_key(enum rank_state state);

@@ -25,7 +25,7 @@ static struct err *add(const struct model *model, uint32_t routine, int64_t stac
 	return NULL;
 }
 
-struct err *lines_split(const struct job *job, uint32_t routine, struct line_splits *lines)
+struct err *lines_split(const struct mpi_job *job, uint32_t routine, struct line_splits *lines)
 {
 	AUTO(map_deinit) struct map positions = { 0 };
 	for (size_t stack = 1; stack < job->work_ns.count; stack++) {

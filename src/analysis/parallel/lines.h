@@ -15,5 +15,5 @@ struct line_splits {
 	size_t count, capacity;
 };
 
-MUST_USE struct err *lines_split(const struct job *job, uint32_t routine,
+MUST_USE struct err *lines_split(const struct mpi_job *job, uint32_t routine,
 				 struct line_splits *lines);

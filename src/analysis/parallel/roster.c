@@ -30,7 +30,7 @@ struct ending {
 	int64_t exit_code, signal, abort_code;
 };
 
-static void apply_fact(struct job *job, const struct fact_row *fact, struct rank *rank,
+static void apply_fact(struct mpi_job *job, const struct fact_row *fact, struct rank *rank,
 		       struct ending *ending)
 {
 	const struct model *model = job->model;
@@ -79,7 +79,7 @@ static void judge(struct rank *rank, const struct ending *ending)
 										 : 0;
 }
 
-static struct err *size_job(struct job *job)
+static struct err *size_job(struct mpi_job *job)
 {
 	const struct model *model = job->model;
 	int64_t size = 0, sizes[] = { model_find_text(model, FACT_MPI_SIZE),
@@ -105,7 +105,7 @@ static struct err *size_job(struct job *job)
 }
 
 /* The launcher's facts are on the process that it started, which may be a rank's ancestor. */
-static struct err *read_facts(struct job *job)
+static struct err *read_facts(struct mpi_job *job)
 {
 	const struct model *model = job->model;
 	AUTO(vec_deinit) VEC(struct ending) endings = { 0 };
@@ -165,7 +165,7 @@ static int compare_problems(const void *left, const void *right)
 	return a->state != b->state ? COMPARE(a->state, b->state) : COMPARE(a->code, b->code);
 }
 
-static struct err *list_problems(struct job *job)
+static struct err *list_problems(struct mpi_job *job)
 {
 	AUTO(map_deinit) struct map seen = { 0 };
 	VEC_FOR(rank, &job->ranks) {
@@ -193,7 +193,7 @@ static struct err *list_problems(struct job *job)
 	return NULL;
 }
 
-struct err *roster_make(struct job *job)
+struct err *roster_make(struct mpi_job *job)
 {
 	TRY(size_job(job));
 	TRY(read_facts(job));

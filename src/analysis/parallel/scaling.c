@@ -22,7 +22,7 @@ static struct err *add_time(struct scaling *scaling, const char *name, int64_t t
 static struct err *add_job(struct scaling *scaling, const struct summary *summary,
 			   struct scaling_run *run)
 {
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	run->ranks = (int64_t)job->ranks.count;
 	run->load_balance = job->load_balance;
 	run->communication_efficiency = job->communication_efficiency;

@@ -9,7 +9,7 @@
 #include "model/scan.h"
 
 struct maker {
-	struct job *job;
+	struct mpi_job *job;
 	const struct summary *summary;
 	const struct resources *resources;
 	double wall_ns;
@@ -83,7 +83,7 @@ static int64_t compute_ns(const struct rank *rank)
 
 static struct err *add_cpu(struct maker *maker)
 {
-	const struct job *job = maker->job;
+	const struct mpi_job *job = maker->job;
 	begin(maker, SECTION_CPU, "cpu", "CPU");
 	double busy = ADD_SHARE(maker, "time", "Computing", compute_ns(rank)).value;
 	double away = ADD_SHARE(maker, "off_cpu", "Asleep, blocked or without a core",
@@ -93,7 +93,7 @@ static struct err *add_cpu(struct maker *maker)
 	TRY(mixer_init(&mixer, job->model));
 	struct mix mix = { 0 };
 	VEC_FOR(work_ns, &job->work_ns)
-		if (*work_ns)
+		if (*work_ns && !job->traits[work_ns - job->work_ns.items].is_in_kernel)
 			mix_add(&mix, &mixer, work_ns - job->work_ns.items, *work_ns);
 	double all = (double)mix.all, unknown = ratio((double)mix.classes[CLASS_UNKNOWN], all);
 	if (!mix.all || unknown > 0.5) {
@@ -123,7 +123,7 @@ static struct err *add_cpu(struct maker *maker)
 
 static void add_class(struct maker *maker, enum call_class class, const char *const *words)
 {
-	const struct job *job = maker->job;
+	const struct mpi_job *job = maker->job;
 	if (!OVER_RANKS(job, rank->calls[class]).sum && class == CALLS_ONE_SIDED)
 		return;
 	ADD_SHARE(maker, words[0], words[1], rank->mpi_ns[class]);
@@ -132,7 +132,7 @@ static void add_class(struct maker *maker, enum call_class class, const char *co
 					(double)rank->mpi_ns[class] * rank->callers)));
 }
 
-static const char *advise_on_mpi(const struct job *job, double share, double waiting,
+static const char *advise_on_mpi(const struct mpi_job *job, double share, double waiting,
 				 double polling)
 {
 	if (share < 0.1)
@@ -159,7 +159,7 @@ static const char *advise_on_mpi(const struct job *job, double share, double wai
 
 static void add_mpi(struct maker *maker)
 {
-	const struct job *job = maker->job;
+	const struct mpi_job *job = maker->job;
 	begin(maker, SECTION_MPI, "mpi", "MPI");
 	double share =
 		ADD_SHARE(maker, "time", "In MPI",
@@ -192,7 +192,7 @@ static void add_mpi(struct maker *maker)
 
 static void add_io(struct maker *maker)
 {
-	const struct job *job = maker->job;
+	const struct mpi_job *job = maker->job;
 	begin(maker, SECTION_IO, "io", "I/O");
 	if (!maker->resources->has_io && !OVER_RANKS(job, rank->calls[CALLS_FILE]).sum) {
 		maker->section->advice = "Not measured: there is no MPI-IO, and the recording "
@@ -201,10 +201,8 @@ static void add_io(struct maker *maker)
 	}
 	struct metric time = ADD_SHARE(maker, "time", "Reading and writing files", rank->io_ns);
 	ADD_SHARE(maker, "mpi_io", "In MPI-IO", rank->mpi_ns[CALLS_FILE]);
-	/* MPI-IO may or may not go through calls that are counted too. */
-	double read = MAX(OVER_RANKS(job, rank->read_bytes).sum, (double)job->mpi_read_bytes);
-	double written =
-		MAX(OVER_RANKS(job, rank->written_bytes).sum, (double)job->mpi_written_bytes);
+	double read = OVER_RANKS(job, rank->read_bytes).sum + (double)job->mpi_read_bytes;
+	double written = OVER_RANKS(job, rank->written_bytes).sum + (double)job->mpi_written_bytes;
 	add(maker, "read", "Read by all ranks", UNIT_BYTES, read);
 	add(maker, "written", "Written by all ranks", UNIT_BYTES, written);
 	add(maker, "rate", "Rate of a rank, while at it", UNIT_BYTES_PER_S,
@@ -241,7 +239,7 @@ static void add_cpus(struct node *node, const char *list)
 	}
 }
 
-static struct err *list_nodes(const struct job *job, struct nodes *nodes)
+static struct err *list_nodes(const struct mpi_job *job, struct nodes *nodes)
 {
 	AUTO(map_deinit) struct map positions = { 0 };
 	VEC_FOR(rank, &job->ranks) {
@@ -262,7 +260,7 @@ static struct err *list_nodes(const struct job *job, struct nodes *nodes)
 
 static void add_threads(struct maker *maker, const struct nodes *nodes)
 {
-	const struct job *job = maker->job;
+	const struct mpi_job *job = maker->job;
 	begin(maker, SECTION_THREADS, "threads", "Threads and pinning");
 	struct metric threads = add_range(maker, "busy_threads", "Busy threads of a rank",
 					  UNIT_COUNT, OVER_RANKS(job, rank->busy_threads));
@@ -349,7 +347,7 @@ static void add_gpu(struct maker *maker)
 }
 
 /* Each rank on a GPU reads the same sensor, so one track for each GPU counts. */
-static struct err *sum_gpu_energy(struct job *job, double *joules)
+static struct err *sum_gpu_energy(struct mpi_job *job, double *joules)
 {
 	struct model *model = job->model;
 	int64_t power = model_find_text(model, GPU_TRACK_POWER);
@@ -397,7 +395,7 @@ static struct err *add_energy(struct maker *maker)
 	return NULL;
 }
 
-static void judge(struct job *job)
+static void judge(struct mpi_job *job)
 {
 	static const char *const verdicts[BOUNDS] = {
 		[BOUND_COMPUTE] = "This job is bound by compute",
@@ -427,7 +425,7 @@ static void judge(struct job *job)
 	job->verdict = verdicts[job->bound];
 }
 
-struct err *sections_make(struct job *job, const struct summary *summary,
+struct err *sections_make(struct mpi_job *job, const struct summary *summary,
 			  const struct resources *resources)
 {
 	struct maker maker = { job, summary, resources,

@@ -94,8 +94,9 @@ static struct err *finder_init(struct finder *finder, const struct tally *tally)
 	return NULL;
 }
 
-struct err *spreads_of_tally(const struct job *job, const struct tally *tally, enum tally_key key,
-			     bool folds_inlined, bool is_total, struct spreads *spreads)
+struct err *spreads_of_tally(const struct mpi_job *job, const struct tally *tally,
+			     enum tally_key key, bool folds_inlined, bool is_total,
+			     struct spreads *spreads)
 {
 	AUTO(finder_deinit)
 	struct finder finder = { job->model, key, folds_inlined, .is_total = is_total };
@@ -117,7 +118,7 @@ struct err *spreads_of_tally(const struct job *job, const struct tally *tally, e
 	return spreads_sum(&cells, tally->count, job->counted, spreads);
 }
 
-struct err *spreads_of_work(const struct job *job, const struct work_rows *rows,
+struct err *spreads_of_work(const struct mpi_job *job, const struct work_rows *rows,
 			    struct spreads *spreads)
 {
 	struct model *model = job->model;

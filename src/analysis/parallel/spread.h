@@ -4,7 +4,7 @@
 #include "analysis/kernels.h"
 #include "analysis/tally.h"
 
-struct job;
+struct mpi_job;
 
 struct spread {
 	int64_t least, most, sum; /* a rank without the row counts as 0 */
@@ -29,10 +29,10 @@ MUST_USE struct err *spreads_sum(const struct map *cells, size_t rows, size_t ra
 				 struct spreads *spreads);
 
 /* For each row of a tally that was made with this key: its own time, or that with its callees. */
-MUST_USE struct err *spreads_of_tally(const struct job *job, const struct tally *tally,
+MUST_USE struct err *spreads_of_tally(const struct mpi_job *job, const struct tally *tally,
 				      enum tally_key key, bool folds_inlined, bool is_total,
 				      struct spreads *spreads);
 
 /* For each row of kernels or copies: its time. */
-MUST_USE struct err *spreads_of_work(const struct job *job, const struct work_rows *rows,
+MUST_USE struct err *spreads_of_work(const struct mpi_job *job, const struct work_rows *rows,
 				     struct spreads *spreads);

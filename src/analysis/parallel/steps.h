@@ -6,7 +6,7 @@
 #include "model/matching.h"
 
 /* Lists the ranks with their facts, and the problems. */
-MUST_USE struct err *roster_make(struct job *job);
+MUST_USE struct err *roster_make(struct mpi_job *job);
 
 struct rank_list {
 	int32_t *items; /* a vector, ascending */
@@ -29,19 +29,19 @@ struct probes {
 };
 
 /* Sums the time, calls and bytes of each rank and call site, and lists the probes. */
-MUST_USE struct err *accounts_sum(struct job *job, struct probes *probes);
+MUST_USE struct err *accounts_sum(struct mpi_job *job, struct probes *probes);
 
 /* Counts messages by their ends and by size. `positions` starts zeroed, and is the caller's. */
-MUST_USE struct err *traffic_add_match(struct job *job, struct map *positions,
+MUST_USE struct err *traffic_add_match(struct mpi_job *job, struct map *positions,
 				       const struct match *match);
-MUST_USE struct err *traffic_add_total(struct job *job, struct map *positions,
+MUST_USE struct err *traffic_add_total(struct mpi_job *job, struct map *positions,
 				       const struct total_row *total);
 
 /* Matches the operations, and sums the traffic and the waiting. Keeps the longest stoppages. */
-MUST_USE struct err *holdups_find(struct job *job, struct probes *probes,
+MUST_USE struct err *holdups_find(struct mpi_job *job, struct probes *probes,
 				  struct stoppages *stoppages);
 
-/* What each thread that calls MPI did outside it, by time. */
+/* What each thread that calls MPI did while it was not waiting for another rank, by time. */
 struct doing {
 	int64_t end_ns;
 	uint32_t length_ns;
@@ -68,7 +68,7 @@ struct histories {
 };
 
 /* Sorts the stoppages by their end. Call histories_deinit() even if it fails. */
-MUST_USE struct err *histories_make(const struct job *job, struct stoppages *stoppages,
+MUST_USE struct err *histories_make(const struct mpi_job *job, struct stoppages *stoppages,
 				    struct histories *histories);
 void histories_deinit(struct histories *histories);
 
@@ -98,24 +98,24 @@ struct charges {
 };
 
 /* Follows each stoppage back to the rank that was late by its own doing. */
-MUST_USE struct err *causes_trace(struct job *job, struct stoppages *stoppages,
+MUST_USE struct err *causes_trace(struct mpi_job *job, struct stoppages *stoppages,
 				  struct charges *charges);
 void charges_deinit(struct charges *charges);
 
 /* Names the code behind the charges. */
-MUST_USE struct err *delays_name(struct job *job, const struct charges *charges);
+MUST_USE struct err *delays_name(struct mpi_job *job, const struct charges *charges);
 
 /* The same as far as samples alone tell: what the busiest rank does more than the others. */
-MUST_USE struct err *delays_estimate(struct job *job);
+MUST_USE struct err *delays_estimate(struct mpi_job *job);
 
 /* Divides each rank's time, and works out the efficiencies. */
-void accounts_close(struct job *job, const struct resources *resources);
+void accounts_close(struct mpi_job *job, const struct resources *resources);
 
 /* Fills in the verdict and the sections. */
-MUST_USE struct err *sections_make(struct job *job, const struct summary *summary,
+MUST_USE struct err *sections_make(struct mpi_job *job, const struct summary *summary,
 				   const struct resources *resources);
 
-static inline int64_t job_selected_ns(const struct job *job, int64_t start_ns, int64_t end_ns)
+static inline int64_t job_selected_ns(const struct mpi_job *job, int64_t start_ns, int64_t end_ns)
 {
 	const struct intervals *window = &job->model->window;
 	if (window->count != 1)
@@ -123,7 +123,7 @@ static inline int64_t job_selected_ns(const struct job *job, int64_t start_ns, i
 	return MAX(MIN(end_ns, window->items->end_ns) - MAX(start_ns, window->items->start_ns), 0);
 }
 
-static inline bool job_selects_time(const struct job *job, int64_t time_ns)
+static inline bool job_selects_time(const struct mpi_job *job, int64_t time_ns)
 {
 	return !job->model->is_narrowed_in_time || intervals_contain(&job->model->window, time_ns);
 }

@@ -4,12 +4,12 @@
 #include "analysis/parallel/steps.h"
 #include "format/mpi_keys.h"
 
-static struct size_class *size_class_of(struct job *job, int64_t bytes)
+static struct size_class *size_class_of(struct mpi_job *job, int64_t bytes)
 {
 	return &job->sizes[bytes > 0 ? 64 - __builtin_clzll(bytes) : 0];
 }
 
-static struct err *add_sent(struct job *job, struct map *positions, struct rank *sender,
+static struct err *add_sent(struct mpi_job *job, struct map *positions, struct rank *sender,
 			    int64_t receiver, struct size_class amount)
 {
 	sender->sent_messages += amount.messages;
@@ -29,7 +29,7 @@ static struct err *add_sent(struct job *job, struct map *positions, struct rank 
 	return NULL;
 }
 
-struct err *traffic_add_match(struct job *job, struct map *positions, const struct match *match)
+struct err *traffic_add_match(struct mpi_job *job, struct map *positions, const struct match *match)
 {
 	const struct operation *first = match->items;
 	struct rank *rank = &job->ranks.items[first->rank];
@@ -54,7 +54,8 @@ struct err *traffic_add_match(struct job *job, struct map *positions, const stru
 	return add_sent(job, positions, rank, first->peer, (struct size_class){ 1, first->bytes });
 }
 
-struct err *traffic_add_total(struct job *job, struct map *positions, const struct total_row *total)
+struct err *traffic_add_total(struct mpi_job *job, struct map *positions,
+			      const struct total_row *total)
 {
 	struct rank *rank = job_rank_of(job, total->track);
 	const char *metric = model_text(job->model, total->metric);

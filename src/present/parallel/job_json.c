@@ -30,7 +30,7 @@ static json_t *place_json(const struct model *model, struct place place)
 			 json_unless_zero(place.line));
 }
 
-static json_t *rank_json(const struct job *job, size_t position)
+static json_t *rank_json(const struct mpi_job *job, size_t position)
 {
 	const struct rank *rank = &job->ranks.items[position];
 	const struct process_info *process = rank->process;
@@ -56,7 +56,7 @@ static json_t *rank_json(const struct job *job, size_t position)
 			 json_if(ran, rank->busy_threads), "cpus", text_json(rank->cpus));
 }
 
-static json_t *site_json(const struct job *job, size_t position)
+static json_t *site_json(const struct mpi_job *job, size_t position)
 {
 	const struct call_site *site = &job->sites.items[position];
 	json_t *row = json_pack("{so sI sI sI so}", "name", text_json(site->name), "calls",
@@ -66,7 +66,7 @@ static json_t *site_json(const struct job *job, size_t position)
 	return job_add_spread(joined(row, place_json(job->model, site->place)), &site->time);
 }
 
-static json_t *delay_json(const struct job *job, size_t position)
+static json_t *delay_json(const struct mpi_job *job, size_t position)
 {
 	const struct delay *delay = &job->delays.items[position];
 	json_t *waiter = joined(
@@ -97,7 +97,7 @@ static int compare_volumes(const void *left, const void *right)
 	return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a, b);
 }
 
-static json_t *peers_json(const struct job *job, size_t count)
+static json_t *peers_json(const struct mpi_job *job, size_t count)
 {
 	AUTO(vec_deinit) VEC(const struct peer *) peers = { 0 };
 	AUTO(err_release) struct err *err = vec_reserve(&peers, job->peers.count);
@@ -112,7 +112,7 @@ static json_t *peers_json(const struct job *job, size_t count)
 	return rows;
 }
 
-static json_t *size_json(const struct job *job, size_t position)
+static json_t *size_json(const struct mpi_job *job, size_t position)
 {
 	return json_pack("{sI sI sI sI}", "min_bytes", (json_int_t)((UINT64_C(1) << position) >> 1),
 			 "max_bytes", (json_int_t)((UINT64_C(1) << position) - 1), "messages",
@@ -120,7 +120,7 @@ static json_t *size_json(const struct job *job, size_t position)
 			 (json_int_t)job->sizes[position].bytes);
 }
 
-static bool has_row(const struct job *job, enum grouping by, size_t position)
+static bool has_row(const struct mpi_job *job, enum grouping by, size_t position)
 {
 	if (by == BY_RANK && job->model->pid)
 		return job->ranks.items[position].process &&
@@ -128,7 +128,7 @@ static bool has_row(const struct job *job, enum grouping by, size_t position)
 	return by != BY_MPI_SIZE || job->sizes[position].messages;
 }
 
-json_t *job_table_json(const struct job *job, enum grouping by, size_t limit, size_t *all_out)
+json_t *job_table_json(const struct mpi_job *job, enum grouping by, size_t limit, size_t *all_out)
 {
 	limit = limit ? limit : SIZE_MAX;
 	*all_out = by == BY_MPI_PEER ? job->peers.count : 0;
@@ -136,7 +136,7 @@ json_t *job_table_json(const struct job *job, enum grouping by, size_t limit, si
 		return peers_json(job, limit);
 	const struct {
 		size_t count;
-		json_t *(*make)(const struct job *job, size_t position);
+		json_t *(*make)(const struct mpi_job *job, size_t position);
 	} tables[] = { [BY_RANK] = { job->ranks.count, rank_json },
 		       [BY_MPI_CALL] = { job->sites.count, site_json },
 		       [BY_MPI_WAIT] = { job->delays.count, delay_json },
@@ -170,7 +170,7 @@ static json_t *metric_json(const struct metric *metric)
 			 rank_number(has ? metric->most_rank : NO_RANK), "title", metric->title);
 }
 
-static json_t *sections_json(const struct job *job)
+static json_t *sections_json(const struct mpi_job *job)
 {
 	json_t *sections = json_array();
 	for (const struct section *section = job->sections;
@@ -185,7 +185,7 @@ static json_t *sections_json(const struct job *job)
 	return sections;
 }
 
-static json_t *problems_json(const struct job *job)
+static json_t *problems_json(const struct mpi_job *job)
 {
 	json_t *problems = json_array();
 	VEC_FOR(problem, &job->problems) {
@@ -205,7 +205,7 @@ static json_t *efficiency_json(double value)
 	return value > 0 ? json_real(value) : json_null();
 }
 
-json_t *job_json(const struct job *job, size_t limit)
+json_t *job_json(const struct mpi_job *job, size_t limit)
 {
 	size_t all = 0;
 	int64_t messages = 0, bytes = 0;
@@ -251,7 +251,7 @@ static void push_text(json_t **rows, const char *section, const char *key, const
 
 json_t *job_metrics_json(const struct summary *summary)
 {
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	const struct metric figures[] = {
 		{ "ranks", "Ranks", UNIT_COUNT, .value = (double)job->ranks.count },
 		{ "nodes", "Nodes", UNIT_COUNT, .value = (double)job->nodes },

@@ -8,7 +8,7 @@ enum { TITLE_WIDTH = 36, VALUE_WIDTH = 11, ADVICE_WIDTH = 96 };
 
 void job_print_size(FILE *out, const struct summary *summary)
 {
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	VEC_FOR(rank, &job->ranks)
 		if (job->model->pid && rank->process && model_selects(job->model, rank->process))
 			fprintf(out, "rank %d of ", job_number(job, rank));
@@ -20,7 +20,7 @@ void job_print_size(FILE *out, const struct summary *summary)
 void job_print_verdict(FILE *out, const struct summary *summary)
 {
 	static const char *const names[BOUNDS] = { "compute", "MPI", "I/O", "GPU" };
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	if (!job)
 		return;
 	VEC_FOR(problem, &job->problems) {

@@ -91,7 +91,7 @@ static void add_cell(struct sheet *sheet, const json_t *row, const struct field 
 							      : text_count(number));
 }
 
-static struct err *print_grid(FILE *out, const struct job *job)
+static struct err *print_grid(FILE *out, const struct mpi_job *job)
 {
 	AUTO(sheet_deinit) struct sheet sheet = { .out = out };
 	sheet_column(&sheet, SHEET_NUMBER, "from \\ to");
@@ -124,7 +124,7 @@ struct err *job_table_print(FILE *out, const struct summary *summary,
 			    const struct table_options *options)
 {
 	TRY(job_table_check(summary));
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	if (options->by == BY_MPI_PEER && job->peers.count && job->ranks.count <= GRID_RANKS)
 		TRY(print_grid(out, job));
 	size_t all = 0;

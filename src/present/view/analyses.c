@@ -71,7 +71,7 @@ static struct err *add_source(const struct listing *listing, const struct functi
 	return json_object_set(answer, "source", lines) < 0 ? err_no_memory() : NULL;
 }
 
-static struct err *add_line_splits(const struct job *job, uint32_t routine, json_t *answer)
+static struct err *add_line_splits(const struct mpi_job *job, uint32_t routine, json_t *answer)
 {
 	AUTO(vec_deinit) struct line_splits lines = { 0 };
 	TRY(lines_split(job, routine, &lines));

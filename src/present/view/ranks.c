@@ -22,7 +22,7 @@ enum paint {
 static const char paint_letters[] = "pcfsw";
 
 struct canvas {
-	const struct job *job;
+	const struct mpi_job *job;
 	struct interval window;
 	size_t width, rows, group; /* `group` ranks share a row */
 	float (*pixels)[PAINTS]; /* how much of each pixel has each paint, summed over its ranks */
@@ -59,7 +59,7 @@ static enum paint paint_of(const struct model *model, int64_t attributes)
 
 static struct err *paint_all(struct canvas *canvas)
 {
-	const struct job *job = canvas->job;
+	const struct mpi_job *job = canvas->job;
 	if (!(canvas->pixels = mem_alloc(canvas->rows * canvas->width, sizeof(*canvas->pixels))))
 		return err_no_memory();
 	VEC_FOR(rank, &job->ranks)
@@ -129,7 +129,7 @@ static struct err *list_arrows(const struct canvas *canvas, json_t **arrows_out)
 	return TAKE(matcher.err);
 }
 
-static json_t *matrix_json(const struct job *job)
+static json_t *matrix_json(const struct mpi_job *job)
 {
 	size_t group = (job->ranks.count - 1) / MAX_CELLS + 1;
 	AUTO(mem_release)
@@ -152,7 +152,7 @@ static json_t *matrix_json(const struct job *job)
 
 struct err *view_ranks_json(const struct summary *summary, size_t width, json_t **answer_out)
 {
-	const struct job *job = summary->job;
+	const struct mpi_job *job = summary->job;
 	const struct intervals *window = &summary->model->window;
 	if (!job || !window->count)
 		return err_new(ERR_NOT_FOUND, "the recording has no MPI ranks");
