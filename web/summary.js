@@ -5,6 +5,7 @@ import { bar, card, h, swatch, table } from "./dom.js";
 import { count, counted, duration, percent, place, scaled, weight } from "./format.js";
 import { jobCards, jobVerdict } from "./job.js";
 import { codeLink, link, placeLink } from "./links.js";
+import { regionCards } from "./regions.js";
 import { around, state } from "./state.js";
 
 /** @typedef {import("./types.js").Summary} Summary */
@@ -274,6 +275,7 @@ function page(summary) {
 					Object.entries(counts.events).map(([name, value]) => [name, count(value)]),
 				),
 			),
+		...regionCards(summary),
 		summary.python_lines &&
 			card(
 				"Hottest Python lines, with their libraries",

@@ -45,6 +45,9 @@ function isTraced(lane) {
 	return !["samples", "waits"].includes(lane.kind) && lane.name !== "Resident memory";
 }
 
+/** Such a lane holds the program's own work, rather than calls. @param {Lane} lane */
+const isDirectives = (lane) => lane.name === "OpenMP" || lane.name === "OpenACC";
+
 /** @param {Lane[]} lanes of one track @returns {Track} */
 function laneTrack(lanes) {
 	const [lane] = lanes,
@@ -62,11 +65,12 @@ function laneTrack(lanes) {
 			children: [],
 		};
 	}
-	const gpu = lane.device === null ? "" : `GPU ${lane.device} `;
+	const isOpenCl = lane.name?.startsWith("OpenCL");
+	const gpu = lane.device === null || isOpenCl ? "" : `GPU ${lane.device} `;
 	const label =
 		{
-			calls: `${lane.name ?? "Runtime"} calls`,
-			waits: "Waits",
+			calls: `${lane.name ?? "Runtime"} ${isDirectives(lane) ? "regions" : "calls"}`,
+			waits: lane.name ? `${lane.name} waits` : "Waits",
 			ranges: lane.name ? `Ranges: ${lane.name}` : "Ranges",
 			stream: `${gpu}${lane.name ?? `stream ${lane.stream}`}`,
 		}[lane.kind] ?? gpu + (lane.name ?? "Spans");
@@ -164,7 +168,8 @@ function processTracks(process, threads, lanes) {
 
 /** The charts that sum up all processes. @param {Recording} recording @returns {Track[]} */
 export function activityTracks({ lanes }) {
-	const has = (/** @type {string} */ kind) => lanes.some((lane) => lane.kind === kind);
+	const has = (/** @type {string} */ kind) =>
+		lanes.some((lane) => lane.kind === kind && !isDirectives(lane));
 	/** @type {Track[]} */
 	const tracks = [];
 	const common = { kind: /** @type {const} */ ("activity"), lanes: [], children: [], process: 0 };
@@ -185,7 +190,7 @@ export function seriesName(recording, series) {
 	if (series === "gpu") return "GPU busy";
 	if (series === "running")
 		return recording.lanes.some((lane) => lane.kind === "samples") ? "running" : "in a range";
-	const calls = recording.lanes.filter((lane) => lane.kind === "calls");
+	const calls = recording.lanes.filter((lane) => lane.kind === "calls" && !isDirectives(lane));
 	return `in ${[...new Set(calls.map((lane) => lane.name ?? "a runtime"))].join(" or ")}`;
 }
 

@@ -128,8 +128,19 @@
  * @property {Job} [mpi]
  * @property {Work[]} kernels
  * @property {Work[]} copies
+ * @property {Teams?} [openmp]
+ * @property {Region[]} [regions]
+ * @property {Region[]} [nccl_calls]
  * @property {Note[]} notes
  * @property {{what: string, reason: string?, count: number}[]} losses
+ */
+
+/**
+ * @typedef {{processes: number, threads: number, parallel_ns: number, serial_ns: number,
+ *   work_ns: number, imbalance_ns: number, lock_ns: number, overhead_ns: number}} Teams
+ * @typedef {Place & {name: string, count: number, time_ns: number, threads?: number?,
+ *   ranks?: number?, imbalance_ns?: number?, lock_ns?: number?, overhead_ns?: number?,
+ *   device_ns: number?, bytes: number?}} Region
  */
 
 /**

@@ -4,6 +4,12 @@
 #include "format/region_keys.h"
 #include "model/scan.h"
 
+/* The parallel regions that one thread opened from one stack. */
+struct opening {
+	int64_t track;
+	struct region_times times;
+};
+
 struct maker {
 	struct model *model;
 	const struct stack_traits *traits;
@@ -11,8 +17,9 @@ struct maker {
 	struct pool keys;
 	struct map fields;	       /* by metric: 1 + its position in `struct region_times` */
 	struct map by_stack, by_frame; /* the number of a row that may queue work on a device */
-	struct map outer_by_thread;    /* by track */
-	VEC(struct team_use) uses;     /* by process */
+	VEC(struct opening) openings;
+	struct map openings_by_key; /* by track and stack */
+	VEC(struct team_use) uses;  /* by process */
 };
 
 static void maker_deinit(struct maker *maker)
@@ -22,7 +29,8 @@ static void maker_deinit(struct maker *maker)
 	map_deinit(&maker->fields);
 	map_deinit(&maker->by_stack);
 	map_deinit(&maker->by_frame);
-	map_deinit(&maker->outer_by_thread);
+	vec_deinit(&maker->openings);
+	map_deinit(&maker->openings_by_key);
 	vec_deinit(&maker->uses);
 }
 
@@ -100,17 +108,41 @@ static void note_longest(struct region_row *row, int64_t start_ns, int64_t end_n
 		row->longest = (struct interval){ MAX(start_ns, 0), end_ns };
 }
 
-static struct err *add_to_process(struct maker *maker, const struct total_row *total, size_t field)
+/* The same line may open an outermost region by one path, and a nested one by another. */
+static struct err *add_to_opener(struct maker *maker, const struct total_row *total, size_t field)
 {
-	const struct track_row *track = model_track(maker->model, total->track);
-	struct team_use *use = &maker->uses.items[track->process];
-	int64_t *sum = field_of(&use->times, field);
-	*sum += total->value;
-	if (sum != &use->times.outer_ns)
-		return NULL;
-	TRY(map_add(&maker->outer_by_thread, total->track, total->value));
-	if (2 * (int64_t)map_get(&maker->outer_by_thread, total->track) > *sum)
-		use->tid = track->tid;
+	uint64_t key = map_key_pair(total->track, total->stack);
+	if (!map_get(&maker->openings_by_key, key)) {
+		TRY(vec_push(&maker->openings, (struct opening){ .track = total->track }));
+		TRY(map_put(&maker->openings_by_key, key, maker->openings.count));
+	}
+	struct opening *opening = &maker->openings.items[map_get(&maker->openings_by_key, key) - 1];
+	*field_of(&opening->times, field) += total->value;
+	return NULL;
+}
+
+static struct err *sum_by_process(struct maker *maker)
+{
+	AUTO(map_deinit) struct map by_thread = { 0 };
+	AUTO(map_deinit) struct map most = { 0 };
+	TRY(vec_resize(&maker->uses, maker->model->processes.count));
+	VEC_FOR(opening, &maker->openings) {
+		struct region_times *times = &opening->times;
+		const struct track_row *track = model_track(maker->model, opening->track);
+		struct team_use *use = &maker->uses.items[track->process];
+		if (times->outer_ns <= 0)
+			continue;
+		/* The rest was spent in teams of one thread, which never wait. */
+		times->thread_ns -= times->time_ns - times->outer_ns;
+		times->time_ns = times->outer_ns;
+		for (size_t i = 0; i < COUNT_OF(metrics); i++)
+			*field_of(&use->times, i) += *field_of(times, i);
+		TRY(map_add(&by_thread, opening->track, times->outer_ns));
+		if (map_get(&by_thread, opening->track) > map_get(&most, track->process)) {
+			TRY(map_put(&most, track->process, map_get(&by_thread, opening->track)));
+			use->tid = track->tid;
+		}
+	}
 	return NULL;
 }
 
@@ -122,7 +154,6 @@ static struct err *add_totals(struct maker *maker)
 			TRY(map_put(&maker->fields, model_find_text(model, metrics[i]), i + 1));
 	if (!maker->fields.count)
 		return NULL;
-	TRY(vec_resize(&maker->uses, model->processes.count));
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_TOTALS);
 	for (const struct total_row *total; (total = scan_next(&scan));) {
 		size_t field = map_get(&maker->fields, total->metric);
@@ -134,7 +165,7 @@ static struct err *add_totals(struct maker *maker)
 		if (field_of(&row->times, field) == &row->times.time_ns)
 			note_longest(row, total->time_ns - total->value, total->time_ns);
 		if (strcmp(row->name, DIRECTIVE_PARALLEL) == 0)
-			TRY(add_to_process(maker, total, field));
+			TRY(add_to_opener(maker, total, field));
 		else if (directive_offloads(row->name))
 			TRY(expect_work(maker, row, total->stack));
 	}
@@ -228,14 +259,28 @@ static int compare_rows(const void *left, const void *right)
 	return a_ns != b_ns ? COMPARE(b_ns, a_ns) : COMPARE(a->place.line, b->place.line);
 }
 
+/* Whether any stack shows that a region was opened. */
+static bool shows_regions(const struct model *model)
+{
+	for (uint32_t id = 1; id <= model_count(model, TABLE_FUNCTIONS); id++) {
+		const char *name = model_function_name(model, id);
+		if (strcmp(name, MARKER_OPENMP_REGION) == 0 || strcmp(name, "GOMP_parallel") == 0 ||
+		    strcmp(name, "__kmpc_fork_call") == 0)
+			return true;
+	}
+	return false;
+}
+
 struct err *regions_make(struct model *model, const struct stack_traits *traits,
 			 struct regions *regions)
 {
 	*regions = (struct regions){ .overlap = 1 };
 	AUTO(maker_deinit) struct maker maker = { .model = model, .traits = traits };
 	TRY(add_totals(&maker));
+	TRY(sum_by_process(&maker));
 	TRY(add_collectives(&maker));
 	TRY(add_device_work(&maker));
+	regions->were_missed = !maker.fields.count && shows_regions(model);
 	vec_sort(&maker.rows, compare_rows);
 	VEC_FOR(row, &maker.rows) {
 		struct region_rows *rows = strcmp(row->runtime, RUNTIME_NCCL) == 0

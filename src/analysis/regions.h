@@ -28,7 +28,8 @@ struct region_rows {
 	size_t count, capacity;
 };
 
-/* One process's parallel regions. `alive_ns` less `times.outer_ns` is its serial time. */
+/* One process's outermost parallel regions, of several threads. `alive_ns` less `times.outer_ns` is
+ * its serial time. */
 struct team_use {
 	int64_t process; /* → PROCESSES */
 	int64_t alive_ns;
@@ -42,6 +43,7 @@ struct regions {
 	struct team_use all;	    /* their sum */
 	double overlap;		    /* how many of them ran at once, on average; at least 1 */
 	bool has_teams;
+	bool were_missed; /* the program has OpenMP regions, and the recording none */
 };
 
 /* Call regions_deinit() even if it fails. */
@@ -58,6 +60,13 @@ static inline double region_threads(const struct region_times *times)
 static inline int64_t team_serial_ns(const struct team_use *use)
 {
 	return MAX(use->alive_ns - use->times.outer_ns, 0);
+}
+
+/* The mean time in which a thread worked in a region. */
+static inline int64_t team_work_ns(const struct team_use *use)
+{
+	const struct region_times *times = &use->times;
+	return MAX(times->outer_ns - times->imbalance_ns - times->lock_ns - times->overhead_ns, 0);
 }
 
 /* What a sum over processes comes to in the run's wall time. */

@@ -4,6 +4,7 @@
 #include "analysis/python.h"
 #include "analysis/summary.h"
 #include "format/keys.h"
+#include "format/openmp_messages.h"
 
 enum { NAMED_SURVIVORS = 5, FEW_SAMPLES = 100 };
 
@@ -141,8 +142,20 @@ static struct err *add_generated_code(struct summary *summary)
 		   "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer");
 }
 
+static struct err *add_missed_regions(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	if (!summary->regions.were_missed || !model_fact(model, FACT_SAMPLER) ||
+	    model_find_text(model, SUBJECT_OPENMP))
+		return NULL;
+	return add(summary, NOTE_NOT_MEASURED, SUBJECT_OPENMP, "the agent did not see them open",
+		   "start the program under Warpline, link its runtime dynamically, and leave "
+		   "OMP_TOOL unset");
+}
+
 struct err *summary_add_remarks(struct summary *summary)
 {
+	TRY(add_missed_regions(summary));
 	TRY(add_recorded(summary));
 	TRY(add_losses(summary));
 	TRY(add_survivors(summary));

@@ -14,6 +14,8 @@ enum {
 	OPENMP_FOLDED,
 };
 
+#define SUBJECT_OPENMP "OpenMP regions" /* of a note */
+
 enum construct {
 	/* Regions. */
 	CONSTRUCT_PARALLEL,

@@ -30,6 +30,11 @@
 #define RUNTIME_OPENCL "OpenCL"
 #define RUNTIME_NCCL "NCCL"
 
+static inline bool runtime_has_regions(const char *name)
+{
+	return strcmp(name, RUNTIME_OPENMP) == 0 || strcmp(name, RUNTIME_OPENACC) == 0;
+}
+
 /* The directives that readers tell apart. */
 #define DIRECTIVE_PARALLEL "omp parallel"
 #define DIRECTIVE_BARRIER "omp barrier"

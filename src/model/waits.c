@@ -2,6 +2,8 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "format/openmp_messages.h"
+#include "format/region_keys.h"
 
 /* Calls in which a thread's own waits are someone else's story. Shorter ones hardly block. */
 enum cover { COVER_WAIT, COVER_GPU, COVER_MPI, COVERS };
@@ -9,6 +11,8 @@ enum { LEAST_COVER_NS = 5000, NAMED_PLACES = 8 };
 
 struct thread_covers {
 	struct intervals sets[COVERS];
+	int64_t folded_ns; /* of a runtime's own short waits, as far as nothing was dropped for them
+			    */
 };
 
 /* What a stack says about a wait's cause. */
@@ -61,6 +65,20 @@ static struct err *find_covers(struct wait_scan *scan)
 	return TAKE(spans.err);
 }
 
+static struct err *find_folded(struct wait_scan *scan)
+{
+	AUTO(scan_deinit) struct scan totals = scan_selected(scan->model, TABLE_TOTALS);
+	for (const struct total_row *row; (row = scan_next(&totals));) {
+		struct thread_covers *thread = model_track(scan->model, row->track)->name
+						       ? covers_of(scan, row->track)
+						       : NULL;
+		for (enum cause cause = 0; thread && row->metric && cause < WAIT_CAUSES; cause++)
+			thread->folded_ns +=
+				row->metric == scan->covers->folded_ns[cause] ? row->value : 0;
+	}
+	return TAKE(totals.err);
+}
+
 static struct err *start(struct wait_scan *scan)
 {
 	struct model *model = scan->model;
@@ -78,6 +96,8 @@ static struct err *start(struct wait_scan *scan)
 	}
 	TRY(vec_resize(&covers->threads, model->threads.count));
 	TRY(vec_resize(&covers->hints, model_count(model, TABLE_STACKS) + 1));
+	if (model_find_text(model, RUNTIME_OPENMP))
+		TRY(find_folded(scan));
 	return model_fact(model, FACT_WAITS) ? find_covers(scan) : NULL;
 }
 
@@ -142,11 +162,25 @@ static void apply_hint(struct wait_scan *scan)
 		wait->cause = *hint == HINT_GPU ? WAIT_GPU : WAIT_IDLE;
 }
 
+/* Where a runtime only summed its short waits, those in which it blocked cannot be matched by time.
+ */
+static bool outlasts_folded(struct wait *wait, struct thread_covers *covers)
+{
+	bool is_short = wait->is_folded || wait->end_ns - wait->start_ns < OPENMP_LONG_NS;
+	if (!is_short || covers->folded_ns <= 0 ||
+	    (wait->cause != WAIT_OTHER && wait->cause != WAIT_CONDITION))
+		return true;
+	int64_t taken_ns = MIN(wait->time_ns, covers->folded_ns);
+	covers->folded_ns -= taken_ns;
+	wait->time_ns -= taken_ns;
+	return wait->time_ns > 0;
+}
+
 /* Returns false if a runtime's own wait stands for this one. */
 static bool resolve(struct wait_scan *scan)
 {
 	struct wait *wait = &scan->wait;
-	const struct thread_covers *covers = covers_of(scan, wait->track);
+	struct thread_covers *covers = covers_of(scan, wait->track);
 	if (!covers || model_track(scan->model, wait->track)->name)
 		return true;
 	apply_hint(scan);
@@ -156,13 +190,13 @@ static bool resolve(struct wait_scan *scan)
 	if (wait->is_folded) { /* only a wait without a cause is likely to be the runtime's */
 		if (wait->cause == WAIT_OTHER)
 			wait->time_ns = MAX(wait->time_ns - inside_ns[COVER_WAIT], 0);
-		return wait->time_ns > 0 || wait->count;
+		return outlasts_folded(wait, covers) && (wait->time_ns > 0 || wait->count);
 	}
 	if (inside_ns[COVER_GPU] > length_ns / 2)
 		wait->cause = WAIT_GPU;
 	if (inside_ns[COVER_MPI] > length_ns / 2)
 		wait->cause = WAIT_MPI;
-	return inside_ns[COVER_WAIT] <= length_ns / 2;
+	return inside_ns[COVER_WAIT] <= length_ns / 2 && outlasts_folded(wait, covers);
 }
 
 static bool take_span(struct wait_scan *scan, const struct span_row *span)

@@ -72,20 +72,13 @@ static void print_teams(FILE *out, const struct regions *regions)
 {
 	const struct team_use *all = &regions->all;
 	const struct region_times *times = &all->times;
-	/* Those of nested regions may add up to more than the outer ones. */
-	int64_t lost_ns = times->imbalance_ns + times->lock_ns + times->overhead_ns;
-	double scale = times->time_ns > times->outer_ns && lost_ns > times->outer_ns
-			       ? (double)times->outer_ns / (double)times->time_ns
-			       : 1;
 	const struct {
 		const char *title;
-		double time_ns;
+		int64_t time_ns;
 	} parts[] = {
-		{ "Parallel work", (double)times->outer_ns - (double)lost_ns * scale },
-		{ "Serial", (double)team_serial_ns(all) },
-		{ "Imbalance", (double)times->imbalance_ns * scale },
-		{ "Lock waits", (double)times->lock_ns * scale },
-		{ "Overhead", (double)times->overhead_ns * scale },
+		{ "Parallel work", team_work_ns(all) }, { "Serial", team_serial_ns(all) },
+		{ "Imbalance", times->imbalance_ns },	{ "Lock waits", times->lock_ns },
+		{ "Overhead", times->overhead_ns },
 	};
 	fprintf(out, "\n%sOpenMP%s (%.0f threads", text_ink(out, INK_BOLD),
 		text_ink(out, INK_PLAIN), region_threads(times));
@@ -93,7 +86,7 @@ static void print_teams(FILE *out, const struct regions *regions)
 		fprintf(out, " in each of %zu processes", regions->teams.count);
 	fputs(")\n", out);
 	for (size_t i = 0; i < COUNT_OF(parts); i++) {
-		int64_t time_ns = (int64_t)parts[i].time_ns;
+		int64_t time_ns = parts[i].time_ns;
 		if (time_ns <= all->alive_ns / 200)
 			continue;
 		fprintf(out, "  %-18s", parts[i].title);
@@ -169,9 +162,10 @@ static json_t *openmp_json(const struct regions *regions)
 	const struct team_use *all = &regions->all;
 	if (!regions->has_teams)
 		return json_null();
-	return joined(json_pack("{sI sI sI}", "processes", (json_int_t)regions->teams.count,
+	return joined(json_pack("{sI sI sI sI}", "processes", (json_int_t)regions->teams.count,
 				"parallel_ns", (json_int_t)all->times.outer_ns, "serial_ns",
-				(json_int_t)team_serial_ns(all)),
+				(json_int_t)team_serial_ns(all), "work_ns",
+				(json_int_t)team_work_ns(all)),
 		      team_json(&all->times));
 }
 

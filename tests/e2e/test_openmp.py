@@ -146,14 +146,15 @@ def test_a_region_that_never_ends_is_kept(work, programs):
     assert row_at(recording.report(), "omp parallel", "killed")["time_ns"] > 20e6
 
 
-def test_gccs_code_on_llvms_runtime_is_counted_once(work, programs):
+def test_gccs_code_on_llvms_runtime_is_counted_once(work):
+    program = work.build("runtimes/wheel.c", "-fopenmp", "-Dcount_threads=main")
     libomp = work.run("clang", "-print-file-name=libomp.so.5").stdout.strip()
     (work.path / "libgomp.so.1").symlink_to(libomp)
-    for env in {"LD_PRELOAD": libomp}, {"LD_LIBRARY_PATH": str(work.path)}:
-        env |= {**ASLEEP, "ASAN_OPTIONS": "verify_asan_link_order=0"}
-        recording = work.record(programs["gcc"], "tiny", 10, env=env)
-        assert sum(row["count"] for row in recording.report()["regions"]) == 10
-    assert row_at(recording.report(), "omp parallel", "tiny")["threads"] == 2
+    line = marked_line("runtimes/wheel.c", "wheel")
+    recording = work.record("env", f"LD_LIBRARY_PATH={work.path}", program, status=7, env=ASLEEP)
+    assert "libomp" in " ".join(row["path"] for row in recording.query("SELECT path FROM modules"))
+    rows = [row for row in recording.report()["regions"] if row["name"] == "omp parallel"]
+    assert [(row["line"], row["count"], row["threads"]) for row in rows] == [(line, 1, 3)]
 
 
 def test_another_tool_goes_first(work, programs):
@@ -206,3 +207,26 @@ def test_offloaded_constructs(work, flag, prefix):
     assert (rows[compute]["count"], rows[compute]["line"]) == (5, marked_line(source, compute))
     for name in f"{prefix} enter data", f"{prefix} update", f"{prefix} exit data":
         assert (rows[name]["count"], rows[name]["line"]) == (1, marked_line(source, name))
+
+
+def test_each_wait_is_counted_once(work, program):
+    recording = work.record(program, "waits", 1, env=ASLEEP)
+    truth = json.loads(recording.result.stdout)
+    locks = "SELECT sum(end_ns - start_ns) FROM waits WHERE cause = 'lock' AND spinning"
+    assert recording.value(locks) == close_to(truth["critical_ns"] + truth["lock_ns"])
+    overlaps = (
+        "WITH w AS MATERIALIZED (SELECT * FROM waits WHERE end_ns - start_ns > 1e6) SELECT count(*)"
+        " FROM w a JOIN w b ON a.tid = b.tid AND a.start_ns < b.start_ns"
+        " AND min(a.end_ns, b.end_ns) - b.start_ns > 1e6"
+    )
+    assert recording.value(overlaps) == 0
+    wakers = "SELECT count(*) FROM waits JOIN links ON to_id = id WHERE kind = 'wake' AND spinning"
+    assert recording.value(wakers) >= 3
+
+
+@pytest.mark.once
+def test_a_runtime_that_cannot_be_followed_is_named(work):
+    program = work.build(SOURCE, "-fopenmp", "-static")
+    work.need_perf_event()
+    notes = work.record(program, "callers", 1, env=ASLEEP).report()["notes"]
+    assert "OpenMP regions" in [note["subject"] for note in notes]

@@ -373,6 +373,17 @@ describe("the viewer", () => {
 		}
 	});
 
+	test("OpenMP's regions are in the summary and on the timeline", async () => {
+		const source = fixture("../../programs/runtimes/openmp.c");
+		run("gcc", "-O2", "-g", "-fopenmp", source, "-o", "openmp");
+		warpline("record", "-o", "openmp.wl", "--", "./openmp", "callers", "1");
+		await open("openmp.wl", { view: "summary" });
+		const regions = "SELECT sum(end_ns - start_ns) FROM regions WHERE kind = 'region'";
+		assertShows(await textOf("tr:has-text('omp parallel')"), value("openmp.wl", regions));
+		await open("openmp.wl", { view: "timeline" });
+		assert.equal(await page.locator(".label", { hasText: "OpenMP regions" }).count(), 2);
+	});
+
 	test("there are two themes, and help", async () => {
 		await open(EDGES);
 		const ground = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);

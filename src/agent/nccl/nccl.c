@@ -12,7 +12,8 @@
 	X(ncclReduceScatter)                                                                       \
 	X(ncclAllGather)                                                                           \
 	X(ncclAlltoAll)                                                                            \
-	X(ncclGather) X(ncclScatter) X(ncclSend) X(ncclRecv) X(ncclGroupEnd) X(ncclCommCount)      \
+	X(ncclGather)                                                                              \
+	X(ncclScatter) X(ncclSend) X(ncclRecv) X(ncclGroupEnd) X(ncclCommCount)                    \
 		X(ncclCommUserRank)
 #define INDEX(name) INDEX_##name,
 #define NAME(name) #name,

@@ -22,19 +22,19 @@
 	X(clReleaseContext)                                                                        \
 	X(clReleaseEvent)                                                                          \
 	X(clGetEventProfilingInfo)                                                                 \
-	X(clFinish) X(clWaitForEvents) X(clCreateContext) X(clCreateContextFromType) X(            \
-		clBuildProgram) X(clCompileProgram) X(clLinkProgram) X(clCreateBuffer)             \
-		X(clEnqueueNDRangeKernel) X(clEnqueueTask) X(clEnqueueReadBuffer) X(               \
-			clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)        \
-			X(clEnqueueReadBufferRect) X(clEnqueueWriteBufferRect) X(                  \
-				clEnqueueCopyBufferRect) X(clEnqueueReadImage)                     \
-				X(clEnqueueWriteImage) X(clEnqueueCopyImage) X(                    \
-					clEnqueueFillImage) X(clEnqueueCopyImageToBuffer)          \
-					X(clEnqueueCopyBufferToImage) X(clEnqueueMapBuffer) X(     \
-						clEnqueueMapImage) X(clEnqueueUnmapMemObject)      \
-						X(clEnqueueMigrateMemObjects) X(                   \
-							clEnqueueSVMMemcpy) X(clEnqueueSVMMemFill) \
-							X(clEnqueueSVMMap) X(clEnqueueSVMUnmap)
+	X(clFinish)                                                                                \
+	X(clWaitForEvents) X(clCreateContext) X(clCreateContextFromType) X(clBuildProgram) X(      \
+		clCompileProgram) X(clLinkProgram) X(clCreateBuffer) X(clEnqueueNDRangeKernel)     \
+		X(clEnqueueTask) X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(                 \
+			clEnqueueCopyBuffer) X(clEnqueueFillBuffer) X(clEnqueueReadBufferRect)     \
+			X(clEnqueueWriteBufferRect) X(clEnqueueCopyBufferRect) X(                  \
+				clEnqueueReadImage) X(clEnqueueWriteImage) X(clEnqueueCopyImage)   \
+				X(clEnqueueFillImage) X(clEnqueueCopyImageToBuffer) X(             \
+					clEnqueueCopyBufferToImage) X(clEnqueueMapBuffer)          \
+					X(clEnqueueMapImage) X(clEnqueueUnmapMemObject) X(         \
+						clEnqueueMigrateMemObjects) X(clEnqueueSVMMemcpy)  \
+						X(clEnqueueSVMMemFill) X(clEnqueueSVMMap)          \
+							X(clEnqueueSVMUnmap)
 #define OPENCL_FUNCTIONS(X)                                                                        \
 	OPENCL_FOLLOWED(X)                                                                         \
 	X(clGetPlatformIDs)                                                                        \

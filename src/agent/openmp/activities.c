@@ -5,6 +5,8 @@
 enum {
 	/* A lock that is free takes less. */
 	LEAST_LOCK_WAIT_NS = 250,
+	/* With no other holder seen, less is a cache miss or an interrupt. */
+	LEAST_UNEXPLAINED_NS = 50000,
 	/* Less is the runtime's own work of looking for a task. */
 	LEAST_IDLE_NS = 2000,
 	INDEX_BITS = 16,
@@ -174,11 +176,10 @@ void team_lock_end(enum construct construct, uint64_t code, uint64_t object, int
 	atomic_ullong *holder = &holders[(hash >> 32) % HOLDERS].word;
 	uint64_t before = atomic_load_explicit(holder, memory_order_relaxed);
 	uint64_t own = hash << 32 | (uint32_t)worker->tid;
-	/* If this thread was the last to hold it, whatever took the time was not a wait. */
-	if (before == own)
-		return;
-	atomic_store_explicit(holder, own, memory_order_relaxed);
-	if (now_ns - start_ns < LEAST_LOCK_WAIT_NS)
+	if (before != own)
+		atomic_store_explicit(holder, own, memory_order_relaxed);
+	if (now_ns - start_ns <
+	    (before == own || !before ? LEAST_UNEXPLAINED_NS : LEAST_LOCK_WAIT_NS))
 		return;
 	struct openmp_wait wait = { start_ns, now_ns, now_ns, object, .construct = construct };
 	wait.waker_tid = before >> 32 == own >> 32 ? (int32_t)before : 0;

@@ -214,7 +214,7 @@ EXPORT struct tool *ompt_start_tool(unsigned version, const char *runtime)
 	const char *libraries = getenv("OMP_TOOL_LIBRARIES");
 	if (!other && !(libraries && *libraries) && !find_symbol(RTLD_DEFAULT, "__tsan_init"))
 		return &tool;
-	agent->note(NOTE_NOT_MEASURED, "OpenMP regions", "the program uses another OpenMP tool",
+	agent->note(NOTE_NOT_MEASURED, SUBJECT_OPENMP, "the program uses another OpenMP tool",
 		    "run it without OMP_TOOL_LIBRARIES, ThreadSanitizer or a linked tool");
 	return other;
 }

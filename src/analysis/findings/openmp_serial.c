@@ -109,7 +109,7 @@ static struct err *sum_samples(struct serial *serial)
 		const struct stack_traits *traits = &serial->summary->traits[sample->stack];
 		if ((int64_t)map_get(&serial->openers, track->process) != track->tid ||
 		    !traits->has_code || traits->is_in_region || traits->is_spinning ||
-		    traits->is_in_gpu_driver || traits->is_cut)
+		    traits->is_in_gpu_driver || traits->is_cut || traits->mpi_entry)
 			continue;
 		const struct place *section = serial->sections[sample->stack].place;
 		struct place place = section ? *section : *stack_leaf(model, sample->stack);

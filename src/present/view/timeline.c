@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "format/region_keys.h"
 #include "model/scan.h"
 #include "present/view/raster.h"
 
@@ -235,8 +236,9 @@ static enum series series_of(const struct view *view, const struct lane *lane)
 		return lane->table == TABLE_SAMPLES ? SERIES_RUNNING : SERIES_COUNT;
 	if (track->kind == TRACK_RANGES)
 		return track->tid && !view->has_samples ? SERIES_RUNNING : SERIES_COUNT;
-	if (track->kind == TRACK_CALLS)
-		return SERIES_CALLS;
+	if (track->kind == TRACK_CALLS) /* a thread in a region runs the program's own code */
+		return runtime_has_regions(model_text(view->model, track->name)) ? SERIES_COUNT
+										 : SERIES_CALLS;
 	return track->kind == TRACK_STREAM ? SERIES_GPU : SERIES_COUNT;
 }
 

@@ -78,7 +78,7 @@ static int64_t track_of(struct openmp *openmp, int tid, enum construct construct
 
 static void note_folding(struct openmp *openmp)
 {
-	if (openmp->has_noted_folding)
+	if (openmp->has_noted_folding || openmp->run->is_summary)
 		return;
 	openmp->has_noted_folding = true;
 	writer_note(openmp->run->writer, NOTE_METHOD,
@@ -224,6 +224,8 @@ static bool take_end(struct openmp *openmp, int tid, struct cursor payload)
 	if (!region || region->begin.time_ns != end.start_ns)
 		return true;
 
+	if (openmp->run->is_summary)
+		end.is_traced = end.listed = 0;
 	for (const struct listed *each = team; each < team + end.listed; each++) {
 		team_waits_fold(&openmp->waits, end.end_ns, &each->folded);
 		if (each->folded.tid != tid)
@@ -260,8 +262,9 @@ static bool take_wait(struct openmp *openmp, int tid, struct cursor payload)
 	if (!cursor_read(&payload, sizeof(wait), &wait) || wait.construct >= CONSTRUCT_COUNT ||
 	    !is_stretch(wait.start_ns, wait.end_ns) || !guest_is_plausible(wait.wake_ns))
 		return false;
-	team_waits_add(&openmp->waits, tid, &wait, guest_stack(openmp->guest, wait.stack),
-		       (struct splice){ .tid = tid, .time_ns = wait.end_ns });
+	if (!openmp->run->is_summary)
+		team_waits_add(&openmp->waits, tid, &wait, guest_stack(openmp->guest, wait.stack),
+			       (struct splice){ .tid = tid, .time_ns = wait.end_ns });
 	return true;
 }
 
@@ -272,6 +275,8 @@ static bool take_task(struct openmp *openmp, int tid, struct cursor payload)
 	if (!cursor_read(&payload, sizeof(task), &task) || task.depth > MAX_DEPTH ||
 	    !is_stretch(task.start_ns, task.end_ns) || !guest_is_plausible(task.created_ns))
 		return false;
+	if (openmp->run->is_summary)
+		return true;
 	int64_t frame = guest_frame(openmp->guest, task.code);
 	struct span_row span = {
 		.time_ns = task.start_ns,
@@ -318,7 +323,8 @@ static bool take_folded(struct openmp *openmp, int tid, struct cursor payload)
 	if (!cursor_read(&payload, sizeof(at), &at) || !is_stretch(at.time_ns, at.time_ns))
 		return false;
 	at.folded.tid = tid;
-	team_waits_fold(&openmp->waits, at.time_ns, &at.folded);
+	if (!openmp->run->is_summary)
+		team_waits_fold(&openmp->waits, at.time_ns, &at.folded);
 	return true;
 }
 

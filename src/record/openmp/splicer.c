@@ -149,7 +149,8 @@ static void load_frames(struct splicer *splicer, int64_t stack)
 static size_t worker_frames(const struct splicer *splicer)
 {
 	size_t count = splicer->frames.count;
-	while (count && splicer->frames.items[count - 1].role == ROLE_SYSTEM)
+	while (count && (splicer->frames.items[count - 1].role == ROLE_SYSTEM ||
+			 splicer->frames.items[count - 1].role == ROLE_AGENT))
 		count--;
 	bool is_worker = count && count < splicer->frames.count &&
 			 splicer->frames.items[count - 1].role == ROLE_INSIDE;

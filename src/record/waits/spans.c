@@ -1,6 +1,7 @@
 /* Each thread's spans: its calls that blocked, and whatever other time it was off the CPU. */
 #include <stdio.h>
 
+#include "record/openmp/splicer.h"
 #include "record/waits/state.h"
 
 #define SHORT_NS (200 * NS_PER_US) /* the agent may have summed such a wait */
@@ -33,7 +34,11 @@ static void write_span(struct waits *waits, struct task *task, struct span_row s
 {
 	span.track = waits_track(waits, task);
 	span.stack = writer_renew(waits->run->writer, TABLE_STACKS, span.stack);
-	writer_add(waits->run->writer, TABLE_SPANS, &span);
+	struct splice splice = { .tid = task->tid, .time_ns = span.time_ns };
+	if (waits->run->splicer && span.kind == SPAN_WAIT)
+		splicer_add_span(waits->run->splicer, splice, &span);
+	else
+		writer_add(waits->run->writer, TABLE_SPANS, &span);
 }
 
 /* Returns the id for the span at the link's end. */

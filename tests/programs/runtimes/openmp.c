@@ -224,6 +224,19 @@ static void tiny(int64_t count)
 	printf("{\"count\": %d, \"wall_ns\": %ld}\n", values[0], now_ns() - start_ns);
 }
 
+static void swarm(int64_t count)
+{
+	static volatile int sink;
+	int64_t start_ns = now_ns();
+#pragma omp parallel
+#pragma omp single
+	for (int i = 0; i < count; i++) {
+#pragma omp task
+		(void)sink;
+	}
+	printf("{\"wall_ns\": %ld}\n", now_ns() - start_ns);
+}
+
 /* The first thread sleeps in a region and after it, and the others have nothing to do. */
 static void naps(int64_t ms)
 {
@@ -251,7 +264,7 @@ int main(int argc, char **argv)
 		void (*run)(int64_t);
 	} scenes[] = { { "planted", planted }, { "waits", waits },   { "tasks", tasks },
 		       { "callers", callers }, { "nested", nested }, { "tiny", tiny },
-		       { "naps", naps },       { "killed", killed } };
+		       { "swarm", swarm },     { "naps", naps },     { "killed", killed } };
 	for (size_t i = 0; argc == 3 && i < sizeof(scenes) / sizeof(*scenes); i++) {
 		if (strcmp(argv[1], scenes[i].name) == 0) {
 			scenes[i].run(strtol(argv[2], NULL, 10));
