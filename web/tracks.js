@@ -138,7 +138,10 @@ function processTracks(process, threads, lanes) {
 	);
 	const plain = all.filter((thread) => !thread.hasSpans).sort((a, b) => b.cpu - a.cpu);
 	const shown =
-		plain.length <= 2 || (plain.length <= SHOWN_THREADS && lanes.some((lane) => lane.kind === "waits")) ? plain : plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
+		plain.length <= 2 ||
+		(plain.length <= SHOWN_THREADS && lanes.some((lane) => lane.kind === "waits"))
+			? plain
+			: plain.filter((thread, i) => i < SHOWN_THREADS && thread.cpu > 0);
 	const shared = byThread.get(0) ?? [];
 	const rest = plain.slice(shown.length);
 	const tracks = [
@@ -231,7 +234,11 @@ function families(processes, lanes) {
 	const timeOf = (/** @type {Track[]} */ members) =>
 		members
 			.flatMap((member) => lanes.get(member.process ?? 0) ?? [])
-			.reduce((sum, lane) => sum + (["counter", "waits"].includes(lane.kind) || lane.depth ? 0 : lane.total), 0);
+			.reduce(
+				(sum, lane) =>
+					sum + (["counter", "waits"].includes(lane.kind) || lane.depth ? 0 : lane.total),
+				0,
+			);
 	return [...groupBy(processes, (process) => process.label).values()]
 		.map((members) => ({ members, time: timeOf(members) }))
 		.sort((a, b) => b.time - a.time)
@@ -260,9 +267,7 @@ export function arrange(recording) {
 	const processes = recording.processes
 		.filter((process) => lanes.has(process.id))
 		.sort((a, b) => (a.rank ?? 1e9) - (b.rank ?? 1e9) || a.start_ns - b.start_ns || a.pid - b.pid);
-	const tracing = processes.filter(({ id }) =>
-		lanes.get(id)?.some(isTraced),
-	);
+	const tracing = processes.filter(({ id }) => lanes.get(id)?.some(isTraced));
 	const open = new Set(
 		[processes, tracing].find((some) => some.length <= OPEN_PROCESSES) ?? tracing.slice(0, 1),
 	);

@@ -41,6 +41,10 @@ def counted(context: Context, table: str, name: str, expected: int) -> None:
         raise Failure(f"{count} of {expected} were counted, {report['lost_events']} events lost")
 
 
+def wall_ns(output: str) -> float:
+    return float(json.loads(output)["wall_ns"])
+
+
 def threads() -> int:
     """Leaves a core to the recorder where there are enough."""
     return min(max(len(os.sched_getaffinity(0)) - 1, 2), 8)
@@ -52,7 +56,7 @@ def regions(context: Context) -> Iterator[Row]:
         program = build(context, compiler, "openmp.c", "-fopenmp")
         command: Command = ["env", f"OMP_NUM_THREADS={team}", program, "tiny", str(count)]
         name = f"Added to an empty region of {team} threads, {runtime}"
-        yield compare(context, name, command, lambda text: json.loads(text)["wall_ns"] / count)
+        yield compare(context, name, command, lambda text: wall_ns(text) / count)
         counted(context, "regions", "omp parallel", count)
         size_bytes = (context.folder / "runtimes.wl").stat().st_size
         yield Row(
@@ -70,7 +74,7 @@ def tasks(context: Context) -> Iterator[Row]:
         program = build(context, compiler, "openmp.c", "-fopenmp")
         command: Command = ["env", f"OMP_NUM_THREADS={threads()}", program, "swarm", str(count)]
         name = f"Added to an empty task, {runtime}"
-        yield compare(context, name, command, lambda text: json.loads(text)["wall_ns"] / count)
+        yield compare(context, name, command, lambda text: wall_ns(text) / count)
         counted(context, "regions", "omp task", count)
 
 

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "format/ring_environment.h"
+#include "record/openmp/roles.h"
 #include "unwind/table_file.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -205,6 +206,7 @@ struct err *image_find(struct image_set *set, int pid, const struct image_identi
 		image->is_wrapper = strcmp(io_base_name(image->path), RING_MPI_LIBRARY) == 0 ||
 				    strcmp(io_base_name(image->path), RING_HEAP_LIBRARY) == 0;
 		image->is_agent = strcmp(io_base_name(image->path), RING_AGENT_LIBRARY) == 0;
+		image->is_openmp = roles_is_runtime(image->path);
 		elf_version(EV_CURRENT);
 		open_image(set, pid, &key, image);
 	}

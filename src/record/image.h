@@ -25,6 +25,7 @@ struct image {
 	size_t segment_count;
 	bool is_wrapper; /* Warpline's own, between a caller and what it calls */
 	bool is_agent;	 /* which is such a wrapper where it has only one frame */
+	bool is_openmp;	 /* an OpenMP runtime */
 
 	int64_t module; /* cached by the draining thread */
 	struct unwind_table *rules;

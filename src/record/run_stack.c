@@ -4,7 +4,6 @@
 #include "format/ring_python.h"
 #include "record/languages/perf_map.h"
 #include "record/languages/python.h"
-#include "record/openmp/roles.h"
 #include "record/openmp/splicer.h"
 #include "record/run.h"
 #include "record/waits/waits.h"
@@ -85,7 +84,7 @@ void run_map(struct run *run, struct process *process, struct address_space *spa
 			row.module = module_id(run, image);
 			row.key = writer_text(run->writer, FACT_LOADED);
 			writer_add(run->writer, TABLE_FACTS, &row);
-			if (roles_is_runtime(image->path))
+			if (image->is_openmp)
 				splicer_start(run);
 		}
 	}
@@ -114,6 +113,20 @@ static bool is_wrapper(const struct mapping *mapping, const struct raw_stack *st
 		(at + 1 == stack->count || stack->pcs[at + 1] - mapping->start >= size_bytes));
 }
 
+static bool lies_in_openmp(const struct address_space *space, uint64_t pc)
+{
+	const struct mapping *mapping = address_space_find(space, pc);
+	return mapping && mapping->image->is_openmp;
+}
+
+/* libgomp's entries end in tail calls, so only the agent's frame tells the splicer which it was. */
+static bool borders_openmp(const struct address_space *space, const struct raw_stack *stack,
+			   size_t at)
+{
+	return lies_in_openmp(space, stack->pcs[at - 1]) ||
+	       (at + 1 < stack->count && lies_in_openmp(space, stack->pcs[at + 1]));
+}
+
 int64_t run_stack(struct run *run, const struct address_space *space, const struct raw_stack *stack)
 {
 	struct writer *writer = run->writer;
@@ -129,7 +142,8 @@ int64_t run_stack(struct run *run, const struct address_space *space, const stru
 		}
 		if (!mapping || pc < mapping->start || pc >= mapping->end)
 			mapping = address_space_find(space, pc);
-		if (mapping && i > 0 && is_wrapper(mapping, stack, i))
+		if (mapping && i > 0 && is_wrapper(mapping, stack, i) &&
+		    !(mapping->image->is_agent && borders_openmp(space, stack, i)))
 			continue;
 		struct frame_row frame = { .address = (int64_t)pc };
 		if (mapping) {

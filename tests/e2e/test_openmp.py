@@ -122,12 +122,17 @@ def test_nested_regions(work, program):
 
 @pytest.mark.once
 def test_spinning_is_not_work(work, program):
-    recording = work.record(program, "naps", 150, env={**TWO, "OMP_WAIT_POLICY": "active"})
+    recording = work.record(program, "naps", 100, env={**TWO, "OMP_WAIT_POLICY": "active"})
     report = recording.report()
     hottest = report["functions"][0]
     assert hottest["name"] == WAITING and hottest["self_ns"] > 0.6 * report["cpu"]["cpu_ns"]
     compute = next(part for part in report["split"] if part["kind"] == "cpu_compute")
     assert compute["time_ns"] < 0.5 * hottest["self_ns"]
+    stacks = recording.stacks()
+    assert (WAITING,) in stacks and recording.share("main", "naps", REGION, WAITING) > 0
+    spins = [stack for stack in stacks if "naps" in stack and "omp.so" in stack[-1]]
+    assert sum(stacks[stack] for stack in spins) < 0.1 * hottest["self_ns"]
+    assert recording.share("main", "naps", REGION, "[sleep]", metric="wall") > 0
 
 
 @pytest.mark.once

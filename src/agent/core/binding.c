@@ -217,7 +217,7 @@ static const struct binding *bind_caller(const struct binding_family *family,
 		binding = bind_object(family, *caller);
 	/* The caller relies on a library that was loaded beside it, or made a tail call. */
 	if (!binding && atomic_load(&family->cache->library_count))
-		binding = family->cache->libraries;
+		return family->cache->libraries;
 	struct object object;
 	for (size_t i = 0; !binding && (object = find_object(0, i)).end; i++)
 		binding = bind_object(family, object);

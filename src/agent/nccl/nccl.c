@@ -4,17 +4,12 @@
 #include "agent/core/system.h"
 #include "format/nccl_messages.h"
 
-#define FUNCTIONS(X)                                                                               \
-	X(ncclAllReduce)                                                                           \
-	X(ncclReduce)                                                                              \
-	X(ncclBcast)                                                                               \
-	X(ncclBroadcast)                                                                           \
-	X(ncclReduceScatter)                                                                       \
-	X(ncclAllGather)                                                                           \
-	X(ncclAlltoAll)                                                                            \
-	X(ncclGather)                                                                              \
-	X(ncclScatter) X(ncclSend) X(ncclRecv) X(ncclGroupEnd) X(ncclCommCount)                    \
-		X(ncclCommUserRank)
+/* clang-format off */
+#define FUNCTIONS(X) \
+	X(ncclAllReduce) X(ncclReduce) X(ncclBcast) X(ncclBroadcast) X(ncclReduceScatter) \
+	X(ncclAllGather) X(ncclAlltoAll) X(ncclGather) X(ncclScatter) X(ncclSend) X(ncclRecv) \
+	X(ncclGroupEnd) X(ncclCommCount) X(ncclCommUserRank)
+/* clang-format on */
 #define INDEX(name) INDEX_##name,
 #define NAME(name) #name,
 #define LIST(...) __VA_ARGS__

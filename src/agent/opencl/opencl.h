@@ -14,32 +14,24 @@
 #include "agent/core/binding.h"
 #include "agent/core/system.h"
 
-#define OPENCL_FOLLOWED(X)                                                                         \
-	X(clCreateCommandQueue)                                                                    \
-	X(clCreateCommandQueueWithProperties)                                                      \
-	X(clGetCommandQueueInfo)                                                                   \
-	X(clReleaseCommandQueue)                                                                   \
-	X(clReleaseContext)                                                                        \
-	X(clReleaseEvent)                                                                          \
-	X(clGetEventProfilingInfo)                                                                 \
-	X(clFinish)                                                                                \
-	X(clWaitForEvents) X(clCreateContext) X(clCreateContextFromType) X(clBuildProgram) X(      \
-		clCompileProgram) X(clLinkProgram) X(clCreateBuffer) X(clEnqueueNDRangeKernel)     \
-		X(clEnqueueTask) X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(                 \
-			clEnqueueCopyBuffer) X(clEnqueueFillBuffer) X(clEnqueueReadBufferRect)     \
-			X(clEnqueueWriteBufferRect) X(clEnqueueCopyBufferRect) X(                  \
-				clEnqueueReadImage) X(clEnqueueWriteImage) X(clEnqueueCopyImage)   \
-				X(clEnqueueFillImage) X(clEnqueueCopyImageToBuffer) X(             \
-					clEnqueueCopyBufferToImage) X(clEnqueueMapBuffer)          \
-					X(clEnqueueMapImage) X(clEnqueueUnmapMemObject) X(         \
-						clEnqueueMigrateMemObjects) X(clEnqueueSVMMemcpy)  \
-						X(clEnqueueSVMMemFill) X(clEnqueueSVMMap)          \
-							X(clEnqueueSVMUnmap)
-#define OPENCL_FUNCTIONS(X)                                                                        \
-	OPENCL_FOLLOWED(X)                                                                         \
-	X(clGetPlatformIDs)                                                                        \
-	X(clGetDeviceIDs)                                                                          \
-	X(clGetDeviceInfo) X(clGetKernelInfo) X(clGetImageInfo) X(clGetEventInfo) X(clRetainEvent)
+/* clang-format off */
+#define OPENCL_FOLLOWED(X) \
+	X(clCreateCommandQueue) X(clCreateCommandQueueWithProperties) X(clGetCommandQueueInfo) \
+	X(clReleaseCommandQueue) X(clReleaseContext) X(clReleaseEvent) \
+	X(clGetEventProfilingInfo) X(clFinish) X(clWaitForEvents) X(clCreateContext) \
+	X(clCreateContextFromType) X(clBuildProgram) X(clCompileProgram) X(clLinkProgram) \
+	X(clCreateBuffer) X(clEnqueueNDRangeKernel) X(clEnqueueTask) X(clEnqueueReadBuffer) \
+	X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer) \
+	X(clEnqueueReadBufferRect) X(clEnqueueWriteBufferRect) X(clEnqueueCopyBufferRect) \
+	X(clEnqueueReadImage) X(clEnqueueWriteImage) X(clEnqueueCopyImage) \
+	X(clEnqueueFillImage) X(clEnqueueCopyImageToBuffer) X(clEnqueueCopyBufferToImage) \
+	X(clEnqueueMapBuffer) X(clEnqueueMapImage) X(clEnqueueUnmapMemObject) \
+	X(clEnqueueMigrateMemObjects) X(clEnqueueSVMMemcpy) X(clEnqueueSVMMemFill) \
+	X(clEnqueueSVMMap) X(clEnqueueSVMUnmap)
+#define OPENCL_FUNCTIONS(X) \
+	OPENCL_FOLLOWED(X) X(clGetPlatformIDs) X(clGetDeviceIDs) X(clGetDeviceInfo) \
+	X(clGetKernelInfo) X(clGetImageInfo) X(clGetEventInfo) X(clRetainEvent)
+/* clang-format on */
 
 #define OPENCL_INDEX(name) INDEX_##name,
 enum { OPENCL_FUNCTIONS(OPENCL_INDEX) OPENCL_FUNCTION_COUNT };

@@ -9,38 +9,25 @@
 #include "agent/core/system.h"
 #include "agent/openmp/teams.h"
 
-#define GOMP_FUNCTIONS(X)                                                                          \
-	X(GOMP_barrier)                                                                            \
-	X(GOMP_barrier_cancel)                                                                     \
-	X(GOMP_loop_end)                                                                           \
-	X(GOMP_loop_end_cancel)                                                                    \
-	X(GOMP_sections_end)                                                                       \
-	X(GOMP_sections_end_cancel)                                                                \
-	X(GOMP_single_copy_start)                                                                  \
-	X(GOMP_parallel)                                                                           \
-	X(GOMP_parallel_reductions)                                                                \
-	X(GOMP_parallel_sections)                                                                  \
-	X(GOMP_parallel_loop_static) X(GOMP_parallel_loop_dynamic) X(GOMP_parallel_loop_guided) X( \
-		GOMP_parallel_loop_nonmonotonic_dynamic) X(GOMP_parallel_loop_nonmonotonic_guided) \
-		X(GOMP_parallel_loop_runtime) X(GOMP_parallel_loop_nonmonotonic_runtime) X(        \
-			GOMP_parallel_loop_maybe_nonmonotonic_runtime) X(GOMP_critical_start)      \
-			X(GOMP_critical_name_start) X(GOMP_atomic_start) X(GOMP_ordered_start) X(  \
-				omp_set_lock) X(omp_set_lock_) X(omp_set_nest_lock)                \
-				X(omp_set_nest_lock_) X(GOMP_task) X(GOMP_taskloop) X(             \
-					GOMP_taskloop_ull) X(GOMP_taskwait)                        \
-					X(GOMP_taskwait_depend) X(GOMP_taskgroup_end) X(           \
-						GOMP_target_ext) X(GOMP_target_data_ext)           \
-						X(GOMP_target_end_data) X(GOMP_target_update_ext)  \
-							X(GOMP_target_enter_exit_data) /* These    \
-											  are      \
-											  only     \
-											  called,  \
-											  or       \
-											  looked   \
-											  for.     \
-											*/         \
-		X(omp_get_thread_num) X(omp_get_num_threads) X(omp_get_max_threads)                \
-			X(__kmpc_fork_call)
+/* The last four are only called, or looked for. */
+/* clang-format off */
+#define GOMP_FUNCTIONS(X) \
+	X(GOMP_barrier) X(GOMP_barrier_cancel) X(GOMP_loop_end) X(GOMP_loop_end_cancel) \
+	X(GOMP_sections_end) X(GOMP_sections_end_cancel) X(GOMP_single_copy_start) \
+	X(GOMP_parallel) X(GOMP_parallel_reductions) X(GOMP_parallel_sections) \
+	X(GOMP_parallel_loop_static) X(GOMP_parallel_loop_dynamic) \
+	X(GOMP_parallel_loop_guided) X(GOMP_parallel_loop_nonmonotonic_dynamic) \
+	X(GOMP_parallel_loop_nonmonotonic_guided) X(GOMP_parallel_loop_runtime) \
+	X(GOMP_parallel_loop_nonmonotonic_runtime) \
+	X(GOMP_parallel_loop_maybe_nonmonotonic_runtime) X(GOMP_critical_start) \
+	X(GOMP_critical_name_start) X(GOMP_atomic_start) X(GOMP_ordered_start) X(omp_set_lock) \
+	X(omp_set_lock_) X(omp_set_nest_lock) X(omp_set_nest_lock_) X(GOMP_task) \
+	X(GOMP_taskloop) X(GOMP_taskloop_ull) X(GOMP_taskwait) X(GOMP_taskwait_depend) \
+	X(GOMP_taskgroup_end) X(GOMP_target_ext) X(GOMP_target_data_ext) \
+	X(GOMP_target_end_data) X(GOMP_target_update_ext) X(GOMP_target_enter_exit_data) \
+	X(omp_get_thread_num) X(omp_get_num_threads) X(omp_get_max_threads) \
+	X(__kmpc_fork_call)
+/* clang-format on */
 
 #define GOMP_INDEX(name) INDEX_##name,
 enum { GOMP_FUNCTIONS(GOMP_INDEX) GOMP_FUNCTION_COUNT };

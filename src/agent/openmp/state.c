@@ -85,7 +85,8 @@ void worker_send(struct worker *worker, uint32_t type, const void *message, size
 	if (!words)
 		return;
 	for (size_t i = 0; i < size_bytes / sizeof(*words); i++)
-		words[i] = ((const uint64_t *)message)[i];
+		__builtin_memcpy(&words[i], (const char *)message + i * sizeof(*words),
+				 sizeof(*words));
 	worker->agent->commit();
 }
 

@@ -75,6 +75,8 @@ static enum role role_of_name(const char *name, enum role otherwise)
 					       "acc_*",	 "__kmpc_*", NULL };
 	if (strcmp(name, "__kmp_invoke_microtask") == 0)
 		return ROLE_INVOKER;
+	if (strcmp(name, "__kmp_fork_call") == 0) /* sets the team up; the join is elsewhere */
+		return ROLE_ENTRY;
 	if (!matches(name, entries))
 		return otherwise;
 	return matches(name, forks) ? ROLE_FORK : matches(name, waits) ? ROLE_WAIT : ROLE_ENTRY;
@@ -132,6 +134,10 @@ static enum role find_role(struct roles *roles, int64_t id)
 	if (!frame.module)
 		return id == writer_marker_frame(writer, MARKER_KERNEL) ? ROLE_SYSTEM
 									: ROLE_PROGRAM;
+	struct module_row module;
+	writer_read(writer, TABLE_MODULES, frame.module, &module);
+	if (module.kind == MODULE_KERNEL)
+		return ROLE_SYSTEM;
 	const struct library *library = library_of_module(roles, frame.module);
 	struct symbol symbol;
 	if (!library)
@@ -139,7 +145,8 @@ static enum role find_role(struct roles *roles, int64_t id)
 	if (library->role < ROLE_AGENT ||
 	    !symbol_table_find(&library->symbols, frame.address, &symbol))
 		return library->role;
-	return role_of_name(symbol.name, library->role);
+	/* The agent's other exports stand in for libc's. */
+	return role_of_name(symbol.name, library->role == ROLE_AGENT ? ROLE_SYSTEM : library->role);
 }
 
 enum role roles_of(struct roles *roles, int64_t frame)

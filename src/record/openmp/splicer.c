@@ -189,6 +189,7 @@ static struct stretch find_stretch(const struct frame *frames, size_t top, bool 
 		stretch.is_last = frames[i].role != ROLE_PROGRAM;
 	/* A body may end in a tail call to libc. The agent's own calls lie deeper. */
 	const struct frame *inner = &frames[stretch.rest];
+	stretch.waits &= inner->role != ROLE_AGENT; /* the cost of measuring shows as itself */
 	bool is_invoker = top - stretch.rest >= 2 &&
 			  (inner->role == ROLE_INVOKER ||
 			   (inner->role == ROLE_AGENT && inner[1].role > ROLE_AGENT));

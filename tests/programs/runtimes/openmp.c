@@ -237,13 +237,16 @@ static void swarm(int64_t count)
 	printf("{\"wall_ns\": %ld}\n", now_ns() - start_ns);
 }
 
-/* The first thread sleeps in a region and after it, and the others have nothing to do. */
+/* One thread sleeps while the other waits: at a barrier, at the region's end, and after it. */
 static void naps(int64_t ms)
 {
 	const struct timespec nap = { .tv_nsec = ms * MS };
 #pragma omp parallel
-	if (omp_get_thread_num() == 0)
-		nanosleep(&nap, NULL);
+	for (int i = 0; i < 2; i++) {
+#pragma omp barrier
+		if (omp_get_thread_num() == 1)
+			nanosleep(&nap, NULL);
+	}
 	nanosleep(&nap, NULL);
 }
 
