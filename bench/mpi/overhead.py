@@ -162,9 +162,10 @@ def many_ranks(context: Context) -> Iterator[Row]:
     ]
     path = context.folder / "ranks.wl"
     seconds = []
-    for tool in [], [str(context.warpline), "record", "-o", str(path)]:
+    recorded: Command = [context.warpline, "record", "-o", path, *job]
+    for command in job, recorded:
         start_s = time.monotonic()
-        context.run(*tool, *job)
+        context.run(*command)
         seconds.append(time.monotonic() - start_s)
     sql = "SELECT count(*) AS n FROM mpi_calls WHERE name = 'MPI_Allreduce' GROUP BY rank"
     whole = sum(row["n"] == rounds for row in context.query(path, sql))

@@ -19,8 +19,10 @@ all_sources() {
 }
 
 tidy_one() {
-	local output
-	output=$(clang-tidy --quiet -p "$BUILD" "$1" 2>&1) && return
+	local output extra=()
+	! grep -q '^#include <mpi.h>' "$1" ||
+		extra=("--extra-arg=-isystem$(pkg-config --variable=includedir ompi-c)")
+	output=$(clang-tidy --quiet -p "$BUILD" "${extra[@]}" "$1" 2>&1) && return
 	grep -Ev '^[0-9]+ (warning|error)s? .*generated\.$' <<<"$output"
 	return 1
 }

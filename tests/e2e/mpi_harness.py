@@ -102,9 +102,10 @@ def facts(recording, key):
 def other_host(work, name):
     """A command that runs its arguments as on another host, whose clock is a day off and drifts."""
     need("unshare")
-    flags = "-shared", "-fPIC", "-DDRIFT_PPM=3000", f"-DDRIFT_START={int(time.time())}"
+    flags = "-shared", "-fPIC", f"-DDRIFT_START={int(time.time())}"
     clock = work.build("other_clock.c", *flags)
-    script = f'hostname {name}; export LD_PRELOAD={clock} ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0; exec "$@"'
+    variables = f"LD_PRELOAD={clock} ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0"
+    script = f'hostname {name}; export {variables}; exec "$@"'
     command = ["unshare", "--uts", "--time", "--monotonic=86400", "--fork", "sh", "-c", script, "-"]
     if work.run(*command, "true", status=None).returncode:
         pytest.skip("UTS and time namespaces cannot be made here")

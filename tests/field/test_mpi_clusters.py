@@ -28,7 +28,8 @@ while [ "$(cat /proc/$FAR/comm)" != sleep ]; do sleep 0.01; done
 ip link add cable type veth peer name cable netns $FAR
 ip address add 192.0.2.1/24 dev cable
 ip link set cable up
-nsenter -t $FAR -n sh -c 'ip link set lo up; ip address add 192.0.2.2/24 dev cable; ip link set cable up'
+nsenter -t $FAR -n sh -c 'ip link set lo up
+    ip address add 192.0.2.2/24 dev cable; ip link set cable up'
 until grep -q up /sys/class/net/cable/operstate &&
     nsenter -t $FAR -n -m grep -q up /sys/class/net/cable/operstate; do sleep 0.05; done
 export FAR

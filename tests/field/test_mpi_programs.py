@@ -1,4 +1,4 @@
-"""LAMMPS, GROMACS and HPCC from Debian give the same results when recorded, and sensible reports."""
+"""LAMMPS, GROMACS and HPCC from Debian give unchanged results and sensible reports."""
 
 import re
 from pathlib import Path

@@ -1,5 +1,4 @@
 /* A program that uses MPI only if it is there; with STUBS, a library that pretends to be one. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <time.h>
@@ -30,7 +29,7 @@ int main(int argc, char **argv)
 	if (MPI_Init)
 		printf("MPI_Init gave %d\n", MPI_Init(&argc, &argv));
 	else
-		puts(dlsym(RTLD_DEFAULT, "MPI_Send") ? "half an MPI" : "no MPI");
+		puts(dlsym(dlopen(NULL, RTLD_NOW), "MPI_Send") ? "half an MPI" : "no MPI");
 	return 0;
 }
 #endif

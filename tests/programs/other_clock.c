@@ -2,7 +2,6 @@
  * Preloaded, it makes a time namespace look like another host: it hides the namespace's offset, and
  * makes the monotonic clock gain DRIFT_PPM since the date DRIFT_START, in seconds.
  */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -11,6 +10,11 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifndef DRIFT_START
+#define DRIFT_START 0
+#endif
+#define DRIFT_PPM 3000
 
 int open(const char *path, int flags, ...)
 {

@@ -96,8 +96,9 @@ static void add_half(struct mpi_calls *calls, const struct half *half)
 		return;
 	}
 	other = mem_alloc(1, sizeof(*other));
-	if (check(calls, other ? map_put_pointer(&calls->halves, half->part.ticket, other)
-			       : err_no_memory())) {
+	if (!other) {
+		check(calls, err_no_memory());
+	} else if (check(calls, map_put_pointer(&calls->halves, half->part.ticket, other))) {
 		*TAKE(other) = *half;
 		half->held->holders++;
 	}
