@@ -53,7 +53,7 @@ struct status {
 /* False if it is of no known family. Calls nothing in it. */
 bool library_recognise(const struct dl_phdr_info *loaded);
 
-/* Call it before MPI_Init, while no other thread is in MPI. */
+/* Call it while no other thread is in MPI. */
 void library_find_bindings(void);
 
 /* Once MPI is initialised: tells the recorder who this rank is. */

@@ -76,10 +76,10 @@ static void start(void)
 {
 	int is_initialized = 0, thread_level = 0;
 	enum stage expected = STAGE_BEFORE_INIT;
-	library_find_bindings();
 	library.initialized(&is_initialized);
 	if (!is_initialized || !atomic_compare_exchange_strong(&stage, &expected, STAGE_STARTING))
 		return;
+	library_find_bindings();
 	word parent = 0;
 	library.parent(&parent);
 	library.query_thread(&thread_level);

@@ -106,6 +106,7 @@ EXPORT void warpline_mpi(const struct dl_phdr_info *loaded)
 	for (enum mpi_function number = 0; number < MPI_FUNCTIONS; number++)
 		for (int twin = 0; twin < TWINS; twin++)
 			count += tie(loaded, number, twin, redirections + count);
+	library_find_bindings();
 	measure_prepare();
 	if (!redirect_all(loaded, redirections, count))
 		agent->note(NOTE_NOT_MEASURED, "Some MPI calls",

@@ -99,8 +99,10 @@ static void read_farewell(const struct bytes *body, struct wire_farewell *farewe
 static struct err *join(const struct watcher_options *options, int *fd, struct bytes *welcome)
 {
 	struct wire_join request = { .rank = options->job.rank };
-	if (!realpath(options->program, request.program))
-		return err_os(errno, "cannot find %s", options->program);
+	char folder[32] = "";
+	if (*options->program != '/')
+		snprintf(folder, sizeof(folder), "/proc/%d/cwd/", getpid());
+	snprintf(request.program, sizeof(request.program), "%s%s", folder, options->program);
 	for (int attempt = 0, silences = 0; attempt < ATTEMPTS && silences < 5; attempt++) {
 		fd_release(fd);
 		TRY(reach_recorder(options, fd));
