@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "analysis/autograd.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "format/mpi_keys.h"
@@ -175,6 +176,7 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 		}
 	}
 	TRY(mark_mpi(model, all));
+	TRY(autograd_mark(model, all));
 	*traits_out = TAKE(all);
 	return NULL;
 }

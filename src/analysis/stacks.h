@@ -12,7 +12,7 @@ struct stack_traits {
 	const struct place
 		*outside_driver; /* the innermost with a plain name, before any GPU driver */
 	/* This stack up to its innermost Python frame, one of the user's own if it has any; or 0.
-	 */
+	 * But see analysis/autograd.h. */
 	uint32_t python_stack;
 	/* In an MPI job: this stack up to its way into the MPI library, or 0 if it is outside. */
 	uint32_t mpi_entry;

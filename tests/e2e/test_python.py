@@ -137,6 +137,18 @@ def test_waits_with_one_native_stack_keep_their_own_lines(work, version):
     assert rows == [{"line": line_of(f"# {which} nap"), "n": 20} for which in ("first", "second")]
 
 
+@pytest.mark.parametrize("lines", [1, 2])
+def test_the_backward_pass_goes_to_its_line_unless_that_is_in_doubt(work, lines):
+    work.build("python/autograd.cpp", "-g0", "-shared", "-fPIC", compiler="g++")
+    calls = "torch.backward()\n" * lines
+    (work.path / "train.py").write_text(
+        f"import ctypes\ntorch = ctypes.CDLL('./autograd')\n{calls}"
+    )
+    rows = work.record(sys.executable, "train.py").report("--by", "python")["python_lines"]
+    hot = [row["line"] for row in rows if row["self_ns"] > 50 * MS and row["line"] > 2]
+    assert hot == ([3] if lines == 1 else [])
+
+
 @pytest.mark.parametrize("way", ["child", "exec"])
 def test_each_program_has_one_sampler_and_no_time_counts_twice(work, way):
     work.need_perf_event()
