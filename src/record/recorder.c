@@ -200,6 +200,7 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 	traced_calls_describe(run);
 	TRY(guests_new(run, &options->guests, &recorder->guests));
 	TRY(choose_sampler(recorder));
+	event_sampling_explain(&recorder->sampling, run->writer);
 	if (recorder->events.scope != PERF_SCOPE_NEW)
 		adopt_running(recorder);
 	if (options->node)
@@ -386,6 +387,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 			!recorder->events.may_repeat && !recorder->options->target.is_system;
 	event_sampling_reconcile(&recorder->sampling, is_whole ? recorder->command : NULL,
 				 end_ns - 1);
+	event_sampling_explain(&recorder->sampling, run->writer);
 	recorder->pauses.is_past_end = recorder->leaves_command;
 	guests_finish(recorder->guests);
 	recorder->pauses.is_past_end = false;

@@ -153,6 +153,7 @@ def test_contradicting_options_are_refused(work, words):
 
 
 @needs_root
+@pytest.mark.once
 def test_the_whole_system_includes_other_processes(work, phases):
     with target(phases, "serves") as program:
         with running(WARPLINE, "record", "-a", cwd=work.path) as recorder:
@@ -195,6 +196,7 @@ def test_paused_time_is_left_out_of_everything(work, phases, sampler):
     assert "paused" in work.warpline("report", "--time", "..1ms", status=1).stderr
 
 
+@pytest.mark.once
 def test_pauses_count_by_default_and_can_be_ignored(work, phases):
     assert cpu_ms(work.record(phases, "pauses"), "hidden") == pytest.approx(20, abs=9)
     recording = work.record(phases, "pauses", flags=["--ignore-pauses"])
@@ -219,6 +221,7 @@ def test_a_run_that_never_resumes_says_so(work):
         assert reason in recording.read("report")
 
 
+@pytest.mark.once
 def test_delay_and_duration_cut_a_window_and_the_command_runs_on(work, phases, sampler):
     prefix = [DENY_PERF] if sampler == "agent" else []
     words = ["record", "-o", work.path / "a.wl", "--delay", "0.2", "--duration", "150ms"]

@@ -46,6 +46,7 @@ def test_stat_counts_all_threads_and_children(work, faults):
         assert (event["value"] is None) == bool(event["reason"] and event["remedy"])
 
 
+@pytest.mark.once
 def test_stat_agrees_with_perf_in_every_spelling(work, faults):
     need("perf")
     peer = work.run("perf", "stat", "-x,", "-e", "page-faults:u", faults, 2000, status=None)
@@ -99,6 +100,7 @@ def test_stat_attaches(work, faults):
     assert 0 <= document["events"][0]["value"] - 5000 <= START_FAULTS
 
 
+@pytest.mark.once
 def test_stat_counts_only_its_window(work):
     Workspace.need_perf_event()
     command = ["sh", "-c", "sleep 0.8; exit 4"]
@@ -143,7 +145,7 @@ def test_sampled_events_go_to_their_functions_lines_and_instructions(work, fault
 def test_switches_go_to_the_code_that_slept(work, faults):
     recording = work.record(faults, 0, flags=["-e", "cs/period=1,name=cs/"])
     if not recording.value("SELECT number FROM facts WHERE key = 'cpu.kernel_sampled'"):
-        assert "cs was not measured" in recording.result.stderr
+        assert "not measured: cs" in recording.result.stderr
         return
     naps = "SELECT sum(value) FROM totals JOIN frames USING (stack_id) WHERE function = 'naps'"
     assert 50 <= recording.value(naps + " AND metric = 'cs'") <= 70
@@ -162,8 +164,8 @@ def test_hardware_events_give_ipc_and_are_scaled(work, faults, fake):
 
 
 def test_an_event_that_cannot_be_had_is_said_and_the_run_goes_on(work):
-    recording = work.record("true", sampler="agent", flags=["-e", "cycles"])
-    assert "cycles was not measured" in recording.result.stderr
+    recording = work.record("true", sampler="agent", flags=["-e", "cycles,branches"])
+    assert "not measured: cycles, branches (" in recording.result.stderr
     assert "Not measured: cycles" in recording.read("report")
 
 

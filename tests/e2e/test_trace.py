@@ -85,6 +85,7 @@ def test_calls_and_durations_are_exact(work, method, plain, hooked):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.once
 def test_exceptions_pass_through_a_traced_function(work, method, compiler):
     flags = HOOKS if method == "instrumentation" else []
     program = work.build("counters/throws.cc", *flags, compiler=compiler)
@@ -100,12 +101,14 @@ def test_hooks_need_no_privilege_and_lose_nothing(work, hooked):
     assert traced(recording)["small"]["calls"] == 450_000
 
 
+@pytest.mark.once
 def test_a_file_can_be_named_behind_a_script(work, method, plain, hooked):
     program = plain if method == "uprobes" else hooked
     recording = work.record("sh", "-c", f"{program} 7", flags=tracing(f"small@{program}"))
     assert traced(recording)["small"]["calls"] == 21
 
 
+@pytest.mark.once
 def test_a_library_function_is_found(work, plain):
     need_uprobes()
     assert traced(work.record(plain, 1, flags=tracing("usleep")))["usleep"]["calls"] == 5

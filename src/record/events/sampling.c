@@ -34,9 +34,26 @@ static struct perf_event_attr attr_of(const struct perf_events *events, const st
 void event_sampling_forgo(struct event_sampling *sampling, struct writer *writer,
 			  const struct event *event, struct obstacle obstacle)
 {
-	writer_note(writer, NOTE_NOT_MEASURED, 0, event->name, obstacle.reason, obstacle.remedy);
-	err_keep_first(&sampling->warning, err_new(ERR_UNSUPPORTED, "%s was not measured: %s; %s",
-						   event->name, obstacle.reason, obstacle.remedy));
+	if (sampling->obstacle.reason && strcmp(sampling->obstacle.reason, obstacle.reason) != 0)
+		event_sampling_explain(sampling, writer);
+	size_t length = strlen(sampling->missing);
+	snprintf(sampling->missing + length, sizeof(sampling->missing) - length, "%s%s",
+		 length ? ", " : "", event->name);
+	sampling->obstacle = obstacle;
+}
+
+void event_sampling_explain(struct event_sampling *sampling, struct writer *writer)
+{
+	struct obstacle obstacle = sampling->obstacle;
+	if (!obstacle.reason)
+		return;
+	writer_note(writer, NOTE_NOT_MEASURED, 0, sampling->missing, obstacle.reason,
+		    obstacle.remedy);
+	err_keep_first(&sampling->warning,
+		       err_new(ERR_UNSUPPORTED, "not measured: %s (%s; %s)", sampling->missing,
+			       obstacle.reason, obstacle.remedy));
+	sampling->obstacle = (struct obstacle){ 0 };
+	sampling->missing[0] = 0;
 }
 
 static struct err *add_event(struct event_sampling *sampling, const struct pmus *pmus,

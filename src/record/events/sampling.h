@@ -25,7 +25,9 @@ struct event_sampling {
 	struct perf_stacks *stacks;
 	VEC(struct sampled_source) sources;
 	VEC(struct held_total) held; /* until it is known how to scale them */
-	struct err *warning;	     /* about the first event that cannot be had */
+	char missing[4096];
+	struct obstacle obstacle; /* of those, until they have their note */
+	struct err *warning;	  /* about the first event that cannot be had */
 };
 
 /* Adds sources for the list to `events`, and a note for each event that cannot be had. */
@@ -33,9 +35,10 @@ MUST_USE struct err *event_sampling_init(struct event_sampling *sampling, struct
 					 struct perf_events *events, struct perf_stacks *stacks,
 					 const struct event_list *list, unsigned frequency_hz);
 
-/* Notes that the event is not measured. */
+/* Events that are given up for one reason share a note, which event_sampling_explain() writes. */
 void event_sampling_forgo(struct event_sampling *sampling, struct writer *writer,
 			  const struct event *event, struct obstacle obstacle);
+void event_sampling_explain(struct event_sampling *sampling, struct writer *writer);
 
 void event_sampling_take(struct event_sampling *sampling, struct process *process,
 			 const struct perf_sample *sample);
