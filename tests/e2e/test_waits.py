@@ -141,6 +141,11 @@ def test_cancellation_longjmp_and_results_are_unchanged(work, built, sampler):
     assert 40 * MS < left_ns < recording.report()["wall_ns"] - 200 * MS
 
 
+def test_a_program_that_sandboxes_itself_is_left_alone(work, built):
+    recording = work.record(built["edges"], "sandbox")
+    assert recording.result.stdout == "alive" and "seccomp" in str(recording.report()["notes"])
+
+
 def test_a_signal_handler_may_write_on_a_small_stack(work, built):
     recording = work.record(built["edges"], "signals")
     written = printed(recording)["written"]

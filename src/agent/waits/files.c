@@ -7,7 +7,7 @@
 
 #include "agent/waits/wrap.h"
 
-enum { BURST = 256, SLOW_STREAM_NS = 4000, SLOW_FILE_NS = 30000 };
+enum { BURST = 512, DENSE_CALLS = 24, SLOW_STREAM_NS = 4000, SLOW_FILE_NS = 30000 };
 
 /* An entry of the table. Its number is for the recorder: the slot, and a few bits of `changes`. */
 union entry {
@@ -166,10 +166,15 @@ static bool stat_of(int fd, struct stat *status_out)
 
 static void read_name(int fd, char *name)
 {
+	/* The first is quicker, but empty once the first thread has ended. */
+	static const char *const folders[] = { "/proc/self/fd/", "/proc/thread-self/fd/" };
 	char path[40], *limit = path + sizeof(path);
-	system_append_number(system_append(path, limit, "/proc/thread-self/fd/"), limit,
-			     (unsigned)fd, 10);
-	long length = syscall(SYS_readlinkat, AT_FDCWD, path, name, TRACKER_TEXT_BYTES - 1);
+	long length = 0;
+	for (size_t i = 0; i < COUNT_OF(folders) && length <= 0; i++) {
+		system_append_number(system_append(path, limit, folders[i]), limit, (unsigned)fd,
+				     10);
+		length = syscall(SYS_readlinkat, AT_FDCWD, path, name, TRACKER_TEXT_BYTES - 1);
+	}
 	name[MAX(length, 0)] = 0;
 	limit = name + TRACKER_TEXT_BYTES;
 	if (length <= 0)
@@ -304,6 +309,7 @@ void files_begin_slowly(struct transfer *transfer, const char *call, int fd, enu
 	struct transfers *sums = &tracker->transfers[((unsigned)fd * 2 + way) % TRACKER_FILES];
 	switch_file(sums, way, entry);
 	int64_t now_ns = tracker_now_ns();
+	bool is_dense = sums->calls >= DENSE_CALLS;
 	if (now_ns - sums->sampled_ns > 10 * TRACKER_PERIOD_NS)
 		send_rest(sums, way);
 	sums->sampled_ns = now_ns;
@@ -312,9 +318,12 @@ void files_begin_slowly(struct transfer *transfer, const char *call, int fd, enu
 
 	bool is_admitted = tracker_admits(&tracker->transfers_spent_ns, now_ns, BURST);
 	if (is_admitted)
-		sums->stack = transfer->stack = tracker_stack(tracker);
-	bool is_spent = tracker->transfers_spent_ns > now_ns;
-	sums->due_ticks = is_spent ? tracker_ticks() + tracker_ns_ticks(TRACKER_PERIOD_NS) : 0;
+		sums->stack = transfer->stack =
+			tracker_charged_stack(tracker, &tracker->transfers_spent_ns);
+	/* Where calls follow each other closely, nobody waits long for the next. */
+	int periods = is_dense ? 6 : tracker->transfers_spent_ns > now_ns;
+	sums->due_ticks =
+		periods ? tracker_ticks() + tracker_ns_ticks(periods * TRACKER_PERIOD_NS) : 0;
 	if (size_bytes >= FILES_LARGE_BYTES)
 		wait_mark(tracker);
 	else if (tracker->has_waited)

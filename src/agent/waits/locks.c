@@ -1,5 +1,5 @@
 /*
- * Locks, condition variables, semaphores, barriers and futexes. A lock is tried first, so a free
+ * Locks, condition variables, semaphores and barriers. A lock is tried first, so a free
  * one costs no clock. A release is reported only if glibc's own fields show that someone waits.
  */
 #include <link.h>
@@ -7,7 +7,6 @@
 #include <semaphore.h>
 #include <threads.h>
 
-#include "agent/waits/files.h"
 #include "agent/waits/wait.h"
 #include "agent/waits/wrap.h"
 
@@ -33,12 +32,6 @@ static struct site *site_of(const void *mutex)
 #define NOTE_SITE(mutex)                                                                           \
 	(*site_of(mutex) =                                                                         \
 		 (struct site){ mutex, __builtin_return_address(0), __builtin_dwarf_cfa() })
-
-static void end_with(struct wait *wait, bool has_timed_out)
-{
-	wait->flags |= has_timed_out ? WAIT_TIMED_OUT : 0;
-	wait_end(wait);
-}
 
 static struct object mutex_object(const pthread_mutex_t *mutex)
 {
@@ -71,7 +64,7 @@ WRAP(int, pthread_mutex_trylock, pthread_mutex_t *mutex)
 		struct wait wait;                                                                  \
 		begin_mutex_wait(&wait, #name, mutex);                                             \
 		int result = REAL(name) arguments;                                                 \
-		end_with(&wait, result == (timed_out));                                            \
+		wait_end_timed(&wait, result == (timed_out));                                      \
 		return result;                                                                     \
 	}
 WRAP_MUTEX_LOCK(pthread_mutex_lock, ETIMEDOUT, (pthread_mutex_t * mutex), (mutex))
@@ -141,7 +134,7 @@ HIDDEN(int, pthread_rwlock_trywrlock, pthread_rwlock_t *lock);
 				     .holder_tid = PEEK(lock->__data.__cur_writer) };              \
 		wait_begin(&wait);                                                                 \
 		int result = REAL(name) arguments;                                                 \
-		end_with(&wait, result == ETIMEDOUT);                                              \
+		wait_end_timed(&wait, result == ETIMEDOUT);                                        \
 		return result;                                                                     \
 	}
 #define WRAP_RWLOCKS(way, blockers)                                                                \
@@ -197,7 +190,7 @@ static void begin_condition_wait(struct wait *wait, const char *call,
 		struct wait wait;                                                                  \
 		begin_condition_wait(&wait, #name, condition, mutex, __builtin_dwarf_cfa());       \
 		int result = REAL(name)(condition, UNPACK arguments);                              \
-		end_with(&wait, result == (timed_out));                                            \
+		wait_end_timed(&wait, result == (timed_out));                                      \
 		return result;                                                                     \
 	}
 WRAP_CONDITION_WAIT(pthread_cond_wait, ETIMEDOUT, (pthread_mutex_t * mutex), (mutex))
@@ -253,7 +246,7 @@ struct barrier {
 				     .object = wait_object(semaphore, semaphore->is_shared) };     \
 		wait_begin(&wait);                                                                 \
 		int result = REAL(name) arguments;                                                 \
-		end_with(&wait, result &&errno == ETIMEDOUT);                                      \
+		wait_end_timed(&wait, result &&errno == ETIMEDOUT);                                \
 		return result;                                                                     \
 	}
 WRAP_SEMAPHORE_WAIT(sem_wait, (struct semaphore * semaphore), (semaphore))
@@ -285,49 +278,6 @@ WRAP(int, pthread_barrier_wait, struct barrier *barrier)
 	wait_wake(wait.object);
 	int result = REAL(pthread_barrier_wait)(barrier);
 	(result == PTHREAD_BARRIER_SERIAL_THREAD ? wait_cancel : wait_end)(&wait);
-	return result;
-}
-
-HIDDEN(long, syscall, long number, long a, long b, long c, long d, long e, long f);
-
-/* What the word stands for is unknown here, but by custom a mutex with waiters holds 2. */
-static inline long call_futex(long word, long operation, long value, long d, long e, long f)
-{
-	int command = (int)operation & FUTEX_CMD_MASK;
-	bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
-	if (!waits && command != FUTEX_WAKE && command != FUTEX_WAKE_BITSET)
-		return REAL(syscall)(SYS_futex, word, operation, value, d, e, f);
-	struct wait wait = { "futex", WAIT_CONDITION,
-			     wait_object((void *)word, !(operation & FUTEX_PRIVATE_FLAG)),
-			     .flags = (int)value == 2 ? WAIT_HAS_HOLDER : 0 };
-	struct message_wake wake = { .object = wait.object.number, .kind = wait.object.kind };
-	if (waits)
-		wait_begin(&wait);
-	else if (tracker_get())
-		wake.time_ns = tracker_now_ns();
-	long result = REAL(syscall)(SYS_futex, word, operation, value, d, e, f);
-	if (!waits && result > 0)
-		wait_woke(wake);
-	else if (waits && result < 0 && errno == EAGAIN)
-		wait_cancel(&wait);
-	else if (waits)
-		end_with(&wait, result < 0 && errno == ETIMEDOUT);
-	return result;
-}
-
-/* Rust, libstdc++ and Abseil wait through this, and libuv closes. So does the agent itself. */
-EXPORT long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f)
-{
-	enum { CLOSE_RANGE = 436 };
-	if (number == SYS_futex)
-		return call_futex(a, b, c, d, e, f);
-	if (number == SYS_close || number == SYS_dup3)
-		files_forget((int)(number == SYS_close ? a : b));
-	else if (number == CLOSE_RANGE)
-		files_forget_range(a, b);
-	long result = REAL(syscall)(number, a, b, c, d, e, f);
-	__asm__ volatile(
-		""); /* a tail call would write `f` to the stack of a caller that gave none */
 	return result;
 }
 

@@ -9,6 +9,7 @@
 #include "agent/waits/waits.h"
 #include "agent/waits/wrap.h"
 #include "base/clock.h"
+#include "format/schema.h"
 
 enum { WALK_BYTES = 20 * 1024, RATE_BITS = 24 };
 
@@ -174,6 +175,18 @@ uint32_t tracker_stack(const struct tracker *tracker)
 	return here > tracker->stack_floor && here < tracker->stack_top ? stack_without_lock() : 0;
 }
 
+uint32_t tracker_charged_stack(const struct tracker *tracker, int64_t *spent_ns)
+{
+	enum { PAUSE_PER_COST = 50 };
+	uint64_t start_ticks = tracker_ticks();
+	uint32_t stack = tracker_stack(tracker);
+	int64_t pause_ns = tracker_ticks_ns(tracker_ticks() - start_ticks) * PAUSE_PER_COST;
+	/* The first walks are slow too, as is one that loses its core. */
+	if (pause_ns > TRACKER_PERIOD_NS)
+		*spent_ns += MIN(pause_ns, 5 * NS_PER_MS) - TRACKER_PERIOD_NS;
+	return stack;
+}
+
 void tracker_send(uint32_t type, const void *message, size_t size_bytes, const char *text)
 {
 	struct ring_writer *writer = &thread_current->events.writer;
@@ -296,6 +309,19 @@ void waits_process_ending(void)
 	message.queued_ns = read_queued_ns(own);
 	message.time_ns = tracker_now_ns();
 	tracker_send(MESSAGE_LAST_USAGE, &message, sizeof(message), NULL);
+}
+
+void tracker_stop_all(void)
+{
+	KEEP_ERRNO;
+	if (!waits_are_tracked() || !tracker_get() || !session_owns_memory())
+		return;
+	waits_process_ending();
+	atomic_store(&is_ready, false);
+	for (struct tracker *tracker = atomic_load(&trackers); tracker; tracker = tracker->next)
+		tracker->guest = UINT32_MAX;
+	session_send_note(NOTE_NOT_MEASURED, "I/O, and the causes of waits, in a sandboxed process",
+			  "its seccomp filter might forbid the calls that measure them", NULL);
 }
 
 EXPORT bool warpline_agent_heap(uint64_t address, int64_t bytes, int64_t calls)

@@ -89,6 +89,12 @@ static inline bool tracker_admits(int64_t *spent_ns, int64_t now_ns, int64_t bur
 /* 0 on a signal stack or a coroutine's, which may have no room for the walk. */
 uint32_t tracker_stack(const struct tracker *tracker);
 
+/* The same for a message that was admitted. A deep stack uses up more of the budget. */
+uint32_t tracker_charged_stack(const struct tracker *tracker, int64_t *spent_ns);
+
+/* The program is about to restrict its system calls, and might be killed for the agent's. */
+void tracker_stop_all(void);
+
 /* `text` may be NULL. */
 void tracker_send(uint32_t type, const void *message, size_t size_bytes, const char *text);
 

@@ -41,7 +41,7 @@ void wait_begin(struct wait *wait)
 	if (!cause_is_ending(wait->cause) &&
 	    !tracker_admits(&tracker->waits_spent_ns, wait->start_ns, BURST))
 		return;
-	wait->stack = tracker_stack(tracker);
+	wait->stack = tracker_charged_stack(tracker, &tracker->waits_spent_ns);
 	wait->start_ns = tracker_now_ns();
 	wait_announce(wait);
 }
@@ -171,7 +171,7 @@ void wait_woke(struct message_wake wake)
 	/* A long wait still finds a release that came just before the one that ended it. */
 	if (wake.kind >= OBJECT_NEW_THREAD ||
 	    tracker_admits(&tracker->wakes_spent_ns, now_ns, BURST))
-		wake.stack = tracker_stack(tracker);
+		wake.stack = tracker_charged_stack(tracker, &tracker->wakes_spent_ns);
 	else if (wake.object == tracker->woke_object &&
 		 now_ns - tracker->woke_ns < TRACKER_PERIOD_NS)
 		return;

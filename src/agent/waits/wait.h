@@ -28,6 +28,12 @@ struct wait {
 void wait_begin(struct wait *wait);
 void wait_end(struct wait *wait);
 
+static inline void wait_end_timed(struct wait *wait, bool has_timed_out)
+{
+	wait->flags |= has_timed_out ? WAIT_TIMED_OUT : 0;
+	wait_end(wait);
+}
+
 /* For a call that did not block after all. */
 void wait_cancel(struct wait *wait);
 

@@ -185,7 +185,7 @@ struct err *find_serial_phase(struct summary *summary)
 	struct finding finding = { .kind = "serial_phase", .gain_is_bound = true };
 	int64_t serial_ns = 0;
 	TRY(find_place(summary, &phases, &serial_ns, &finding));
-	if (!finding.place.function)
+	if (!finding.place.function || serial_ns < LEAST_PHASE_NS)
 		return NULL;
 	finding.title = arena_printf(
 		&summary->arena,

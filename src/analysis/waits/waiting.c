@@ -1,15 +1,31 @@
 #include "analysis/waits/waiting.h"
 
+#include "base/io.h"
+
+/* The kernel, the C and C++ libraries and the agent only do what they were asked to. */
+static bool is_plumbing(const struct model *model, const struct place *place)
+{
+	static const char *const starts[] = { "[",	   "libc.so", "libc-",	     "libpthread",
+					      "libstdc++", "libc++",  "libwarpline-" };
+	const struct function_row *function = model_function(model, place->function);
+	const char *module = io_base_name(model_module_path(model, function->module));
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		if (strncmp(module, starts[i], strlen(starts[i])) == 0)
+			return true;
+	return function->flags & FUNCTION_MARKER;
+}
+
 const struct place *waiting_place(const struct model *model, const struct stack_traits *traits,
 				  int64_t stack)
 {
-	if (!stack)
-		return NULL;
-	const struct stack_traits *own = &traits[stack];
-	return own->own		     ? own->own
-	       : own->python_stack   ? stack_leaf(model, own->python_stack)
-	       : own->outside_driver ? own->outside_driver
-				     : stack_leaf(model, stack);
+	enum { MAX_DEPTH = 64 };
+	if (!stack || traits[stack].own)
+		return traits[stack].own;
+	int64_t at = traits[stack].python_stack ? traits[stack].python_stack : stack;
+	for (int depth = 0; at && depth < MAX_DEPTH; depth++, at = model_stack(model, at)->parent)
+		if (!is_plumbing(model, stack_leaf(model, at)))
+			return stack_leaf(model, at);
+	return stack_leaf(model, stack);
 }
 
 uint64_t waiting_place_key(const struct model *model, const struct place *place)

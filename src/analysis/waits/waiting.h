@@ -46,7 +46,7 @@ MUST_USE struct err *waiting_explain(const struct model *model, const struct sta
 				     const struct split *split, struct waiting *waiting);
 void waiting_deinit(struct waiting *waiting);
 
-/* Where a report puts what a stack did: its own code, else its last plain name. May be NULL. */
+/* Where a report puts what a stack did: its own code, else its last outside libc. NULL for 0. */
 const struct place *waiting_place(const struct model *model, const struct stack_traits *traits,
 				  int64_t stack);
 

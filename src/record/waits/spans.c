@@ -7,6 +7,7 @@
 #define SHORT_NS (200 * NS_PER_US) /* the agent may have summed such a wait */
 #define FOLDING_NS (5 * NS_PER_MS)
 #define LEAST_PREEMPTION_NS (100 * NS_PER_US)
+#define SPAWN_NS (300 * NS_PER_US)
 #define SIGNAL_NS (50 * NS_PER_MS) /* from a child's exit to its parent's signal */
 
 enum { MAX_ABSENCES = 256, SPANS_A_SECOND = 500, SPANS_AT_ONCE = 5000 };
@@ -159,9 +160,10 @@ static void write_absence(struct waits *waits, struct task *task, struct absence
 				  start_ns < task->folds_until_ns;
 		if (!was_folded)
 			write_wait(waits, task,
-				   (struct message_wait){ start_ns, end_ns, end_ns - start_ns,
-							  .cause = WAIT_OTHER },
-				   0, false);
+				   (struct message_wait){
+					   start_ns, end_ns, end_ns - start_ns,
+					   .cause = absence.is_spawning ? WAIT_CHILD : WAIT_OTHER },
+				   absence.stack, false);
 	} else if (end_ns - start_ns >= LEAST_PREEMPTION_NS &&
 		   admits(waits, true, start_ns, end_ns)) {
 		task->covered_ns = end_ns;
@@ -190,6 +192,13 @@ static void add_absence(struct waits *waits, struct task *task, struct absence a
 		sums_add(waits,
 			 (struct sum){ task, .kind = SUM_PREEMPTED, .time_ns = absence.end_ns,
 				       .values = { absence.end_ns - absence.start_ns } });
+	if (absence.was_preempted && task->spawned_ns) {
+		task->spawned_ns += absence.end_ns - absence.start_ns;
+	} else if (task->spawned_ns) {
+		absence.is_spawning = absence.start_ns - task->spawned_ns < SPAWN_NS;
+		absence.stack = absence.is_spawning ? task->spawned_stack : 0;
+		task->spawned_ns = 0;
+	}
 	if (task->absences.count == MAX_ABSENCES) {
 		struct absence *middle = &task->absences.items[MAX_ABSENCES / 2];
 		spans_age(waits, task, task->open.start_ns ? task->open.start_ns : middle->end_ns);

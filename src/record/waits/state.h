@@ -37,6 +37,8 @@ struct owner {
 struct absence {
 	int64_t start_ns, end_ns;
 	bool was_preempted;
+	bool is_spawning; /* until a child of vfork() or posix_spawn() has its own program */
+	int64_t stack;
 };
 
 /* One thread. */
@@ -50,7 +52,8 @@ struct task {
 	int64_t queued_ns;
 	bool has_queued;
 
-	int64_t covered_ns; /* its spans reach to here */
+	int64_t spawned_ns, spawned_stack; /* its last start of a process, until it blocks */
+	int64_t covered_ns;		   /* its spans reach to here */
 	VEC(struct absence) absences;
 	int64_t folds_from_ns, folds_until_ns; /* when the agent was summing short waits */
 

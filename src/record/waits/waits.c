@@ -209,6 +209,10 @@ static void take(struct waits *waits, const struct event *event)
 	task->queued_events--;
 	switch (event->kind) {
 	case EVENT_WAKE:
+		if (event->object.kind == OBJECT_NEW_PROCESS) {
+			task->spawned_ns = event->time_ns;
+			task->spawned_stack = event->stack;
+		}
 		if (event->object.kind == OBJECT_OUTPUT &&
 		    objects_file(task->owner, event->object.number))
 			objects_file(task->owner, event->object.number)->was_written = true;

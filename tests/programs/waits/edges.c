@@ -4,10 +4,15 @@
 #endif
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -188,6 +193,20 @@ static void files(void)
 	fputs("left over", fopen("d", "w"));
 }
 
+/* The filter kills for a call that only the agent would make, to learn what the pipe is. */
+static void sandbox(void)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_readlinkat, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, steps }) == 0);
+	CHECK(write(STDOUT_FILENO, "alive", 5) == 5);
+}
+
 static void memory(void)
 {
 	size_t size = 100 << 20;
@@ -230,7 +249,7 @@ int main(int argc, char **argv)
 	} scenes[] = { { "deadlock", deadlock }, { "interruptions", interruptions },
 		       { "signals", signals },	 { "flood", flood },
 		       { "files", files },	 { "memory", memory },
-		       { "heap", heap } };
+		       { "heap", heap },	 { "sandbox", sandbox } };
 	null_fd = open("/dev/null", O_WRONLY);
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)
 		if (strcmp(argv[1], scenes[i].name) == 0)
