@@ -18,7 +18,9 @@ CALLS: dict[str, tuple[str, list[str], int | None]] = {
 def build(context: Context) -> Path:
     need("gcc")
     program = context.folder / "calls"
-    context.run("gcc", "-O2", "-pthread", Path(__file__).with_name("calls.c"), "-o", program, "-ldl")
+    context.run(
+        "gcc", "-O2", "-pthread", Path(__file__).with_name("calls.c"), "-o", program, "-ldl"
+    )
     return program
 
 

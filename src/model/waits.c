@@ -16,7 +16,7 @@ struct thread_covers {
 };
 
 /* What a stack says about a wait's cause. */
-enum hint { HINT_UNKNOWN, HINT_NONE, HINT_LOCK, HINT_GPU, HINT_IDLE };
+enum hint { HINT_UNKNOWN, HINT_NONE, HINT_LOCK, HINT_GPU, HINT_IDLE, HINT_BARE };
 
 struct wait_covers {
 	VEC(struct thread_covers) threads; /* as the model has them */
@@ -147,7 +147,9 @@ static enum hint read_stack(const struct model *model, int64_t stack)
 		if (has_own_code && (is_in_driver || depth >= NAMED_PLACES))
 			break;
 	}
-	return !is_in_driver ? HINT_NONE : has_own_code ? HINT_GPU : HINT_IDLE;
+	if (is_in_driver)
+		return has_own_code ? HINT_GPU : HINT_IDLE;
+	return has_own_code ? HINT_NONE : HINT_BARE;
 }
 
 static void apply_hint(struct wait_scan *scan)
@@ -160,6 +162,8 @@ static void apply_hint(struct wait_scan *scan)
 		wait->cause = WAIT_LOCK;
 	else if (*hint == HINT_GPU || *hint == HINT_IDLE)
 		wait->cause = *hint == HINT_GPU ? WAIT_GPU : WAIT_IDLE;
+	else if (*hint == HINT_BARE && wait->cause == WAIT_SEMAPHORE && wait->stack)
+		wait->cause = WAIT_IDLE; /* the tracer's own thread, whose frames are left out */
 }
 
 /* Where a runtime only summed its short waits, those in which it blocked cannot be matched by time.

@@ -188,8 +188,12 @@ def test_memory_over_time_its_peak_and_faults(work, built, sampler):
     recording = work.record(built["edges"], "memory", sampler=sampler)
     resources = recording.report()["resources"]
     assert 100 << 20 < resources["peak_memory_bytes"] < 110 << 20
-    assert resources["minor_faults"] == pytest.approx((100 << 20) / os.sysconf("SC_PAGESIZE"), abs=999)
-    levels = recording.query("SELECT * FROM counters WHERE name = 'Resident memory' ORDER BY time_ns")
+    assert resources["minor_faults"] == pytest.approx(
+        (100 << 20) / os.sysconf("SC_PAGESIZE"), abs=999
+    )
+    levels = recording.query(
+        "SELECT * FROM counters WHERE name = 'Resident memory' ORDER BY time_ns"
+    )
     assert max(level["value"] for level in levels) > 100 << 20
     late = recording.report("--time", f"{levels[-2]['time_ns'] // MS + 1}ms..")
     assert 0 < late["resources"]["peak_memory_bytes"] < 10 << 20
@@ -220,11 +224,17 @@ def test_energy_adds_packages_and_memory_across_a_wrap(work):
     for zone, name in zones.items():
         folder = work.path / "powercap" / f"intel-rapl:{zone}"
         folder.mkdir(parents=True)
-        for file, text in ("name", name), ("energy_uj", 9_000_000), ("max_energy_range_uj", 10**7):
+        for file, text in (
+            ("name", name),
+            ("energy_uj", 9_000_000),
+            ("max_energy_range_uj", 10**7),
+        ):
             (folder / file).write_text(f"{text}\n")
     script = "for zone in powercap/*; do echo 2000000 >next; mv next $zone/energy_uj; done"
     recording = work.record("sh", "-c", script, env={"WARPLINE_POWERCAP": "powercap"})
-    sums = recording.csv("SELECT subject, sum(value) FROM totals WHERE metric = 'energy_uj' GROUP BY 1")
+    sums = recording.csv(
+        "SELECT subject, sum(value) FROM totals WHERE metric = 'energy_uj' GROUP BY 1"
+    )
     assert sums[1:] == [["dram-0", "3000000"], ["package-0", "3000000"]]
     assert "Energy 6.0 J" in recording.read("report")
 

@@ -26,7 +26,9 @@ test("a wait leads to its waker", async () => {
 	const own = waits.find((lane) => lane.tid === wait.tid && lane.depth === 0);
 	const waker = waits.find((lane) => lane.tid === wait.waker_tid && lane.depth === 1);
 	const { arrows } = await ask(`timeline?lanes=${own.id},${waker.id}&width=1000`);
-	assert.ok(arrows.some(([from, , to, end]) => from === waker.id && to === own.id && end === wait.end_ns));
+	assert.ok(
+		arrows.some(([from, , to, end]) => from === waker.id && to === own.id && end === wait.end_ns),
+	);
 
 	await open(FILE, { view: "timeline", event: `${own.id}..${wait.start_ns + 1000}` });
 	await page.getByText("woken by").waitFor();

@@ -20,7 +20,8 @@ static _Thread_local struct site {
 	const void *mutex, *pc, *frame;
 } sites[SITES];
 
-static bool may_try;			  /* a sanitizer would see other calls than the program's */
+static const char *is_alone = ""; /* glibc then locks without an atomic step, but tries with one */
+static bool may_try;		  /* a sanitizer would see other calls than the program's */
 static int condition_word = NO_WORD;	  /* holds 1 if it is shared, plus 8 for each waiter */
 static uint64_t python_start, python_end; /* its state, whose only conditions are the GIL's */
 
@@ -55,7 +56,7 @@ WRAP(int, pthread_mutex_trylock, pthread_mutex_t *mutex)
 	WRAP(int, name, UNPACK parameters)                                                         \
 	{                                                                                          \
 		NOTE_SITE(mutex);                                                                  \
-		if (!may_try || PEEK(mutex->__data.__kind) & MUTEX_SPECIAL) {                      \
+		if (!may_try || *is_alone || PEEK(mutex->__data.__kind) & MUTEX_SPECIAL) {         \
 			if (!PEEK(mutex->__data.__lock))                                           \
 				return REAL(name) arguments;                                       \
 		} else if (REAL(pthread_mutex_trylock)(mutex) == 0) {                              \
@@ -316,6 +317,11 @@ void wait_prepare_locks(void)
 {
 	find_condition_word();
 	find_python();
+	const char *flag = dlsym(RTLD_DEFAULT, "__libc_single_threaded");
+	if (flag)
+		is_alone = flag;
+	else
+		dlerror();
 	may_try = (void *)REAL(pthread_mutex_lock) ==
 		  wrap_find_in_libc("pthread_mutex_lock", OLDEST_GLIBC);
 }

@@ -32,7 +32,7 @@ static struct err *add_wait(const struct summary *summary, const struct wait *wa
 	const struct place *holder = map_get_pointer(&summary->waiting.holders, wait->object);
 	const struct place *waiter = waiting_place(model, summary->traits, wait->stack);
 	uint64_t key = waiting_place_key(model, holder ? holder : waiter);
-	if (!map_get(&contentions->positions, key)) {
+	if (!contentions->all.items || !map_get(&contentions->positions, key)) {
 		TRY(vec_push(&contentions->all, (struct contention){ .holder = holder }));
 		TRY(map_put(&contentions->positions, key, contentions->all.count));
 	}

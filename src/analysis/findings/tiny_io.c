@@ -46,7 +46,7 @@ static struct err *gather(struct summary *summary, struct sites *sites)
 			continue;
 		bool is_write = ways[1].bytes || ways[1].calls || ways[1].time_ns;
 		uint64_t key = key_of(summary, total->stack, is_write);
-		if (!map_get(&sites->positions, key)) {
+		if (!sites->all.items || !map_get(&sites->positions, key)) {
 			TRY(vec_push(&sites->all,
 				     (struct site){ waiting_place(summary->model, summary->traits,
 								  total->stack),
@@ -67,7 +67,7 @@ static struct err *gather(struct summary *summary, struct sites *sites)
 		for (int is_write = 0; is_write < 2; is_write++) {
 			size_t position =
 				map_get(&sites->positions, key_of(summary, wait->stack, is_write));
-			if (position)
+			if (position && sites->all.items)
 				sites->all.items[position - 1].blocked_ns += wait->time_ns;
 		}
 	}

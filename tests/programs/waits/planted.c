@@ -7,7 +7,7 @@
 
 #include "timed.h"
 
-enum { MAX_THREADS = 64 };
+enum { MAX_THREADS = 8 * CPU_SETSIZE };
 
 static int is_healthy;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -81,7 +81,6 @@ KEPT void build_lists(void)
 	}
 }
 
-/* The recorder must run on the same cores, so the test narrows them; this only counts them. */
 static int count_cores(void)
 {
 	cpu_set_t set;
