@@ -41,7 +41,7 @@ def trace_rows(context: Context, method: str, calls: int, *flags: str) -> Iterat
 
     runs = interleave({"alone": lambda: each_ns([]), "traced": traced_ns}, context.rounds(6))
     added = difference(runs["traced"], runs["alone"])
-    yield Row(f"Added to a call, with {method}", added.show(" ns", 0), "", raw=runs)
+    yield Row(f"CPU time added to a call, with {method}", added.show(" ns", 0), "", raw=runs)
     yield Row(f"What the page says of that, with {method}", mean(claimed_ns).show(" ns", 0), "")
 
 

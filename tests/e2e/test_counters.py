@@ -134,6 +134,7 @@ def test_sampled_events_go_to_their_functions_lines_and_instructions(work, fault
         assert counts["computes"] < 500
     totals = {event["name"]: event["value"] for event in report["events"]}
     assert 0 <= totals["fixed"] - 50_000 <= 2 * START_FAULTS
+    assert totals["page-faults"] == pytest.approx(totals["fixed"], rel=0.005)
     assert totals["fixed"] == sum(row["events"]["fixed"] for row in report["lines"])
     assert totals["fixed"] == recording.value("SELECT sum(value) FROM totals WHERE metric='fixed'")
     assert recording.report("--event", "fixed")["functions"][0]["name"] == "most"

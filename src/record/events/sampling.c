@@ -173,12 +173,23 @@ static double read_scale(const struct perf_events *events, struct sampled_source
 	return scale;
 }
 
+/* At a rate, a sample may name the period that follows it, so they can claim more than there was.
+ */
+static double fit_scale(const struct event_sampling *sampling, size_t position, double scale)
+{
+	const struct sampled_source *source = &sampling->sources.items[position];
+	double claimed = 0, room = source->estimate - source->written;
+	VEC_FOR(held, &sampling->held)
+		claimed += held->source == position ? (double)held->row.value : 0;
+	return !source->event->period && room > 0 && claimed * scale > room ? room / claimed
+									    : scale;
+}
+
 void event_sampling_flush(struct event_sampling *sampling)
 {
 	for (size_t i = 0; i < sampling->sources.count; i++) {
 		struct sampled_source *source = &sampling->sources.items[i];
-		double scale =
-			event_is_hardware(source->event) ? read_scale(sampling->events, source) : 1;
+		double scale = read_scale(sampling->events, source);
 		if (scale > 1 && !source->is_scaled) {
 			source->is_scaled = true;
 			write_fact(sampling->run, source->event, EVENT_SCALED);
@@ -187,6 +198,7 @@ void event_sampling_flush(struct event_sampling *sampling)
 				    "their events took turns on the counters, and were scaled up",
 				    "name fewer events");
 		}
+		scale = fit_scale(sampling, i, scale);
 		VEC_FOR(held, &sampling->held) {
 			if (held->source != i)
 				continue;
