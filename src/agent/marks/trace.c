@@ -7,7 +7,7 @@
 #include "agent/core/session.h"
 #include "agent/core/system.h"
 
-enum { KNOWN_SLOTS = 2048, BODY_BITS = 12, TRIAL_ROUNDS = 8, TRIAL_CALLS = 32 };
+enum { KNOWN_SLOTS = 2048, BODY_BITS = 12, TRIAL_CALLS = 2048 };
 
 /* An address, then 1 + the position of its body, or 0 if it is not traced. */
 static _Atomic uint64_t known[KNOWN_SLOTS];
@@ -56,20 +56,18 @@ static void send(const struct agent_api *agent, uint32_t type, struct trace_mess
 	agent->commit();
 }
 
+/* Enough calls to fill several pages of the ring, whose first use is part of the cost. */
 static void send_cost(const struct agent_api *agent)
 {
-	int64_t least_ns = INT64_MAX;
-	for (int round = 0; round < TRIAL_ROUNDS; round++) {
-		int64_t start_ns = agent->now_ns();
-		for (int i = 0; i < 2 * TRIAL_CALLS; i++)
-			send(agent, TRACE_MESSAGE_ENTER + i % 2,
-			     (struct trace_message){ .function = TRACE_NO_FUNCTION });
-		int64_t each_ns = (agent->now_ns() - start_ns) / TRIAL_CALLS;
-		least_ns = MIN(least_ns, each_ns);
-	}
-	int64_t *room = agent->reserve_waiting(TRACE_MESSAGE_COST, sizeof(least_ns));
+	KEEP_ERRNO;
+	int64_t start_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	for (int i = 0; i < 2 * TRIAL_CALLS && warpline_agent(); i++)
+		send(agent, TRACE_MESSAGE_ENTER + i % 2,
+		     (struct trace_message){ .function = TRACE_NO_FUNCTION });
+	int64_t each_ns = (system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / TRIAL_CALLS;
+	int64_t *room = agent->reserve_waiting(TRACE_MESSAGE_COST, sizeof(each_ns));
 	if (room)
-		*room = least_ns;
+		*room = each_ns;
 	agent->commit();
 }
 
