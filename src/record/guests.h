@@ -52,5 +52,8 @@ int guests_drain(struct guests *guests, int64_t horizon_ns);
 /* Hands on the programs' requests to pause and resume. */
 void guests_take_switches(struct guests *guests, struct pauses *pauses);
 
+/* Sets what a long round of draining calls every few milliseconds, or NULL. */
+void guests_set_break(struct guests *guests, void (*take_break)(void *context), void *context);
+
 /* Drains the rest, writes what is still held back, and tells the agents to stop. */
 void guests_finish(struct guests *guests);

@@ -21,6 +21,9 @@
 #define LINGER_NS (300 * NS_PER_MS)
 
 enum { SYSTEM_NICENESS = -10 };
+/* So many that share CPUs switch faster than one recorder can follow. */
+enum { FLOODING_RANKS = 16 };
+
 enum { POLL_SIGNALS, POLL_ENDED, POLL_NODE, POLL_RINGS };
 
 struct recorder {
@@ -59,6 +62,7 @@ static struct err *open_perf(struct recorder *recorder)
 						     : PERF_SCOPE_NEW,
 		.has_events = options->events.count > 0,
 		.has_calls = recorder->trace.probes.count > 0,
+		.has_many_switches = node_yielding_ranks(options->node) > 0,
 		.wants_kernel_frames = kernel_frames_init(&recorder->kernel),
 	};
 	return perf_events_open(&request, &recorder->events);
@@ -104,7 +108,11 @@ static struct err *choose_sampler(struct recorder *recorder)
 {
 	const struct recorder_options *options = recorder->options;
 	struct writer *writer = recorder->run.writer;
-	if (options->sampler != USE_AGENT) {
+	if (options->sampler == USE_BEST && node_yielding_ranks(options->node) >= FLOODING_RANKS &&
+	    !options->events.count && !recorder->trace.probes.count) {
+		writer_note(writer, NOTE_METHOD, 0, "The agent's sampler took the CPU samples",
+			    "ranks outnumber CPUs, and switch too often for perf_event", "");
+	} else if (options->sampler != USE_AGENT) {
 		AUTO(err_release) struct err *refusal = open_perf(recorder);
 		if (!refusal)
 			return sample_with_perf(recorder);
@@ -239,6 +247,13 @@ static void drain_perf(struct recorder *recorder, int64_t horizon_ns)
 	}
 }
 
+/* perf_event's rings are small, and must not overflow while the agents' flood is worked off. */
+static void drain_perf_meanwhile(void *context)
+{
+	struct recorder *recorder = context;
+	drain_perf(recorder, run_now_ns(&recorder->run));
+}
+
 /* Returns the milliseconds until the next round. */
 static int drain(struct recorder *recorder, int64_t horizon_ns)
 {
@@ -287,6 +302,7 @@ static void follow(struct recorder *recorder)
 			  run_check(run, vec_push(&all, (struct pollfd){ ring->fd, POLLIN, 0 }));
 	struct pollfd *waits = has_all ? all.items : own;
 
+	guests_set_break(recorder->guests, drain_perf_meanwhile, recorder);
 	int64_t flushed_ns = run_now_ns(run);
 	for (int interval_ms = 2; !waits[POLL_ENDED].revents;) {
 		poll(waits, has_all ? all.count : POLL_RINGS, interval_ms);
@@ -369,6 +385,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 {
 	struct run *run = &recorder->run;
 	struct rusage usage = { 0 };
+	guests_set_break(recorder->guests, NULL, NULL);
 	struct node *node = recorder->options->node;
 	bool has_status = recorder->options->program && !node && !recorder->leaves_command;
 	int status = has_status ? launch_reap(&recorder->launch, &usage) : 0;

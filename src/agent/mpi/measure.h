@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "agent/mpi/polls.h"
 
 enum { FEW_REQUESTS = 16 };
@@ -57,12 +59,10 @@ static inline __attribute__((always_inline)) int measure_poll(const struct funct
 	if (!site)
 		return measure_timed_poll(function, arguments, return_address);
 
-	for (unsigned i = 0; requests && i < count; i++) {
-		if (library.is_open_mpi)
-			caller->scratch[i] = ((const word *)*requests)[i];
-		else
-			((uint32_t *)caller->scratch)[i] = ((const uint32_t *)*requests)[i];
-	}
+	if (requests && count == 1)
+		caller->scratch[0] = library_handle_at((const void *)*requests, 0);
+	else if (requests)
+		memcpy(caller->scratch, (const void *)*requests, count * library.handle_bytes);
 	if (statuses && *statuses == library.ignored_status)
 		*statuses = (word)(caller->scratch + caller->capacity);
 	caller->frame = arguments;

@@ -56,7 +56,8 @@ void polls_flush(struct polls *polls, int64_t now_ns)
 		end_ns = now_ns;
 	}
 	send_run(polls, end_ns);
-	polls->rapid = 0;
+	/* A loop that polled rapidly is likely to go on so, and need not prove it at length. */
+	polls->rapid = polls->rapid >= RAPID_POLLS ? RAPID_POLLS - 2 : 0;
 }
 
 void polls_add(struct polls *polls, const struct poll_site *place, int64_t start_ns, int64_t end_ns)

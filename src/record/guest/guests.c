@@ -31,6 +31,8 @@ struct guests {
 	VEC(uint32_t) numbers;	      /* of all in `by_number`, oldest first */
 
 	unsigned switch_count;
+	void (*take_break)(void *context);
+	void *break_context;
 	int64_t watched_ns;
 	int64_t segment_probe; /* an id from the segment that the agents' stacks are in */
 	uint64_t reported[RING_LOSS_KINDS];
@@ -334,6 +336,12 @@ static void settle(struct guests *guests, int64_t now_ns)
 	}
 }
 
+void guests_set_break(struct guests *guests, void (*take_break)(void *context), void *context)
+{
+	guests->take_break = take_break;
+	guests->break_context = context;
+}
+
 int guests_drain(struct guests *guests, int64_t horizon_ns)
 {
 	struct ring_reader *reader = guests->reader;
@@ -343,8 +351,14 @@ int guests_drain(struct guests *guests, int64_t horizon_ns)
 	run_check(guests->run, ring_reader_collect(reader));
 
 	size_t size_bytes = 0;
-	VEC_FOR(claim, &reader->claims)
+	size_t next_break_bytes = BUSY_BYTES;
+	VEC_FOR(claim, &reader->claims) {
 		size_bytes += drain_block(guests, claim, horizon_ns);
+		if (size_bytes >= next_break_bytes && guests->take_break) {
+			guests->take_break(guests->break_context);
+			next_break_bytes = size_bytes + BUSY_BYTES;
+		}
+	}
 	VEC_FOR(claim, &reader->claims) {
 		const struct guest *guest = find(guests, claim->source.guest);
 		claim->is_abandoned |= guest && guest->is_dead;

@@ -64,7 +64,7 @@ struct job job_identify(void)
 	};
 	for (size_t i = 0; i < COUNT_OF(launchers); i++) {
 		struct job job = { launchers[i].name, number_in(launchers[i].rank),
-				   number_in(launchers[i].size), 0 };
+				   number_in(launchers[i].size), .key = 0 };
 		/* An interactive shell is a step of Slurm's too. */
 		bool is_shell = strcmp(job.launcher, "Slurm") == 0 && getenv("SLURM_PTY_PORT");
 		if (number_in(launchers[i].sign) < 0 || job.rank < 0 || job.rank >= job.size ||
@@ -74,6 +74,9 @@ struct job job_identify(void)
 			job.key = job_mix_key(job.key, getenv(launchers[i].keys[k]));
 		if (strcmp(job.launcher, "Hydra") == 0)
 			job.key = hydra_key(job.key);
+		if (strcmp(job.launcher, "Open MPI") == 0 &&
+		    number_in("OMPI_MCA_mpi_yield_when_idle"))
+			job.yielding_ranks = number_in("OMPI_COMM_WORLD_LOCAL_SIZE");
 		return job;
 	}
 	return (struct job){ .launcher = "", .rank = -1 };

@@ -74,6 +74,15 @@ int node_fd(const struct node *node)
 	return node ? node->epoll_fd : -1;
 }
 
+int node_yielding_ranks(const struct node *node)
+{
+	cpu_set_t allowed[8];
+	if (!node || sched_getaffinity(0, sizeof(allowed), allowed) != 0)
+		return 0;
+	int ranks = node->job.yielding_ranks;
+	return ranks > CPU_COUNT_S(sizeof(allowed), allowed) ? ranks : 0;
+}
+
 static struct err *admit(struct node *node)
 {
 	TRY(vec_reserve(&node->members, node->members.count + 1));

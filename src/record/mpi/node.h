@@ -23,6 +23,9 @@ void node_set_folder(struct node *node, const char *folder);
 /* Readable when node_serve() has work. -1 for NULL. */
 int node_fd(const struct node *node);
 
+/* How many ranks will hand each other CPUs, up to a million times a second. 0 for NULL. */
+int node_yielding_ranks(const struct node *node);
+
 /* Starts the run, and returns its first rank, or NULL. `events` is NULL if the agents sample. */
 struct process *node_start(struct node *node, struct run *run, struct guests *guests,
 			   struct perf_events *events);

@@ -193,7 +193,9 @@ static struct err *open_rings(struct perf_events *events, const struct perf_requ
 	size_t sample_bytes = events->stack_bytes + SAMPLE_FIELDS_BYTES;
 	const struct perf_ring kinds[PERF_ROLES] = {
 		[PERF_RING_SAMPLES] = { .size_bytes = ring_bytes, .record_bytes = sample_bytes },
-		[PERF_RING_TRACKING] = { .size_bytes = MAX(ring_bytes / 16, MIN_RING_BYTES),
+		[PERF_RING_TRACKING] = { .size_bytes = MAX(
+						 ring_bytes / (request->has_many_switches ? 1 : 16),
+						 MIN_RING_BYTES),
 					 .record_bytes = TRACKING_RECORD_BYTES },
 		[PERF_RING_EVENTS] = { .size_bytes = request->has_events ? ring_bytes : 0,
 				       .record_bytes = sample_bytes },

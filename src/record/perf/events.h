@@ -63,6 +63,7 @@ struct perf_request {
 	unsigned frequency_hz;
 	enum perf_scope scope;
 	bool has_events, has_calls; /* whether those rings are needed */
+	bool has_many_switches;
 	bool wants_kernel_frames;
 };
 
