@@ -185,6 +185,17 @@ def test_time_in_the_kernel_goes_to_the_line_that_called_it(work):
     assert reader / (reader + burn) == pytest.approx(spent["reader"] / sum(spent.values()), abs=0.1)
     assert recording.share("reader", "[kernel]") > 0.7 * recording.share("reader")
 
+    # Time that waits for its stack must not move the samples of user code.
+    burns = json.loads(recording.result.stderr.splitlines()[0])
+    origin_ns = recording.value("SELECT number FROM facts WHERE key = 'run.start_ns'")
+    rows = recording.query(
+        "SELECT time_ns FROM samples WHERE stack_id IN (SELECT stack_id FROM frames"
+        " WHERE function = 'burn' EXCEPT SELECT stack_id FROM frames WHERE function = '[kernel]')"
+    )
+    times = [origin_ns + row["time_ns"] for row in rows]
+    inside = [time for time in times if any(start <= time <= end for start, end in burns)]
+    assert len(inside) >= 0.95 * len(times) > 20
+
 
 @pytest.mark.once
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])

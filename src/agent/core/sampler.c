@@ -57,8 +57,8 @@ static int64_t read_kernel_share(struct sampler *sampler)
 	return user_ns >= 0 && all_ns > user_ns ? (all_ns - user_ns) * 1024 / all_ns : 0;
 }
 
-static bool send_sample(struct channel *channel, const ucontext_t *context,
-			struct message_sample sample)
+/* Makes the interrupted stack the ring's frames. */
+static bool send_stack(struct channel *channel, const ucontext_t *context, uint64_t *end_out)
 {
 	if (!channel->walker)
 		channel->walker = walker_new(CACHE_BITS);
@@ -66,9 +66,12 @@ static bool send_sample(struct channel *channel, const ucontext_t *context,
 		return false;
 	struct unwind_registers registers;
 	unwind_registers_of_context(context, &registers);
-	sample.end = walker_walk(channel->walker, &registers, 0);
-	if (!walker_send(channel->walker, &channel->writer))
-		return false;
+	*end_out = walker_walk(channel->walker, &registers, 0);
+	return walker_send(channel->walker, &channel->writer);
+}
+
+static bool send_sample(struct channel *channel, struct message_sample sample)
+{
 	struct message_sample *message =
 		ring_reserve(&channel->writer, MESSAGE_SAMPLE, sizeof(sample), false);
 	if (!message)
@@ -78,32 +81,48 @@ static bool send_sample(struct channel *channel, const ucontext_t *context,
 	return true;
 }
 
+/* With `takes_gaps`, the stack also stands for those, each at its own time. */
 static void take_sample(struct thread *thread, const ucontext_t *context, int64_t cpu_ns,
-			int64_t user_ns, int64_t kernel_ns)
+			struct message_sample sample, bool takes_gaps)
 {
-	/* Samples lie end to end, so time that is still owed goes after this one. */
-	int64_t later_ns = cpu_ns - thread->sampler.sampled_ns + thread->sampler.owed_ns;
-	struct message_sample sample = { session_now_ns() - later_ns, user_ns, kernel_ns, 0 };
-	if (!send_sample(&thread->samples, context, sample))
+	struct sampler *sampler = &thread->sampler;
+	sample.time_ns = session_now_ns();
+	bool is_sent = send_stack(&thread->samples, context, &sample.end);
+	for (size_t i = 0; takes_gaps && is_sent && i < sampler->gap_count; i++)
+		is_sent = send_sample(&thread->samples,
+				      (struct message_sample){ sampler->gaps[i].end_ns, 0,
+							       sampler->gaps[i].kernel_ns,
+							       sample.end });
+	if (takes_gaps)
+		sampler->gap_count = sampler->owed_ns = 0;
+	if (is_sent && (sample.user_ns || sample.kernel_ns))
+		is_sent = send_sample(&thread->samples, sample);
+	if (!is_sent)
 		ring_count_loss(session.area, RING_LOST_SAMPLES);
 
 	/* However deep the stack, the program gets most of the time. */
 	int64_t cost_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-	int64_t rest_ns = thread->sampler.pulse ? 0 : session_own_period_ns() - TIMER_PERIOD_NS;
-	thread->sampler.due_ns = cpu_ns + MAX(rest_ns, cost_ns * PAUSE_PER_COST);
+	int64_t rest_ns = sampler->pulse ? 0 : session_own_period_ns() - TIMER_PERIOD_NS;
+	sampler->due_ns = cpu_ns + MAX(rest_ns, cost_ns * PAUSE_PER_COST);
 }
 
-/* A pulse that falls in the kernel sends no signal, so each that is overdue stands for time there.
- */
+/* A pulse that falls in the kernel sends no signal, so each overdue one stands for time there. */
 static void count_missed_pulses(struct sampler *sampler, int64_t cpu_ns, bool is_at_pulse)
 {
 	int64_t period_ns = session.area->control.pulse_period_ns;
 	int64_t gap_ns = cpu_ns - sampler->sampled_ns - sampler->skipped_ns;
 	if (is_at_pulse) /* which counts for one period, and may be a little early or late */
 		gap_ns -= period_ns / 2;
-	int64_t missed_ns = gap_ns > 0 ? gap_ns - gap_ns % period_ns : 0;
+	if (gap_ns < period_ns)
+		return;
+	int64_t missed_ns = gap_ns - gap_ns % period_ns;
 	sampler->owed_ns += missed_ns;
 	sampler->sampled_ns += missed_ns;
+	if (sampler->gap_count < COUNT_OF(sampler->gaps))
+		sampler->gaps[sampler->gap_count++].kernel_ns = 0;
+	struct sampler_gap *gap = &sampler->gaps[sampler->gap_count - 1];
+	gap->kernel_ns += missed_ns;
+	gap->end_ns = session_now_ns() - (cpu_ns - sampler->sampled_ns);
 }
 
 static void on_pulse(void *context)
@@ -113,19 +132,17 @@ static void on_pulse(void *context)
 	if (!sampler->pulse)
 		return;
 	int64_t cpu_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	int64_t period_ns = session.area->control.pulse_period_ns;
 	count_missed_pulses(sampler, cpu_ns, true);
-	if (cpu_ns < sampler->due_ns || cpu_ns <= sampler->sampled_ns) {
-		sampler->skipped_ns = MAX(cpu_ns - sampler->sampled_ns, 0);
+	if (cpu_ns < sampler->due_ns) {
+		sampler->skipped_ns = cpu_ns - sampler->sampled_ns;
 		return;
 	}
-	/* Calls that so many ticks have missed are short, and so are made close to here. */
-	int64_t kernel_ns = sampler->owed_ns > MAX_OWED_NS + period_ns ? sampler->owed_ns : 0;
-	int64_t user_ns = cpu_ns - sampler->sampled_ns;
-	sampler->owed_ns -= kernel_ns;
+	struct message_sample sample = { .user_ns = cpu_ns - sampler->sampled_ns };
 	sampler->sampled_ns = cpu_ns;
 	sampler->skipped_ns = 0;
-	take_sample(thread, context, cpu_ns, user_ns, kernel_ns);
+	/* Calls that so many ticks have missed are short, and so are made close to here. */
+	take_sample(thread, context, cpu_ns, sample,
+		    sampler->owed_ns > MAX_OWED_NS + session.area->control.pulse_period_ns);
 }
 
 static void on_tick(void *context)
@@ -146,19 +163,16 @@ static void on_tick(void *context)
 	if (cpu_ns < sampler->due_ns)
 		return;
 
-	int64_t user_ns = 0, kernel_ns;
+	struct message_sample sample = { 0 };
 	if (sampler->pulse) {
 		count_missed_pulses(sampler, cpu_ns, false);
-		kernel_ns = sampler->owed_ns;
 	} else {
-		kernel_ns = (cpu_ns - sampler->sampled_ns) * kernel_share / 1024;
-		user_ns = cpu_ns - sampler->sampled_ns - kernel_ns;
-		kernel_ns += sampler->owed_ns;
+		sample.kernel_ns = (cpu_ns - sampler->sampled_ns) * kernel_share / 1024;
+		sample.user_ns = cpu_ns - sampler->sampled_ns - sample.kernel_ns;
 		sampler->sampled_ns = cpu_ns;
 	}
-	sampler->owed_ns = 0;
-	if (user_ns || kernel_ns)
-		take_sample(thread, context, cpu_ns, user_ns, kernel_ns);
+	if (!sampler->pulse || sampler->gap_count)
+		take_sample(thread, context, cpu_ns, sample, true);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)
@@ -288,7 +302,7 @@ void sampler_begin(struct thread *thread)
 	read_kernel_share(sampler);
 	sampler->sampled_ns = system_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	sampler->due_ns = sampler->sampled_ns + session_own_period_ns() - TIMER_PERIOD_NS;
-	sampler->owed_ns = sampler->skipped_ns = 0;
+	sampler->gap_count = sampler->owed_ns = sampler->skipped_ns = 0;
 	sampler->name[0] = 0;
 	sampler_resume(thread);
 }

@@ -10,18 +10,24 @@
 
 struct thread;
 
+/* Time in the kernel between two pulses, which waits for a tick there to give it a stack. */
+struct sampler_gap {
+	int64_t end_ns, kernel_ns;
+};
+
 struct sampler {
 	atomic_bool is_running; /* orders the thread's other accesses against its handler's */
 	int timer, timer_pid;	/* timers are not inherited by a fork; `timer_pid` is 0 for none */
 	void *pulse;
-	int64_t sampled_ns; /* the thread's CPU time up to which samples, or `owed_ns`, stand for it
-			     */
-	int64_t owed_ns;    /* spent in the kernel between pulses, and not yet in a sample */
+	int64_t sampled_ns; /* the thread's CPU time that samples and gaps stand for */
+	int64_t owed_ns;    /* the sum of the gaps */
 	int64_t skipped_ns; /* of pulses that came before a sample was due */
 	int64_t due_ns;
 	int64_t user_ticks_ns, all_ticks_ns; /* as the scheduler's ticks have counted */
 	char name[16];
 	struct signal_stack stack;
+	size_t gap_count;
+	struct sampler_gap gaps[256];
 };
 
 /*

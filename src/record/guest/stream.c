@@ -164,8 +164,8 @@ static bool add_sample(struct stream *stream, struct guest *guest, int tid, stru
 	struct run *run = guest->run;
 	if (sample.user_ns) {
 		struct raw_stack stack = { .end = sample.end, .is_sampled = true };
-		run_sample(run, guest->process, tid, MAX(sample.time_ns - sample.kernel_ns, 0),
-			   intern(stream, guest, stack), account(stream, guest, sample.user_ns));
+		run_sample(run, guest->process, tid, sample.time_ns, intern(stream, guest, stack),
+			   account(stream, guest, sample.user_ns));
 	}
 	if (sample.kernel_ns) {
 		struct raw_stack stack = { .end = sample.end, .leaf = MARKER_KERNEL };

@@ -48,11 +48,15 @@ def reader(descriptor):
 
 def system():
     zeroes = os.open("/dev/zero", os.O_RDONLY)
+    burns = []
     for _ in range(150):
         start_ns = time.thread_time_ns()
         reader(zeroes)
         spent_ns["reader"] = spent_ns.get("reader", 0) + time.thread_time_ns() - start_ns
+        start_ns = time.monotonic_ns()
         burn("burn", 2)
+        burns.append((start_ns, time.monotonic_ns()))
+    print(json.dumps(burns), file=sys.stderr)
 
 
 def numbers():
