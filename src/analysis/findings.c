@@ -44,6 +44,18 @@ struct err *findings_add_for_stacks(struct summary *summary, struct finding find
 	return findings_add(summary, finding);
 }
 
+struct err *findings_add_capped(struct summary *summary, struct finding finding,
+				const bool *is_chosen)
+{
+	if (!summary_has_path(summary))
+		return findings_add(summary, finding);
+	for (uint32_t id = 1; id <= model_count(summary->model, TABLE_STACKS); id++)
+		summary->critical->change.by_stack[id] = is_chosen[id] ? 0 : 1;
+	int64_t most_ns = critical_take_gain(summary->critical);
+	finding.gain_ns = MIN(finding.gain_ns, most_ns);
+	return findings_add(summary, finding);
+}
+
 struct err *findings_add_changed(struct summary *summary, struct finding finding)
 {
 	finding.gain_ns = critical_take_gain(summary->critical);

@@ -14,6 +14,10 @@ MUST_USE struct err *findings_add(struct summary *summary, struct finding findin
 MUST_USE struct err *findings_add_for_stacks(struct summary *summary, struct finding finding,
 					     const bool *is_chosen, int gain_percent);
 
+/* The same, but its gain is at most what the critical path would save without those stacks. */
+MUST_USE struct err *findings_add_capped(struct summary *summary, struct finding finding,
+					 const bool *is_chosen);
+
 /* The same for the change that was made to `summary->critical`, which must exist: sets the gain. */
 MUST_USE struct err *findings_add_changed(struct summary *summary, struct finding finding);
 

@@ -134,6 +134,8 @@ void split_deinit(struct split *split)
 {
 	vec_deinit(&split->gpu_idle);
 	vec_deinit(&split->idle);
+	for (size_t i = 0; i < WAIT_CAUSES; i++)
+		vec_deinit(&split->path_waits[i]);
 }
 
 struct err *split_cover(struct model *model, const bool *is_chosen, const struct intervals *within,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/stacks.h"
+#include "model/waits.h"
 
 struct critical;
 
@@ -31,7 +32,10 @@ struct split {
 	int64_t parts_ns[ACTIVITY_COUNT];
 	struct intervals gpu_idle; /* the selected time in which no device works */
 	struct intervals idle;	   /* the part of that in which no thread ran either */
-	struct interval gpu_use;   /* from the first work on a device to the end of the last */
+	/* Of ACTIVITY_WAITING, what the critical path explains. `idle` then holds only the rest. */
+	struct intervals path_waits[WAIT_CAUSES];
+	int64_t no_core_ns;
+	struct interval gpu_use; /* from the first work on a device to the end of the last */
 };
 
 MUST_USE struct err *split_make(struct model *model, const struct stack_traits *traits,

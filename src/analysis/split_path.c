@@ -23,6 +23,23 @@ static enum activity activity_of_charge(const struct graph *graph, const struct 
 	}
 }
 
+static struct err *add_wait(const struct graph *graph, const struct piece *piece,
+			    struct split *split)
+{
+	const struct point *point = &graph->points.items[piece->point];
+	const struct intervals *window = &graph->model->window;
+	bool was_woken = point->first_edge < graph_edges_end(graph, piece->point);
+	if (point->stretch == STRETCH_RUNNABLE || (point->stretch == STRETCH_WAIT && was_woken))
+		split->no_core_ns += intervals_overlap_ns(window, piece->start_ns, piece->end_ns);
+	for (enum cause cause = 0;
+	     point->stretch == STRETCH_WAIT && !was_woken && cause < WAIT_CAUSES; cause++)
+		if (strcmp(cause_word(cause),
+			   model_text(graph->model, graph_step(graph, piece->point)->name)) == 0)
+			return intervals_add(&split->path_waits[cause], piece->start_ns,
+					     piece->end_ns);
+	return NULL;
+}
+
 /* Where the path waits for nobody knows whom, whatever ran meanwhile is the best guess. */
 struct err *split_follow_path(const struct critical *critical, struct split *split)
 {
@@ -33,6 +50,7 @@ struct err *split_follow_path(const struct critical *critical, struct split *spl
 		if (piece_lacks_cause(graph, piece))
 			continue;
 		TRY(vec_push(&pieces, *piece));
+		TRY(add_wait(graph, piece, split));
 		TRY(intervals_add(&known, piece->start_ns, piece->end_ns));
 	}
 	intervals_settle(&known);
@@ -46,6 +64,10 @@ struct err *split_follow_path(const struct critical *critical, struct split *spl
 	VEC_FOR(charge, &charges)
 		rest.parts_ns[activity_of_charge(graph, charge)] += charge->time_ns;
 	memcpy(split->parts_ns, rest.parts_ns, sizeof(rest.parts_ns));
+	split->idle.count = 0;
+	TRY(vec_append(&split->idle, rest.idle.items, rest.idle.count));
+	for (size_t i = 0; i < WAIT_CAUSES; i++)
+		intervals_settle(&split->path_waits[i]);
 	split->follows_path = true;
 	return NULL;
 }

@@ -71,9 +71,11 @@ struct err *path_table_print(FILE *out, const struct summary *summary,
 					      ? name_process(&sheet.arena, model, row->process)
 					      : "";
 		sheet_cell(&sheet, "%s", blame_title(&sheet.arena, row));
-		sheet_cell(&sheet, "%s",
-			   row->place.function ? table_place(&sheet.arena, model, &row->place)
-					       : "");
+		sheet_cell(
+			&sheet, "%s",
+			(strcmp(row->kind, "kernel") == 0 ? row->place.file : row->place.function)
+				? table_place(&sheet.arena, model, &row->place)
+				: "");
 		sheet_brief(&sheet, text_duration(row->time_ns));
 		sheet_brief(&sheet, text_share(row->time_ns, all_ns));
 		sheet_cell(&sheet, "%s", process ? process : "");

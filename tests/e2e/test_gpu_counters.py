@@ -9,7 +9,12 @@ from harness import FIXTURES, Recording
 
 FOLDER = FIXTURES / "gpu" / "ncu"
 OF_PEAK = ".avg.pct_of_peak_sustained_elapsed"
-THROUGHPUTS = ["sm__throughput", "gpu__compute_memory_throughput", "gpu__dram_throughput"]
+THROUGHPUTS = [
+    "sm__throughput",
+    "gpu__compute_memory_throughput",
+    "gpu__dram_throughput",
+    "l1tex__throughput",
+]
 # It polls barriers, so no two runs of it count the same.
 POLLING_KERNEL = "nvjet_sm90_tst_256x128_64x4_1x2_h_bz_coopA_NNT"
 
@@ -31,6 +36,8 @@ def test_counters_agree(work, program, kernels):
         for metric, value in kernel["counters"].items():
             if metric.removesuffix(OF_PEAK) in THROUGHPUTS:
                 assert ours[name, metric] == pytest.approx(value, rel=0.05, abs=0.5), (name, metric)
+            elif metric == "lts__throughput" + OF_PEAK:
+                assert ours[name, metric] == pytest.approx(value, rel=0.05, abs=3), name
             elif "_op_" in metric and "sass" in metric or "ops_path" in metric:
                 assert ours[name, metric] == value, (name, metric)
             elif "inst_executed" in metric and name != POLLING_KERNEL:

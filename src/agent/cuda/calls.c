@@ -157,6 +157,8 @@ void calls_on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 		return;
 	const struct callback *callback = &callbacks[index];
 	const struct call_rule *rule = callback->rule;
+	/* A replay is part of the call that it holds up. */
+	int64_t entered_ns = collector.on_call ? session.agent->now_ns() : 0;
 	if (collector.on_call && collector.on_call(rule, data))
 		return;
 	struct cuda_call *call = &open_call;
@@ -170,7 +172,7 @@ void calls_on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
 						    .correlation = data->correlationId,
 						    .stack = rule->kind == SPAN_SYNC ? take_stack()
 										     : 0 };
-			call->start_ns = session.agent->now_ns();
+			call->start_ns = entered_ns ? entered_ns : session.agent->now_ns();
 		}
 		if (rule->action && rule->kind == call->kind)
 			enter_driver(call, callback, data);

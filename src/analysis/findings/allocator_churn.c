@@ -118,5 +118,5 @@ struct err *find_allocator_churn(struct summary *summary)
 				     calls, remedy)
 		      : arena_printf(&summary->arena,
 				     "%s `warpline --heap` counts the allocations.", remedy);
-	return findings_add(summary, finding);
+	return findings_add_capped(summary, finding, is_chosen);
 }

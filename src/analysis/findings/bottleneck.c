@@ -2,7 +2,7 @@
 #include "analysis/findings.h"
 #include "analysis/graph/culprit.h"
 
-enum { ON_PATH_PERCENT = 60, EXPLAINED_PERCENT = 50 };
+enum { ON_PATH_PERCENT = 60, EXPLAINED_PERCENT = 25 };
 
 /* The user's function with most CPU time, if it is hardly on the critical path; else 0. */
 static uint32_t hot_in_vain(const struct summary *summary)
@@ -30,9 +30,14 @@ struct err *find_bottleneck(struct summary *summary)
 	/* What all threads run is simply the work. */
 	if (!culprit.line.kind || culprit.path_ns < culprit.cpu_ns / 100 * ON_PATH_PERCENT)
 		return NULL;
-	VEC_FOR(other, &summary->findings)
-		if (other->gain_ns > culprit.gain_ns / 100 * EXPLAINED_PERCENT)
+	VEC_FOR(other, &summary->findings) {
+		/* A serial phase in another function is only the end of the same long path. */
+		bool is_same = model_routine(summary->model, other->place.function) ==
+			       culprit.line.place.function;
+		if ((is_same || strcmp(other->kind, "serial_phase") != 0) &&
+		    other->gain_ns > culprit.gain_ns / 100 * EXPLAINED_PERCENT)
 			return NULL;
+	}
 
 	const char *name = model_function_name(summary->model, culprit.line.place.function);
 	bool is_waiting = strcmp(culprit.line.kind, "wait") == 0;

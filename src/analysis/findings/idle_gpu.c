@@ -2,6 +2,7 @@
 #include "analysis/findings.h"
 #include "analysis/gpu/launches.h"
 #include "analysis/graph/culprit.h"
+#include "analysis/python.h"
 
 enum { MOSTLY_IDLE_PERCENT = 50, SAME_GAIN_PERCENT = 70 };
 
@@ -26,6 +27,16 @@ static struct err *find_function(struct summary *summary, int64_t explained_ns)
 {
 	struct culprit_function culprit;
 	TRY(culprit_find(summary->critical, &summary->weights, &summary->split.gpu_idle, &culprit));
+	/* A script spends its first seconds importing, which is no work for a GPU. */
+	if (culprit.line.kind && python_is_function(summary->model, culprit.line.place.function) &&
+	    culprit.line.longest.end_ns < summary->split.gpu_use.start_ns) {
+		AUTO(vec_deinit) struct intervals later = { 0 };
+		struct interval before = { INT64_MIN, summary->split.gpu_use.start_ns };
+		TRY(vec_append(&later, summary->split.gpu_idle.items,
+			       summary->split.gpu_idle.count));
+		TRY(intervals_subtract(&later, &(struct intervals){ &before, 1, 1 }));
+		TRY(culprit_find(summary->critical, &summary->weights, &later, &culprit));
+	}
 	struct blame_row row = culprit.line;
 	if (!row.kind)
 		return NULL;

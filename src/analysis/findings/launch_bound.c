@@ -6,7 +6,7 @@
 
 enum { LEAST_COUNT = 500, SHORT_NS = 100000 };
 
-/* What a graph's node costs the CPU, as a part of what a launch does. An estimate. */
+/* What a graph's node costs, in calls and gaps, as a part of what a launch does. An estimate. */
 #define GRAPH_SCALE 0.1f
 
 static bool is_short_kernel(const struct graph *graph, const struct step *step)
@@ -35,7 +35,7 @@ struct err *find_launch_bound(struct summary *summary)
 		if (!is_short_kernel(graph, step))
 			continue;
 		uint32_t call = graph->steps.items[step->launcher].point;
-		scales[call] = GRAPH_SCALE;
+		scales[call] = scales[step->point - 1] = GRAPH_SCALE;
 		/* So does the code that only leads to the launch, such as a framework's. */
 		if (graph->points.items[call - 1].own_ns < SHORT_NS)
 			scales[call - 1] = GRAPH_SCALE;

@@ -1,5 +1,6 @@
 /* Threads that wait for a lock while cores are idle. One finding for each place that holds one. */
 #include "analysis/findings.h"
+#include "analysis/graph/critical.h"
 #include "base/io.h"
 
 enum { MAX_LOCKS = 3 };
@@ -8,6 +9,8 @@ struct contention {
 	const struct place *holder, *waiter; /* either may be NULL */
 	int64_t waiter_ns;		     /* at that place */
 	int64_t thread_ns;		     /* of the thread that waited most */
+	int64_t folded_ns;		     /* of the waits that have no spans */
+	size_t number;
 	struct interval longest;
 	bool is_gil;
 };
@@ -15,6 +18,7 @@ struct contention {
 struct contentions {
 	VEC(struct contention) all;
 	struct map positions, by_thread, by_waiter;
+	struct map by_stack; /* the number of the lock that is waited for there */
 };
 
 static void contentions_deinit(struct contentions *contentions)
@@ -23,6 +27,7 @@ static void contentions_deinit(struct contentions *contentions)
 	map_deinit(&contentions->positions);
 	map_deinit(&contentions->by_thread);
 	map_deinit(&contentions->by_waiter);
+	map_deinit(&contentions->by_stack);
 }
 
 static struct err *add_wait(const struct summary *summary, const struct wait *wait,
@@ -40,6 +45,9 @@ static struct err *add_wait(const struct summary *summary, const struct wait *wa
 	struct contention *lock = &contentions->all.items[position - 1];
 	lock->is_gil |= strcmp(model_text(model, wait->object), OBJECT_GIL_NAME) == 0;
 
+	lock->number = position;
+	lock->folded_ns += wait->is_folded ? wait->time_ns : 0;
+	TRY(map_put(&contentions->by_stack, wait->stack, position));
 	key = map_key_pair(position, wait->track);
 	TRY(map_add(&contentions->by_thread, key, wait->time_ns));
 	lock->thread_ns = MAX(lock->thread_ns, (int64_t)map_get(&contentions->by_thread, key));
@@ -74,6 +82,19 @@ static const char *title_of(struct summary *summary, const struct contention *lo
 		waiter, what, name, io_base_name(model_text(model, holder->file)), holder->line);
 }
 
+/* A thread that waits off the critical path costs nothing. */
+static int64_t gain_of(struct summary *summary, const struct contentions *contentions,
+		       const struct contention *lock)
+{
+	if (!summary_has_path(summary))
+		return lock->thread_ns;
+	VEC_FOR(step, &summary->critical->graph.steps)
+		if (step->kind == SPAN_WAIT && !step->is_nested &&
+		    map_get(&contentions->by_stack, step->stack) == lock->number)
+			change_drop(&summary->critical->change, step->point);
+	return critical_take_gain(summary->critical) + MIN(lock->folded_ns, lock->thread_ns);
+}
+
 static int compare_contentions(const void *left, const void *right)
 {
 	const struct contention *a = left, *b = right;
@@ -98,8 +119,9 @@ struct err *find_lock_contention(struct summary *summary)
 		summary->weights.all_cpu_ns / MAX(model_fact_number(model, FACT_CPU_COUNT), 1);
 	for (size_t i = 0; i < MIN(contentions.all.count, MAX_LOCKS); i++) {
 		const struct contention *lock = &contentions.all.items[i];
-		if (!lock->waiter)
+		if (!lock->waiter || lock->thread_ns < summary->split.wall_ns / 100)
 			continue;
+		int64_t gain_ns = gain_of(summary, &contentions, lock);
 		TRY(findings_add(
 			summary,
 			(struct finding){
@@ -112,7 +134,7 @@ struct err *find_lock_contention(struct summary *summary)
 						  : "Do less while holding it, split it into "
 						    "several locks, or "
 						    "give each thread its own data.",
-				.gain_ns = MIN(lock->thread_ns, room_ns),
+				.gain_ns = MIN(gain_ns, room_ns),
 				.gain_is_bound = true,
 				.place = *lock->waiter,
 				.time = lock->longest }));

@@ -28,6 +28,10 @@ static struct err *try_site(struct summary *summary, const struct site *site)
 			copies += step->kind == SPAN_COPY;
 		}
 	}
+	bool reads_back = false;
+	VEC_FOR(step, &graph->steps)
+		reads_back =
+			reads_back || (step->kind == SPAN_COPY && site_holds(graph, site, step));
 	/* The last one stays: something must wait for the results. */
 	VEC_FOR(step, &graph->steps)
 		if (is_sync(graph, step) && site_holds(graph, site, step) &&
@@ -42,12 +46,13 @@ static struct err *try_site(struct summary *summary, const struct site *site)
 					     "The CPU waits for the GPU here %" PRId64
 					     " times, and each time the GPU then waits for the CPU",
 					     MAX(copies, site->count - copies)),
-			.advice = copies ? "It reads a value back. Keep the values on the GPU and "
-					   "read them "
-					   "after the loop, or only every so many rounds."
-					 : "Work in one stream already runs in order. Wait once "
-					   "after the "
-					   "loop, or wait for an event of the round before.",
+			.advice = reads_back
+					  ? "It reads a value back. Keep the values on the GPU and "
+					    "read them "
+					    "after the loop, or only every so many rounds."
+					  : "Work in one stream already runs in order. Wait once "
+					    "after the "
+					    "loop, or wait for an event of the round before.",
 			.place = site->place,
 			.time = site->longest,
 		});

@@ -41,10 +41,16 @@ static bool is_pageable(const struct graph *graph, const struct step *step)
 	return is_sizeable(graph, step) && has_pageable_side(graph, step);
 }
 
-static bool is_large_and_pinned(const struct graph *graph, const struct step *step)
+/* In bytes a nanosecond, from the whole run; 0 if it has no large pinned copy. */
+static double best_pinned_rate(const struct graph *graph)
 {
-	return crosses_bus(graph, step) && step->bytes >= LARGE_BYTES &&
-	       !has_pageable_side(graph, step);
+	double best = 0;
+	VEC_FOR(step, &graph->steps)
+		if (crosses_bus(graph, step) && step->bytes >= LARGE_BYTES &&
+		    step->end_ns > step->start_ns && !has_pageable_side(graph, step))
+			best = MAX(best,
+				   (double)step->bytes / (double)(step->end_ns - step->start_ns));
+	return best;
 }
 
 /* Their sum, with the place of the one that took most time. */
@@ -71,14 +77,14 @@ static void scale_copies(struct critical *critical, step_filter *is_wanted, doub
 
 static struct err *find_pageable(struct summary *summary)
 {
-	struct site pageable, pinned;
+	struct site pageable;
 	TRY(sum_copies(&summary->critical->graph, is_pageable, &pageable));
-	TRY(sum_copies(&summary->critical->graph, is_large_and_pinned, &pinned));
+
 	if (pageable.time_ns <= 0)
 		return NULL;
 	double rate = (double)pageable.bytes / (double)pageable.time_ns;
-	double scale = pinned.bytes > 0 ? rate * (double)pinned.time_ns / (double)pinned.bytes
-					: PINNED_SCALE;
+	double pinned_rate = best_pinned_rate(&summary->critical->graph);
+	double scale = pinned_rate > 0 ? rate / pinned_rate : PINNED_SCALE;
 	scale_copies(summary->critical, is_pageable, MIN(MAX(scale, 0), 1));
 	return findings_add_changed(
 		summary,

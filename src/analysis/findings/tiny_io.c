@@ -4,6 +4,7 @@
 #include "analysis/findings.h"
 #include "analysis/resources.h"
 #include "base/io.h"
+#include "base/mem.h"
 
 enum { TINY_BYTES = 512, BUFFER_BYTES = 8192, LEAST_CALLS = 1000 };
 
@@ -102,7 +103,15 @@ static struct err *add_finding(struct summary *summary, const struct site *site)
 		.place = *site->place,
 		.time = { MAX(site->last_ns - TOTAL_PERIOD_NS, 0), site->last_ns },
 	};
-	return findings_add(summary, finding);
+	size_t count = model_count(model, TABLE_STACKS) + 1;
+	AUTO(mem_release) bool *is_chosen = mem_alloc(count, sizeof(bool));
+	if (!is_chosen)
+		return err_no_memory();
+	for (uint32_t id = 1; id < count; id++)
+		is_chosen[id] =
+			waiting_place_key(model, waiting_place(model, summary->traits, id)) ==
+			waiting_place_key(model, site->place);
+	return findings_add_capped(summary, finding, is_chosen);
 }
 
 struct err *find_tiny_io(struct summary *summary)

@@ -10,6 +10,25 @@
 
 enum { DOUBT_PERCENT = 10 };
 
+/*
+ * Off the critical path, a wait that timed out or has no known waker is a helper thread's idle
+ * time. If it kept its length, every run would be predicted to take as long as that thread lived.
+ */
+static struct err *loosen_idle_waits(struct critical *critical)
+{
+	struct graph *graph = &critical->graph;
+	AUTO(mem_release) bool *is_critical = mem_alloc(graph->points.count, sizeof(bool));
+	if (!is_critical)
+		return err_no_memory();
+	VEC_FOR(piece, &critical->pieces)
+		is_critical[piece->point] = true;
+	for (uint32_t i = 1; i < graph->points.count; i++)
+		if (!is_critical[i] && graph->points.items[i].stretch == STRETCH_WAIT &&
+		    piece_lacks_cause(graph, &(struct piece){ .point = i }))
+			graph->points.items[i].own_ns = 0;
+	return NULL;
+}
+
 struct err *critical_new(struct model *model, const struct stack_traits *traits,
 			 struct critical **critical_out)
 {
@@ -23,6 +42,7 @@ struct err *critical_new(struct model *model, const struct stack_traits *traits,
 	AUTO(vec_deinit) struct pieces gaps = { 0 };
 	TRY(path_trace_gpu_gaps(graph, &gaps));
 	TRY(path_charge(graph, &gaps, &model->window, &critical->gpu_gaps));
+	TRY(loosen_idle_waits(critical));
 	TRY(change_init(&critical->change, graph));
 	critical->baseline_ns = change_predict(&critical->change);
 	return NULL;

@@ -1,16 +1,19 @@
 #include "analysis/graph/culprit.h"
 
-static uint32_t routine_of(const struct graph *graph, int64_t stack)
+/* A Python script's top level is no unit to fix, so each of its lines stands alone. */
+static uint64_t routine_of(const struct graph *graph, int64_t stack)
 {
 	const struct stack_traits *traits = &graph->traits[stack];
-	return traits->own && !traits->is_in_gpu_driver && !traits->mpi_entry &&
-			       !traits->is_spinning
-		       ? model_routine(graph->model, traits->own->function)
-		       : 0;
+	if (!traits->own || traits->is_in_gpu_driver || traits->mpi_entry || traits->is_spinning)
+		return 0;
+	bool is_top =
+		strcmp(model_function_name(graph->model, traits->own->function), "<module>") == 0;
+	return map_key_pair(is_top ? traits->own->line : 0,
+			    model_routine(graph->model, traits->own->function));
 }
 
 /* A wait for another thread is that thread's doing, whether or not it is known which. */
-static uint32_t blamed_routine(const struct graph *graph, const struct charge *charge)
+static uint64_t blamed_routine(const struct graph *graph, const struct charge *charge)
 {
 	bool is_own = charge->stretch == STRETCH_CODE ||
 		      (charge->stretch == STRETCH_WAIT && !charge->was_woken &&
@@ -26,9 +29,9 @@ struct err *culprit_find(struct critical *critical, const struct weights *weight
 	AUTO(map_deinit) struct map routines_ns = { 0 };
 	AUTO(vec_deinit) struct charges path = { 0 };
 	TRY(path_charge(graph, &critical->pieces, within, &path));
-	uint32_t most = 0;
+	uint64_t most = 0;
 	VEC_FOR(charge, &path) {
-		uint32_t routine = blamed_routine(graph, charge);
+		uint64_t routine = blamed_routine(graph, charge);
 		if (routine)
 			TRY(map_add(&routines_ns, routine, charge->time_ns));
 		most = map_get(&routines_ns, routine) > map_get(&routines_ns, most) ? routine

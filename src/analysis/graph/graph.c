@@ -93,6 +93,14 @@ static void weigh_point(struct graph *graph, uint32_t number)
 		}
 	}
 	bool is_queued = point->stretch == STRETCH_QUEUED;
+	/* Launches follow each other faster than one arrives, so a later term need not be the
+	 * cause. */
+	for (uint32_t i = point->first_edge; is_queued && !point->binding && i < end; i++) {
+		const struct edge *edge = &graph->edges.items[i];
+		if (edge->kind == EDGE_LAUNCH && edge->delay_ns < 3 * LAUNCH_NS &&
+		    point->own_ns > STREAM_GAP_NS)
+			point->binding = i + 1;
+	}
 	if (point->binding)
 		point->own_ns = MIN(point->own_ns, is_queued ? STREAM_GAP_NS : tail_ns);
 	for (uint32_t i = point->first_edge; i < end; i++) {

@@ -133,6 +133,9 @@ static inline const struct step *graph_step(const struct graph *graph, uint32_t 
 
 bool graph_is_pageable(const struct graph *graph, const struct step *copy, const char *side);
 
+/* Whether only another thread ends a wait with this cause: a name in STRINGS. */
+bool graph_cause_needs_waker(const struct graph *graph, uint32_t name);
+
 /* The last point of a lane that is no later than `time_ns`, else its first. */
 uint32_t graph_point_at(const struct graph *graph, uint32_t lane, int64_t time_ns);
 

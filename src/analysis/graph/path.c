@@ -1,7 +1,6 @@
 #include "analysis/graph/path.h"
 
 #include "analysis/gpu/launches.h"
-#include "format/keys.h"
 
 struct err *path_trace(const struct graph *graph, uint32_t number, int64_t since_ns,
 		       struct pieces *pieces)
@@ -132,16 +131,11 @@ struct err *path_charge(const struct graph *graph, const struct pieces *pieces,
 
 bool charge_lacks_cause(const struct graph *graph, const struct charge *charge)
 {
-	static const char *const own_causes[] = { CAUSE_SLEEP, CAUSE_FILE, CAUSE_NETWORK,
-						  CAUSE_GPU };
 	if (charge->stretch == STRETCH_CODE)
 		return graph->traits[charge->stack].is_spinning;
 	if (charge->stretch != STRETCH_WAIT || charge->was_woken)
 		return charge->stretch == STRETCH_UNSEEN;
-	for (size_t i = 0; i < COUNT_OF(own_causes); i++)
-		if (strcmp(model_text(graph->model, charge->name), own_causes[i]) == 0)
-			return false;
-	return true;
+	return graph_cause_needs_waker(graph, charge->name);
 }
 
 bool piece_lacks_cause(const struct graph *graph, const struct piece *piece)

@@ -10,6 +10,9 @@
 enum { OWN_SAMPLES = 3, POOL_SAMPLES = 8, DEFAULT_PERIOD_NS = 1000000 };
 enum { REST_OF_CODE, REST_OF_CALLS, FIRST_POOL };
 
+/* An edge from the middle of a stretch starts at its beginning, so none may be long. */
+enum { LONGEST_CODE_NS = 8000000 };
+
 /* The most that a polling thread does between a timeout and its next wait. */
 enum { POLL_NS = 500000 };
 
@@ -93,7 +96,8 @@ static struct err *add_code(struct layout *layout, int64_t end_ns, const struct 
 		if (time_ns - last->time_ns > 2 * weight_ns) {
 			TRY(add_point(layout, STRETCH_UNSEEN,
 				      (struct point){ .time_ns = time_ns - weight_ns }));
-		} else if (layout->graph->points.count > count && last->stack == sample->stack) {
+		} else if (layout->graph->points.count > count && last->stack == sample->stack &&
+			   time_ns - last[-1].time_ns < LONGEST_CODE_NS) {
 			last->time_ns = time_ns;
 			continue;
 		}

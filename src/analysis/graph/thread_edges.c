@@ -9,6 +9,13 @@ static bool has_cause(const struct graph *graph, const struct step *step, const 
 	return strcmp(model_text(graph->model, step->name), cause) == 0;
 }
 
+bool graph_cause_needs_waker(const struct graph *graph, uint32_t name)
+{
+	const struct step wait = { .name = name };
+	return !has_cause(graph, &wait, CAUSE_SLEEP) && !has_cause(graph, &wait, CAUSE_FILE) &&
+	       !has_cause(graph, &wait, CAUSE_NETWORK) && !has_cause(graph, &wait, CAUSE_GPU);
+}
+
 /*
  * A thread that naps until it is told to stop did not hold its joiner back with all those naps, but
  * with the last alone.
@@ -35,6 +42,9 @@ static struct err *add_wake(struct graph *graph, const struct step *wake, const 
 {
 	if (!wake->point || graph->points.items[wait->point].stretch != STRETCH_WAIT)
 		return NULL;
+	/* The driver's threads, and Warpline's, take turns at its locks but pass no work on. */
+	if (graph->traits[wait->stack].is_in_gpu_driver)
+		return NULL;
 	bool is_end = has_cause(graph, wait, CAUSE_JOIN) || has_cause(graph, wait, CAUSE_CHILD);
 	if (is_end && only_ticks(graph, wake, wait))
 		return NULL;
@@ -57,6 +67,43 @@ static struct err *add_fork(struct graph *graph, const struct step *region,
 	return NULL;
 }
 
+/*
+ * A thread that wakes for no known reason, and then wakes another, was most likely answering it.
+ * Otherwise the critical path would stay in a server's idle time.
+ */
+static struct err *add_requests(struct graph *graph, size_t first_edge)
+{
+	AUTO(vec_deinit) VEC(uint32_t) last_waits = { 0 }; /* by point: those without a waker */
+	TRY(vec_resize(&last_waits, graph->points.count));
+	size_t edge_count = graph->edges.count;
+	for (size_t i = first_edge; i < edge_count; i++)
+		last_waits.items[graph->edges.items[i].to] = 1;
+	for (uint32_t i = 1; i < graph->points.count; i++) {
+		enum stretch stretch = graph->points.items[i].stretch;
+		if (stretch == STRETCH_WAIT)
+			last_waits.items[i] =
+				!last_waits.items[i] && graph_cause_needs_waker(
+								graph, graph_step(graph, i)->name)
+					? i
+					: 0;
+		else
+			last_waits.items[i] = stretch == STRETCH_NONE ? 0 : last_waits.items[i - 1];
+	}
+	for (size_t i = first_edge; i < edge_count; i++) {
+		struct edge answer = graph->edges.items[i];
+		uint32_t wait = last_waits.items[answer.from];
+		if (answer.kind != EDGE_WAKE || !wait || !last_waits.items[wait])
+			continue;
+		uint32_t request = graph_point_at(graph, graph->points.items[answer.to].lane,
+						  point_ns(graph, wait) - 1);
+		if (point_ns(graph, request) <= point_ns(graph, wait - 1))
+			continue;
+		TRY(build_edge(graph, request, wait, EDGE_WAKE));
+		last_waits.items[wait] = 0;
+	}
+	return NULL;
+}
+
 struct err *build_thread_edges(struct build *build)
 {
 	struct graph *graph = build->graph;
@@ -64,11 +111,12 @@ struct err *build_thread_edges(struct build *build)
 	for (uint32_t number = 1; number < graph->lanes.count; number++)
 		TRY(build_edge(graph, steps[build->inputs.items[number].birth].point,
 			       graph->lanes.items[number].first_point, EDGE_START));
+	size_t first_wake = graph->edges.count;
 	VEC_FOR(link, &build->links) {
 		if (link->kind == LINK_WAKE)
 			TRY(add_wake(graph, &steps[link->from], &steps[link->to]));
 		else if (link->kind == LINK_FORK)
 			TRY(add_fork(graph, &steps[link->from], &steps[link->to]));
 	}
-	return NULL;
+	return add_requests(graph, first_wake);
 }

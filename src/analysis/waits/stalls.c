@@ -143,6 +143,13 @@ struct err *waiting_find_stalls(const struct model *model, const struct split *s
 	summed_ns[STALL_RUNNABLE] = waiting->unplaced_runnable_ns;
 	TRY(divide(&stalls, &stalls.rest, likely_ns, stalled));
 	int64_t left_ns = split->parts_ns[ACTIVITY_WAITING];
+	int64_t path_ns[STALL_KINDS] = { [STALL_RUNNABLE] = split->no_core_ns };
+	for (size_t i = 0; i < WAIT_CAUSES; i++) {
+		const struct intervals *waits = &split->path_waits[i];
+		path_ns[i] = intervals_common_ns(waits, &model->window);
+		TRY(vec_append(&stalled[i], waits->items, waits->count));
+	}
+	allot(path_ns, &left_ns, waiting->stalls_ns);
 	allot(sure_ns, &left_ns, waiting->stalls_ns);
 	allot(summed_ns, &left_ns, waiting->stalls_ns);
 	allot(likely_ns, &left_ns, waiting->stalls_ns);

@@ -10,10 +10,10 @@ fault = sys.argv[1]
 
 class Samples(torch.utils.data.Dataset):
     def __len__(self):
-        return 48
+        return 128
 
     def __getitem__(self, index):
-        total = sum(range(3_000_000 if fault == "loader" else 1))  # planted: loader
+        total = sum(range(4_000_000 if fault == "loader" else 1))  # planted: loader
         return torch.full((1024,), float(total % 7))
 
 

@@ -24,11 +24,16 @@ __global__ void iterate(float *values, float amount)
 	values[blockIdx.x * blockDim.x + threadIdx.x] = value;
 }
 
-__global__ void double_all(const float *in, float *out, bool by_rows)
+__global__ void by_columns(const float *in, float *out)
 {
-	size_t index = blockIdx.x * blockDim.x + threadIdx.x;
-	size_t place = by_rows ? index : index % 4096 * 4096 + index / 4096;
-	out[place] = 2 * in[place];
+	int index = blockIdx.x * blockDim.x + threadIdx.x;
+	out[index] = 2 * in[index % 4096 * 4096 + index / 4096];
+}
+
+__global__ void by_rows(const float *in, float *out)
+{
+	int index = blockIdx.x * blockDim.x + threadIdx.x;
+	out[index] = 2 * in[index];
 }
 
 static void idle()
@@ -53,8 +58,8 @@ static void waiting()
 static void stride()
 {
 	for (int i = 0; i < 900; i++)
-		double_all<<<FLOATS / THREADS, THREADS>>>(device, other, is_fixed);
-	render(120);
+		(is_fixed ? by_rows : by_columns)<<<FLOATS / THREADS, THREADS>>>(device, other);
+	render(75);
 }
 
 static void unpinned()
@@ -154,7 +159,7 @@ int main(int argc, char **argv)
 	for (cudaStream_t &stream : streams)
 		cudaStreamCreate(&stream);
 	cudaMemcpy(device, pinned, BYTES, cudaMemcpyHostToDevice);
-	double_all<<<1, 1>>>(device, other, true);
+	(is_fixed ? by_rows : by_columns)<<<1, 1>>>(device, other);
 	iterate<<<FULL, THREADS>>>(device, 30);
 	cudaDeviceSynchronize();
 

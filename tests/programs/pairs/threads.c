@@ -38,9 +38,9 @@ static void side_thread(void)
 {
 	pthread_t helper = spawn(render_for, 600);
 	checksum(450);
-	encode(400);
+	encode(300);
 	pthread_join(helper, NULL);
-	encode(50);
+	encode(30);
 }
 
 static void *consume(void *unused)
@@ -145,12 +145,12 @@ static void children(void)
 	}
 	if (!fork()) {
 		checksum(450);
-		encode(350);
+		encode(280);
 		_exit(0);
 	}
 	while (wait(NULL) > 0)
 		continue;
-	encode(100);
+	encode(50);
 }
 
 static void balanced(void)
