@@ -94,7 +94,7 @@ struct err *path_print_sections(FILE *out, const struct summary *summary)
 	int64_t idle_ns = 0, wall_ns = summary->split.wall_ns;
 	VEC_FOR(charge, &critical->gpu_gaps)
 		idle_ns += charge->time_ns;
-	if (critical_has_sidelines(critical, summary->weights.all_cpu_ns)) {
+	if (critical_has_sidelines(critical, &summary->weights)) {
 		fputc('\n', out);
 		TRY(path_table_print(out, summary,
 				     &(struct table_options){ BY_PATH, PAGE_PATH_ROWS,

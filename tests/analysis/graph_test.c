@@ -16,7 +16,7 @@
 #include "support/test.h"
 
 enum { TRIALS = 150, THREADS = 3, ROUNDS = 6, ACTIONS = 5, STREAMS = 2, PID = 100 };
-enum { CALL_NS = 4000, LAUNCH_NS = 8000, GAP_NS = 2000, WAKE_NS = 3000 };
+enum { CALL_NS = 4000, LAUNCH_NS = 8000, GAP_NS = 1200, WAKE_NS = 3000 };
 enum { FUNCTIONS = 3, NAMES = 5 };
 
 static const char *const names[NAMES] = { "parse", "solve", "print", "sobel", "blur" };

@@ -48,9 +48,9 @@ def test_a_wait_can_matter_more_than_the_hottest_function(work, threads):
     recording = work.record(threads, "latency", "before", 0.3)
     report = recording.report()
     assert report["functions"][0]["name"] == "render"
-    sleep = next(row for row in report["critical_path"] if row["kind"] == "wait")
     if on_path(report, "render"):
         pytest.skip("the machine is so busy that rendering took longer than the naps")
+    sleep = next(row for row in report["critical_path"] if row["kind"] == "wait")
     assert (sleep["name"], sleep["function"]) == ("sleep", "fetch")
     assert "bottleneck" in [finding["kind"] for finding in report["findings"]]
     assert whatif(recording, "--speedup=render=10")["gain_ns"] < sleep["time_ns"] / 20

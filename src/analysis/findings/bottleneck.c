@@ -23,7 +23,7 @@ static uint32_t hot_in_vain(const struct summary *summary)
 struct err *find_bottleneck(struct summary *summary)
 {
 	if (!summary_has_path(summary) || summary->split.gpu_use.end_ns ||
-	    !critical_has_sidelines(summary->critical, summary->weights.all_cpu_ns))
+	    !critical_has_sidelines(summary->critical, &summary->weights))
 		return NULL;
 	struct culprit_function culprit;
 	TRY(culprit_find(summary->critical, &summary->weights, &summary->model->window, &culprit));
@@ -34,8 +34,8 @@ struct err *find_bottleneck(struct summary *summary)
 		/* A serial phase in another function is only the end of the same long path. */
 		bool is_same = model_routine(summary->model, other->place.function) ==
 			       culprit.line.place.function;
-		if ((is_same || strcmp(other->kind, "serial_phase") != 0) &&
-		    other->gain_ns > culprit.gain_ns / 100 * EXPLAINED_PERCENT)
+		if (is_same || (strcmp(other->kind, "serial_phase") != 0 &&
+				other->gain_ns > culprit.gain_ns / 100 * EXPLAINED_PERCENT))
 			return NULL;
 	}
 

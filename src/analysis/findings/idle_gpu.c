@@ -77,7 +77,7 @@ static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
 	int64_t use_ns = intervals_overlap_ns(&summary->model->window, use.start_ns, use.end_ns);
 	int64_t idle_ns = intervals_overlap_ns(&split->gpu_idle, use.start_ns, use.end_ns);
 	if (use_ns <= 0 || idle_ns < use_ns / 100 * MOSTLY_IDLE_PERCENT ||
-	    explained_ns > idle_ns / 3)
+	    explained_ns > idle_ns / 5)
 		return NULL;
 	VEC_FOR(gap, &split->gpu_idle)
 		if (gap->start_ns >= use.start_ns && gap->end_ns <= use.end_ns &&

@@ -67,16 +67,16 @@ int64_t critical_take_gain(struct critical *critical)
 	return gain_ns;
 }
 
-bool critical_has_sidelines(const struct critical *critical, int64_t cpu_ns)
+bool critical_has_sidelines(const struct critical *critical, const struct weights *weights)
 {
-	int64_t path_ns = 0;
+	int64_t cpu_ns = weights->all_cpu_ns - weights->not_sampled_ns, path_ns = 0;
 	VEC_FOR(charge, &critical->path) {
 		cpu_ns -= charge->stretch == STRETCH_CODE || charge->stretch == STRETCH_CALL
 				  ? charge->time_ns
 				  : 0;
 		path_ns += charge->stretch == STRETCH_RUNNABLE ? 0 : charge->time_ns;
 	}
-	return cpu_ns > path_ns / 5;
+	return critical->graph.model->threads.count > 1 && cpu_ns > path_ns / 5;
 }
 
 bool critical_is_known(const struct model *model)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/graph/change.h"
+#include "analysis/weights.h"
 
 struct critical {
 	struct graph graph;
@@ -20,7 +21,7 @@ void critical_free(struct critical *critical);
 int64_t critical_take_gain(struct critical *critical);
 
 /* Whether threads off the critical path did enough work to mislead a reader of the hottest code. */
-bool critical_has_sidelines(const struct critical *critical, int64_t cpu_ns);
+bool critical_has_sidelines(const struct critical *critical, const struct weights *weights);
 
 enum { MAX_DOUBTS = 8 };
 

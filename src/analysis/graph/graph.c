@@ -1,7 +1,7 @@
 #include "analysis/graph/build.h"
 
 /* What a launch and the next work in a stream take at most, when nothing else holds them back. */
-enum { LAUNCH_NS = 8000, STREAM_GAP_NS = 2000 };
+enum { LAUNCH_NS = 8000, STREAM_GAP_NS = 1200 };
 
 int64_t graph_count_events(const struct model *model)
 {
