@@ -85,5 +85,7 @@ def opencl(context: Context) -> Iterator[Row]:
         context.run(program, "flood", "1", "1")
     except Failure:
         raise Skip("there is no OpenCL device") from None
-    yield compare(context, "Added to an OpenCL launch", [program, "flood", str(count), "1"], float)
-    counted(context, "kernels", "brew", count + 1)
+    for name, setting in ("an OpenCL launch", "A=1"), ("one with its own event", "OWN_EVENTS=1"):
+        command: Command = ["env", setting, program, "flood", str(count), "1"]
+        yield compare(context, f"Added to {name}", command, float)
+        counted(context, "kernels", "brew", count + 1)

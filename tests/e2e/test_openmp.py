@@ -235,3 +235,14 @@ def test_a_runtime_that_cannot_be_followed_is_named(work):
     work.need_perf_event()
     notes = work.record(program, "callers", 1, env=ASLEEP).report()["notes"]
     assert "OpenMP regions" in [note["subject"] for note in notes]
+
+
+@pytest.mark.once
+def test_target_constructs_through_ompt(work):
+    program = work.build("runtimes/fake_offload.c", "-D_GNU_SOURCE", "-ldl", compiler="clang")
+    assert {row["name"]: row["bytes"] for row in work.record(program).report()["regions"]} == {
+        "omp target enter data": 100,
+        "omp target": 20,
+        "omp target update": 3,
+        "omp target exit data": None,
+    }

@@ -43,6 +43,7 @@ static void count_wait(struct worker *worker, struct openmp_wait *wait, uint64_t
 	  : code  ? &member->imbalance_ns
 		  : &member->closing_ns) += lost_ns;
 	member->overhead_ns += wait_ns - lost_ns;
+	member->has_waited = true;
 
 	bool has_span = wait_ns >= OPENMP_LONG_NS ||
 			((is_last || lost_ns) && worker_affords(worker, wait->end_ns, 1));
@@ -76,6 +77,8 @@ static void end_stretch(struct worker *worker, const struct activity *activity, 
 		wait.waker_tid = seat->team->members[last % (1 << INDEX_BITS)].folded.tid;
 		lost_ns = wait.wake_ns - wait.start_ns;
 	}
+	/* What was taken for the region's end was one more barrier. */
+	seat->barriers += is_last && activity->construct == CONSTRUCT_PARALLEL;
 	worker_member(worker)->waiting_ns = 0;
 	count_wait(worker, &wait, activity->code, lost_ns, is_last);
 }

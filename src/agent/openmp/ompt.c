@@ -91,9 +91,11 @@ static void on_wait(int kind, int scope, union tool_data *region, union tool_dat
 	bool is_for_tasks = kind == SYNC_TASKWAIT || kind == SYNC_TASKGROUP;
 	const struct team_call *team = team_current();
 	bool is_closing = kind == SYNC_END_OF_PARALLEL || !caller || (team && team->data == caller);
-	if (scope == SCOPE_BEGIN)
+	if (scope == SCOPE_BEGIN && is_closing && !is_for_tasks)
+		team_arrive();
+	else if (scope == SCOPE_BEGIN)
 		team_wait_begin(is_for_tasks ? CONSTRUCT_TASKWAIT : CONSTRUCT_BARRIER,
-				is_closing ? 0 : code_of(caller));
+				code_of(caller));
 	else if (!region || kind == SYNC_END_OF_PARALLEL)
 		team_leave();
 	else

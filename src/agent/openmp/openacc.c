@@ -9,20 +9,15 @@ enum {
 	EVENT_EXIT_DATA_START = 12,
 	EVENT_UPDATE_START = 14,
 	EVENT_COMPUTE_START = 16,
-	EVENT_UPLOAD_START = 20,
-	EVENT_DOWNLOAD_START = 22,
 	EVENT_WAIT_START = 24,
 	/* Each one's end is the next number. */
 };
 
 enum { PARENT_DATA = 3, REGISTER = 0 };
 
-/* Only an event about data has the fields after `tool_info`. */
+/* The start of every event. Those about copies are of no use: GCC sends them only for arguments. */
 struct event {
-	int type, valid_bytes, parent, is_implicit;
-	void *tool_info;
-	const char *variable;
-	size_t bytes;
+	int type, valid_bytes, parent;
 };
 
 typedef void (*callback)(void *profile, struct event *event, void *api);
@@ -67,13 +62,6 @@ static void on_end(void *profile, struct event *event, void *api)
 		team_end(TAKE(outermost));
 }
 
-static void on_copy(void *profile, struct event *event, void *api)
-{
-	(void)profile, (void)api;
-	if (outermost && event->valid_bytes >= (int)sizeof(*event))
-		team_add_bytes(outermost, event->bytes);
-}
-
 EXPORT void acc_register_library(registrar add, registrar remove, void *look_up)
 {
 	static const int starts[] = { EVENT_INIT_START,	     EVENT_ENTER_DATA_START,
@@ -86,6 +74,4 @@ EXPORT void acc_register_library(registrar add, registrar remove, void *look_up)
 		add(starts[i], on_start, REGISTER);
 		add(starts[i] + 1, on_end, REGISTER);
 	}
-	add(EVENT_UPLOAD_START, on_copy, REGISTER);
-	add(EVENT_DOWNLOAD_START, on_copy, REGISTER);
 }

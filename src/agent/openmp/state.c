@@ -6,9 +6,9 @@
 #include "agent/core/system.h"
 #include "base/clock.h"
 
-/* A thread may have 2,000 short spans a second, and 8,000 at once. */
+/* A thread may have 2,000 short spans a second. A burst of more would hold the recorder up. */
 #define SPAN_PRICE_NS (500 * NS_PER_US)
-#define CREDIT_NS (4 * NS_PER_S)
+#define TEAM_CREDIT_NS (8 * NS_PER_S)
 #define FLUSH_NS (20 * NS_PER_MS)
 
 _Thread_local struct worker *worker_current;
@@ -73,7 +73,7 @@ struct worker *worker_new(void)
 
 bool worker_affords(struct worker *worker, int64_t now_ns, unsigned spans)
 {
-	if (worker->paid_until_ns > now_ns + CREDIT_NS)
+	if (worker->paid_until_ns > now_ns + TEAM_CREDIT_NS / MIN(MAX(worker->seat.size, 2), 32))
 		return false;
 	worker->paid_until_ns = MAX(worker->paid_until_ns, now_ns) + spans * SPAN_PRICE_NS;
 	return true;

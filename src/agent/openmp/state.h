@@ -8,15 +8,20 @@
 
 enum { MEMBER_TALLIES = 8, MAX_ACTIVITIES = 1024, CACHE_LINE_BYTES = 64 };
 
-/* One thread of a team writes it; the thread that opened the region reads it after the join. */
+/*
+ * One thread of a team writes it; the thread that opened the region reads it after the join. Each
+ * line that passes between cores is a large part of a tiny region, so most touch only the first.
+ */
 struct member {
 	_Alignas(CACHE_LINE_BYTES) int64_t start_ns;
 	int64_t waiting_ns; /* when its present wait began; 0 while it works */
-	int64_t imbalance_ns, closing_ns, lock_ns, overhead_ns;
 	struct openmp_folded folded;
 	uint32_t id;
 	uint16_t depth, tally_count;
+	bool has_waited; /* else the four sums are 0 */
 
+	_Alignas(CACHE_LINE_BYTES) int64_t imbalance_ns;
+	int64_t closing_ns, lock_ns, overhead_ns;
 	struct openmp_tally tallies[MEMBER_TALLIES];
 };
 
@@ -24,9 +29,8 @@ struct team {
 	struct team_call call;
 	int64_t start_ns;
 	struct member *members;
-	unsigned capacity;
 	int tid;
-	unsigned level;
+	unsigned capacity : 24, level : 8;
 
 	/* For the thread that opened it alone. */
 	_Alignas(CACHE_LINE_BYTES) unsigned size;

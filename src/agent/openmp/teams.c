@@ -78,8 +78,11 @@ void team_enter(struct team *team, unsigned index, unsigned size)
 	const struct activity *share = activity_push(worker, ACTIVITY_SHARE, now_ns);
 	struct member *member = &team->members[index];
 	member->start_ns = worker->flushed_ns = now_ns;
-	member->waiting_ns = member->imbalance_ns = member->closing_ns = member->lock_ns =
-		member->overhead_ns = 0;
+	if (member->has_waited)
+		member->imbalance_ns = member->closing_ns = member->lock_ns = member->overhead_ns =
+			0;
+	member->has_waited = false;
+	member->waiting_ns = 0;
 	member->folded = (struct openmp_folded){ .tid = worker->tid };
 	member->id = member->tally_count = 0;
 	member->depth = share ? share->depth - 1 : 0;
@@ -127,10 +130,13 @@ static void sum_members(struct worker *worker, struct team *team, struct openmp_
 		count++;
 		last_ns = MAX(last_ns, done_ns(member, end));
 		done_sum_ns += done_ns(member, end) - team->start_ns;
-		end->imbalance_ns += member->imbalance_ns;
-		end->closing_ns += member->closing_ns;
-		end->lock_ns += member->lock_ns;
-		end->overhead_ns += member->overhead_ns + member->start_ns - team->start_ns;
+		end->overhead_ns += member->start_ns - team->start_ns;
+		if (member->has_waited) {
+			end->imbalance_ns += member->imbalance_ns;
+			end->closing_ns += member->closing_ns;
+			end->lock_ns += member->lock_ns;
+			end->overhead_ns += member->overhead_ns;
+		}
 		end->is_traced |= member->id != 0;
 		for (unsigned i = 0; member != team->members && i < member->tally_count; i++)
 			worker_tally(worker, team->members, &member->tallies[i]);
@@ -175,6 +181,8 @@ void team_end(struct team *team)
 	struct worker *worker = worker_current;
 	if (!worker || team != &worker->teams[team->level] || team->level >= worker->level)
 		return;
+	for (unsigned i = 1; i < team->size; i++)
+		__builtin_prefetch(&team->members[i]);
 	struct openmp_end end = { team->start_ns, worker->agent->now_ns(), .bytes = team->bytes,
 				  .threads = team->size, .level = team->level };
 	sum_members(worker, team, &end);

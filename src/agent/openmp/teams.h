@@ -36,7 +36,7 @@ void team_leave(void);
 /* That of the calling thread's innermost team; NULL if it is in none. */
 const struct team_call *team_current(void);
 
-/* A barrier or a wait for tasks. `code` lies inside the call; 0 stands for the region's end. */
+/* A barrier or a wait for tasks. `code` lies inside the call. */
 void team_wait_begin(enum construct construct, uint64_t code);
 void team_wait_end(void);
 

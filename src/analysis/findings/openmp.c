@@ -8,6 +8,9 @@
 /* In a longer region, starting and releasing threads is slow only if they lack a core. */
 #define SHORT_REGION_NS (200 * NS_PER_US)
 
+/* Threads that are started one after another arrive this far apart, whatever their work. */
+#define JITTER_NS (3 * NS_PER_US)
+
 static double percent(int64_t part, int64_t whole)
 {
 	return whole > 0 ? 100.0 * (double)part / (double)whole : 0;
@@ -26,8 +29,11 @@ static struct err *find_imbalance(struct summary *summary, const struct region_r
 {
 	const struct region_times *times = &row->times;
 	bool is_region = strcmp(row->name, DIRECTIVE_PARALLEL) == 0;
-	struct finding finding = finding_at(summary, row, "openmp_imbalance",
-					    is_region ? times->closing_ns : times->imbalance_ns);
+	int64_t lost_ns = is_region ? times->closing_ns : times->imbalance_ns;
+	double rounds = (double)times->count / (is_region ? 1 : MAX(region_threads(times), 1));
+	if ((double)lost_ns < rounds * JITTER_NS)
+		return NULL;
+	struct finding finding = finding_at(summary, row, "openmp_imbalance", lost_ns);
 	finding.title = is_region ? arena_printf(&summary->arena,
 						 "Threads wait for the slowest one in %.0f%% of "
 						 "this parallel region",

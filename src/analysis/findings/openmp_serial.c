@@ -15,6 +15,7 @@ enum { LEADS_TO_REGION = 1, RUNS_IN_REGION = 2 };
 
 struct section {
 	const struct place *place;
+	bool is_exempt;	 /* Python's importing, or Warpline's own work */
 	bool is_settled; /* frames further in do not change it */
 };
 
@@ -59,6 +60,14 @@ static struct err *classify_routines(struct serial *serial)
 	return NULL;
 }
 
+static bool is_exempt(const struct model *model, const struct place *place)
+{
+	const char *module =
+		model_module_path(model, model_function(model, place->function)->module);
+	return strstr(model_text(model, place->file), "<frozen importlib") ||
+	       strstr(module, "/libwarpline-");
+}
+
 static void find_sections(struct serial *serial)
 {
 	const struct model *model = serial->summary->model;
@@ -68,6 +77,7 @@ static void find_sections(struct serial *serial)
 		*section = serial->sections[stack->parent];
 		const struct place *own = serial->summary->traits[id].own;
 		struct places places = model_places(model, stack->frame);
+		section->is_exempt |= is_exempt(model, places.items);
 		if (!own || own < places.items || own >= places.items + places.count)
 			continue;
 		for (const struct place *place = places.items; place <= own && !section->is_settled;
@@ -110,6 +120,8 @@ static struct err *sum_samples(struct serial *serial)
 		if ((int64_t)map_get(&serial->openers, track->process) != track->tid ||
 		    !traits->has_code || traits->is_in_region || traits->is_spinning ||
 		    traits->is_in_gpu_driver || traits->is_cut || traits->mpi_entry)
+			continue;
+		if (serial->sections[sample->stack].is_exempt)
 			continue;
 		const struct place *section = serial->sections[sample->stack].place;
 		struct place place = section ? *section : *stack_leaf(model, sample->stack);

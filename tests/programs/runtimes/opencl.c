@@ -177,14 +177,18 @@ static void abandoned(int unused)
 	_exit(0);
 }
 
-/* Prints the time of one launch of a tiny kernel. */
+/* Prints the time of one launch of a tiny kernel. With OWN_EVENTS set, it profiles them itself. */
 static void flood(int launches)
 {
-	cl_command_queue queue = CL(clCreateCommandQueue)(context, device, 0, NULL);
+	cl_event event, *own = getenv("OWN_EVENTS") ? &event : NULL;
+	cl_command_queue queue = CL(clCreateCommandQueue)(
+		context, device, own ? CL_QUEUE_PROFILING_ENABLE : 0, NULL);
 	struct timespec start = { 0 }, end;
 	for (int i = -1; i < launches; i++) {
 		CHECK(CL(clEnqueueNDRangeKernel)(queue, kernel, 1, NULL, &local, &local, 0, NULL,
-						 NULL));
+						 own));
+		if (own)
+			CHECK(CL(clReleaseEvent)(event));
 		if (i < 0 || i % 100 == 99)
 			CHECK(CL(clFinish)(queue));
 		if (i < 0)

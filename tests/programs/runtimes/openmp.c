@@ -119,7 +119,7 @@ static long fibonacci(int n) /* NOLINT(misc-no-recursion) */
 		return n;
 #pragma omp task shared(a) /* line: left */
 	a = fibonacci(n - 1);
-#pragma omp task shared(b) untied /* line: right */
+#pragma omp task shared(b) /* line: right */
 	b = fibonacci(n - 2);
 #pragma omp taskwait
 	return a + b;
@@ -143,7 +143,7 @@ static long task_data(int count)
 	for (unsigned long long i = 0; i < (unsigned long long)count; i++)
 		last = varying[1] * (long)i;
 	omp_event_handle_t event = 0;
-#pragma omp task detach(event) shared(sum)
+#pragma omp task detach(event) shared(sum) depend(inout : sum)
 	{
 		sum += 500000;
 		omp_fulfill_event(event);
@@ -160,7 +160,7 @@ static void tasks(int64_t n)
 #pragma omp single nowait
 	{
 		for (int i = 0; i < 4; i++) {
-#pragma omp task shared(long_ns) /* line: long */
+#pragma omp task shared(long_ns) untied /* line: long */
 			{
 				int64_t start_ns = now_ns();
 				work(20 * MS);
