@@ -33,6 +33,7 @@ enum object_kind {
 	OBJECT_CHILD,	    /* the end of a pid, or with 0 of any child */
 	OBJECT_INPUT,	    /* a file's number: something to read there */
 	OBJECT_OUTPUT,	    /* the same: room to write */
+	OBJECT_LISTENER,    /* a connection for the socket that has this key */
 	OBJECT_NEW_THREAD,  /* a number that the new thread repeats */
 	OBJECT_NEW_PROCESS, /* has no number */
 	OBJECT_KINDS

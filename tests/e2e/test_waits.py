@@ -56,6 +56,7 @@ KNOWN = {
     "on_select": ("pipe", "write_late", True),
     "on_epoll": ("network", "write_late", True),
     "on_local_socket": ("pipe", "write_late", True),
+    "on_accept": ("pipe", "connect_late", True),
     "on_child": ("child", None, True),
     "on_shared_mutex": ("lock", "hold_shared", True),
 }

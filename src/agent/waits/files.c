@@ -72,11 +72,12 @@ union address {
 	char bytes[sizeof(struct sockaddr_un) + 1];
 };
 
-static bool read_address(long call, int fd, union address *address)
+/* Its size; 0 if there is none. That of a local socket without a name is just its family's. */
+static socklen_t read_address(long call, int fd, union address *address)
 {
 	socklen_t size = sizeof(address->local);
 	*address = (union address){ .bytes = { 0 } };
-	return syscall(call, fd, address, &size) == 0 && size > sizeof(sa_family_t);
+	return syscall(call, fd, address, &size) == 0 ? size : 0;
 }
 
 static unsigned port_of(const union address *address)
@@ -103,6 +104,25 @@ static void append_address(char *end, const char *limit, const union address *ad
 	system_append_number(system_append(end, limit, ":"), limit, port_of(address), 10);
 }
 
+/* What a listener and those who connect to it both know: its path or its port. */
+static uint64_t listener_key(const union address *address)
+{
+	if (address->any.sa_family != AF_UNIX)
+		return hash_u64(port_of(address));
+	uint64_t key = 1;
+	for (const char *at = address->local.sun_path + !*address->local.sun_path; *at; at++)
+		key = hash_u64(key ^ (uint8_t)*at);
+	return key;
+}
+
+void files_connected(const void *to, size_t size_bytes, int64_t start_ns)
+{
+	union address address = { .bytes = { 0 } };
+	memcpy(&address, to, MIN(size_bytes, sizeof(address.local)));
+	wait_woke(
+		(struct message_wake){ start_ns, listener_key(&address), .kind = OBJECT_LISTENER });
+}
+
 /* The two ends of a connection know the same path, and the same client. */
 static void describe_local_socket(int fd, const union address *named, bool is_client, char *name,
 				  struct message_file *message)
@@ -116,9 +136,7 @@ static void describe_local_socket(int fd, const union address *named, bool is_cl
 	socklen_t size = sizeof(client);
 	if (!is_client)
 		syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &client, &size);
-	uint64_t key = (unsigned)client.pid;
-	for (const char *at = name; *at; at++)
-		key = hash_u64(key ^ (uint8_t)*at);
+	uint64_t key = hash_u64(listener_key(named) + (unsigned)client.pid);
 	message->own_key = key + is_client;
 	message->peer_key = key + !is_client;
 }
@@ -126,11 +144,15 @@ static void describe_local_socket(int fd, const union address *named, bool is_cl
 static enum cause describe_socket(int fd, char *name, struct message_file *message)
 {
 	union address own, peer;
-	bool has_own = read_address(SYS_getsockname, fd, &own);
-	bool has_peer = read_address(SYS_getpeername, fd, &peer);
+	bool has_own = read_address(SYS_getsockname, fd, &own) > sizeof(sa_family_t);
+	socklen_t peer_bytes = read_address(SYS_getpeername, fd, &peer);
+	bool has_peer = peer_bytes > sizeof(sa_family_t);
 	if (own.any.sa_family == AF_UNIX) {
 		if (has_own || has_peer)
 			describe_local_socket(fd, has_peer ? &peer : &own, has_peer, name, message);
+		if (has_own && !peer_bytes)
+			*message = (struct message_file){ message->time_ns, listener_key(&own),
+							  .number = message->number };
 		return WAIT_PIPE;
 	}
 	if (own.any.sa_family != AF_INET && own.any.sa_family != AF_INET6)
@@ -145,6 +167,8 @@ static enum cause describe_socket(int fd, char *name, struct message_file *messa
 	if (has_peer) {
 		message->own_key = hash_u64((uint64_t)port_of(&own) << 48 | port_of(&peer));
 		message->peer_key = hash_u64((uint64_t)port_of(&peer) << 48 | port_of(&own));
+	} else {
+		message->own_key = listener_key(&own);
 	}
 	return WAIT_NETWORK;
 }

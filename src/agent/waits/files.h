@@ -62,6 +62,9 @@ files_end(const struct transfer *transfer, const char *call, enum way way, ssize
 /* Gives the wait the descriptor as its object, and its cause. False if it is not open. */
 bool files_name_wait(struct wait *wait, int fd, enum way way);
 
+/* Wakes whoever accepts at that address, as of the start of connect(). */
+void files_connected(const void *to, size_t size_bytes, int64_t start_ns);
+
 /* Before a descriptor is closed: wakes whoever reads its other end. */
 void files_closing(int fd);
 

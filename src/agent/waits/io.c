@@ -125,10 +125,21 @@ WRAP_BLOCKING(flock, WAY_WRITE, wait.cause = WAIT_LOCK, (int fd, int operation),
 WRAP_BLOCKING(accept, WAY_READ, (void)0, (int fd, void *from, void *size), (fd, from, size))
 WRAP_BLOCKING(accept4, WAY_READ, (void)0, (int fd, void *from, void *size, int flags),
 	      (fd, from, size, flags))
-/* A socket has another name once it is connected. */
-WRAP_BLOCKING(connect, WAY_WRITE,
-	      (files_forget(fd), result == 0 && files_name_wait(&wait, fd, WAY_WRITE)),
-	      (int fd, const void *to, socklen_t size), (fd, to, size))
+
+WRAP(int, connect, int fd, const void *to, socklen_t size)
+{
+	struct wait wait = { .call = "connect" };
+	if (files_name_wait(&wait, fd, WAY_WRITE))
+		wait_begin(&wait);
+	int result = REAL(connect)(fd, to, size);
+	files_forget(fd); /* it has another name now */
+	if (wait.start_ns && (result == 0 || errno == EINPROGRESS))
+		files_connected(to, size, wait.start_ns);
+	if (result == 0)
+		files_name_wait(&wait, fd, WAY_WRITE);
+	wait_end_measured(&wait);
+	return result;
+}
 
 /* Another thread may describe the old file between the two, or the new one before the second. */
 #define WRAP_CLOSING(type, name, closed, parameters, arguments)                                    \

@@ -65,6 +65,8 @@ uint64_t objects_key(const struct waits *waits, const struct owner *owner, enum 
 		return 0;
 	case OBJECT_SHARED:
 		return key_of(kind, 0, number);
+	case OBJECT_LISTENER:
+		return key_of(KEY_DATA, 0, number);
 	case OBJECT_CHILD:
 		return number ? key_of(kind, 0, number) : key_of(KEY_ANY_CHILD, 0, process->pid);
 	case OBJECT_NEW_PROCESS:

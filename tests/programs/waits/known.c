@@ -249,6 +249,28 @@ KEPT void on_local_socket(void)
 	reap(child);
 }
 
+KEPT void connect_late(const struct sockaddr_un *address)
+{
+	outlast(getppid(), getppid());
+	CHECK(connect(socket(AF_UNIX, SOCK_STREAM, 0), (const void *)address, sizeof(*address)) ==
+	      0);
+}
+
+KEPT void on_accept(void)
+{
+	struct sockaddr_un address = { AF_UNIX, "known.listener" };
+	int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+	unlink(address.sun_path);
+	CHECK(bind(listener, (void *)&address, sizeof(address)) == 0 && listen(listener, 1) == 0);
+	pid_t child = fork();
+	if (!child) {
+		connect_late(&address);
+		_exit(0);
+	}
+	TIMED(accept(listener, NULL, NULL));
+	reap(child);
+}
+
 KEPT void on_child(void)
 {
 	pid_t child = fork();
@@ -303,10 +325,11 @@ int main(void)
 	sem_init(&ready, 0, 0);
 	sem_init(&semaphore, 0, 0);
 	pthread_barrier_init(&barrier, NULL, 2);
-	void (*const scenes[])(void) = { on_mutex,	  on_rwlock, on_condition,   on_semaphore,
-					 on_barrier,	  on_join,   on_sleep,	     on_pipe,
-					 on_stream,	  on_poll,   on_select,	     on_epoll,
-					 on_local_socket, on_child,  on_shared_mutex };
+	void (*const scenes[])(void) = {
+		on_mutex,	 on_rwlock, on_condition, on_semaphore,	  on_barrier, on_join,
+		on_sleep,	 on_pipe,   on_stream,	  on_poll,	  on_select,  on_epoll,
+		on_local_socket, on_accept, on_child,	  on_shared_mutex
+	};
 	for (size_t i = 0; i < sizeof(scenes) / sizeof(*scenes); i++)
 		scenes[i]();
 	return 0;
