@@ -30,7 +30,9 @@ const struct command command_query = {
 		"since the run began. Tables: samples, frames, kernels, copies, memsets, "
 		"migrations,\n"
 		"calls, ranges, links, counters, kernel_counters, costs, instructions, processes,\n"
-		"threads, modules, functions, facts, notes, losses and chunks.\n"
+		"threads, modules, functions, facts, notes, losses and chunks; of MPI, mpi_calls "
+		"and\n"
+		"messages. "
 		"`PRAGMA table_info(kernels)` lists a table's columns.\n\n"
 		"Example: warpline query \"SELECT name, count(*) FROM kernels GROUP BY name\"\n",
 	.reads = true,

@@ -106,9 +106,8 @@ static struct err *write_dictionaries(struct writer *writer)
 	return NULL;
 }
 
-static struct err *write_log(struct writer *writer, enum table table)
+static struct err *write_rows(struct writer *writer, enum table table, struct cells *pending)
 {
-	struct cells *pending = &writer->tables[table].pending;
 	const struct table_schema *schema = schema_of(table);
 	TRY(write_dictionaries(writer));
 	if (schema->is_timed)
@@ -117,6 +116,31 @@ static struct err *write_log(struct writer *writer, enum table table)
 	struct block zoom = block_of(&writer->cells, schema_of(TABLE_ZOOM)->column_count);
 	pending->count = 0;
 	return write_chunk(writer, table, schema->is_timed ? &zoom : NULL, &data);
+}
+
+/* MPI calls far outnumber other spans, so they get chunks of their own, which scans can skip. */
+static struct err *write_log(struct writer *writer, enum table table)
+{
+	struct cells *pending = &writer->tables[table].pending;
+	struct span_row *spans = (struct span_row *)pending->items;
+	size_t columns = writer->tables[table].columns, calls = 0;
+	size_t count = table == TABLE_SPANS ? pending->count / columns : 0;
+	for (size_t i = 0; i < count; i++)
+		calls += spans[i].kind == SPAN_MPI;
+	if (!calls || calls == count)
+		return write_rows(writer, table, pending);
+
+	AUTO(vec_deinit) struct cells others = { 0 };
+	calls = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (spans[i].kind == SPAN_MPI)
+			spans[calls++] = spans[i];
+		else
+			TRY(vec_append(&others, (const int64_t *)&spans[i], columns));
+	}
+	pending->count = calls * columns;
+	TRY(write_rows(writer, table, pending));
+	return write_rows(writer, table, &others);
 }
 
 static uint32_t intern(struct writer *writer, enum table table, const void *item, size_t size_bytes)

@@ -11,10 +11,14 @@ static int compare_syncs(const void *left, const void *right)
 	return a->clock != b->clock ? COMPARE(a->clock, b->clock) : COMPARE(a->time_ns, b->time_ns);
 }
 
-/* Moves a time to the clock's reference. False if the clock has none. */
-static bool hop(const struct model *model, int64_t *clock, int64_t *time_ns)
+/* The syncs of one clock around a time. Both are NULL if it has none. */
+struct leg {
+	const struct clock_sync_row *before, *after;
+};
+
+static struct leg find_leg(const struct model *model, int64_t clock, int64_t time_ns)
 {
-	const struct clock_sync_row key = { .clock = *clock, .time_ns = *time_ns };
+	const struct clock_sync_row key = { .clock = clock, .time_ns = time_ns };
 	const struct clock_sync_row *syncs = model->syncs.items;
 	size_t low = 0, high = model->syncs.count;
 	while (low < high) {
@@ -24,10 +28,21 @@ static bool hop(const struct model *model, int64_t *clock, int64_t *time_ns)
 		else
 			high = middle;
 	}
-	const struct clock_sync_row *before =
-		low && syncs[low - 1].clock == *clock ? &syncs[low - 1] : NULL;
-	const struct clock_sync_row *after =
-		low < model->syncs.count && syncs[low].clock == *clock ? &syncs[low] : NULL;
+	return (struct leg){ low && syncs[low - 1].clock == clock ? &syncs[low - 1] : NULL,
+			     low < model->syncs.count && syncs[low].clock == clock ? &syncs[low]
+										   : NULL };
+}
+
+static bool leg_holds(struct leg leg, int64_t time_ns)
+{
+	return (!leg.before || leg.before->time_ns <= time_ns) &&
+	       (!leg.after || time_ns < leg.after->time_ns);
+}
+
+/* Moves a time to the clock's reference. False if the clock has none. */
+static bool follow(struct leg leg, int64_t *clock, int64_t *time_ns)
+{
+	const struct clock_sync_row *before = leg.before, *after = leg.after;
 	const struct clock_sync_row *nearest = before ? before : after;
 	if (!nearest)
 		return false;
@@ -41,6 +56,11 @@ static bool hop(const struct model *model, int64_t *clock, int64_t *time_ns)
 	*time_ns += offset_ns;
 	*clock = nearest->reference;
 	return true;
+}
+
+static bool hop(const struct model *model, int64_t *clock, int64_t *time_ns)
+{
+	return follow(find_leg(model, *clock, *time_ns), clock, time_ns);
 }
 
 static int64_t root_of(const struct model *model, int64_t clock, int64_t *time_ns)
@@ -66,23 +86,32 @@ int64_t model_process_time(const struct model *model, int64_t process, int64_t t
 	return convert(model, row->clock, time_ns);
 }
 
-/* A clock, and whether it is the axis's own but for the origin, as most are. */
+/* A clock, with the way that its last time took: the next one mostly takes it too. */
 struct domain {
-	int64_t clock;
-	bool has_syncs;
+	int64_t clock, host;
+	struct leg leg;
+	bool is_direct; /* the leg, if any, leads to a clock that has no syncs */
 };
 
-static struct domain domain_of(const struct model *model, int64_t clock)
+static struct domain domain_of(const struct model *model, int64_t clock, int64_t time_ns)
 {
-	int64_t reference = clock, time_ns = 0;
-	return (struct domain){ clock,
-				hop(model, &reference, &time_ns) || model->shifts.by_host.count };
+	const struct clock_row *row = model_row(model, TABLE_CLOCKS, clock);
+	struct domain domain = { clock, row->host, .leg = find_leg(model, clock, time_ns) };
+	domain.is_direct = !follow(domain.leg, &clock, &time_ns) || !hop(model, &clock, &time_ns);
+	return domain;
 }
 
-static int64_t domain_time(const struct model *model, struct domain domain, int64_t time_ns)
+static inline int64_t domain_time(const struct model *model, struct domain *domain, int64_t time_ns)
 {
-	return domain.has_syncs ? convert(model, domain.clock, time_ns)
-				: time_ns - model->origin_ns;
+	if (!leg_holds(domain->leg, time_ns))
+		*domain = domain_of(model, domain->clock, time_ns);
+	int64_t clock = domain->clock;
+	if (!domain->is_direct)
+		return convert(model, clock, time_ns);
+	follow(domain->leg, &clock, &time_ns);
+	if (model->shifts.by_host.count)
+		time_ns = shifts_apply(&model->shifts, domain->host, time_ns);
+	return time_ns - model->origin_ns;
 }
 
 void load_times(const struct model *model, enum table table, struct cells *cells)
@@ -97,19 +126,19 @@ void load_times(const struct model *model, enum table table, struct cells *cells
 				model_track(model, last_track = head->track);
 			const struct process_row *process =
 				model_row(model, TABLE_PROCESSES, track->process);
-			host = domain_of(model, process->clock);
-			own = track->clock ? domain_of(model, track->clock) : host;
+			host = domain_of(model, process->clock, head->time_ns);
+			own = track->clock ? domain_of(model, track->clock, head->time_ns) : host;
 		}
 		int64_t raw_ns = head->time_ns;
-		head->time_ns = domain_time(model, own, raw_ns);
+		head->time_ns = domain_time(model, &own, raw_ns);
 		if (table == TABLE_SPANS) {
 			struct span_row *span = (struct span_row *)head;
 			if (span->cause_ns)
-				span->cause_ns = domain_time(model, host, span->cause_ns);
+				span->cause_ns = domain_time(model, &host, span->cause_ns);
 		} else if (table == TABLE_OPERATIONS) {
 			struct operation_row *operation = (struct operation_row *)head;
 			if (operation->begin_ns || operation->begin_span) {
-				operation->begin_ns = domain_time(model, own, operation->begin_ns);
+				operation->begin_ns = domain_time(model, &own, operation->begin_ns);
 			} else {
 				operation->begin_ns = operation->time_ns;
 				operation->begin_stack = operation->stack;
@@ -119,7 +148,7 @@ void load_times(const struct model *model, enum table table, struct cells *cells
 			/* A span keeps its duration, so the last one may end past the converted
 			 * end. */
 			struct zoom_row *zoom = (struct zoom_row *)head;
-			int64_t end_ns = domain_time(model, own, raw_ns + zoom->duration_ns);
+			int64_t end_ns = domain_time(model, &own, raw_ns + zoom->duration_ns);
 			zoom->duration_ns = MAX(zoom->duration_ns, end_ns - zoom->time_ns);
 		}
 	}

@@ -69,18 +69,26 @@ static int compare_sources(const void *left, const void *right)
 					  : COMPARE(a->chunk, b->chunk);
 }
 
+static struct err *find_begin(struct model *model, struct model_chunk *chunk)
+{
+	TRY(model_chunk_hold(model, chunk));
+	const struct operation_row *rows = (const struct operation_row *)chunk->cells.items;
+	chunk->has_begin = true;
+	chunk->begin_ns = INT64_MAX;
+	for (size_t i = 0; i < chunk->chunk->header.rows; i++)
+		chunk->begin_ns = MIN(chunk->begin_ns, rows[i].begin_ns);
+	model_chunk_drop(chunk);
+	return NULL;
+}
+
 static struct err *list_sources(struct model *model, struct matching *state)
 {
 	VEC_FOR(chunk, &model->chunks) {
 		if (chunk->chunk->header.table != TABLE_OPERATIONS)
 			continue;
-		TRY(model_chunk_hold(model, chunk));
-		const struct operation_row *rows = (const struct operation_row *)chunk->cells.items;
-		struct source source = { chunk, INT64_MAX };
-		for (size_t i = 0; i < chunk->chunk->header.rows; i++)
-			source.begin_ns = MIN(source.begin_ns, rows[i].begin_ns);
-		model_chunk_drop(chunk);
-		TRY(vec_push(&state->sources, source));
+		if (!chunk->has_begin)
+			TRY(find_begin(model, chunk));
+		TRY(vec_push(&state->sources, (struct source){ chunk, chunk->begin_ns }));
 	}
 	vec_sort(&state->sources, compare_sources);
 	return NULL;

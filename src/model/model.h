@@ -58,6 +58,8 @@ struct model_chunk {
 	/* Of a timed table: its summary in `model.zoom`, and the time that it covers. */
 	size_t first_zoom, zoom_count;
 	struct interval bounds;
+	bool has_begin;	      /* of operations: whether the matcher has found `begin_ns` */
+	int64_t begin_ns;     /* the earliest that one began */
 	unsigned track_kinds; /* a bit for each enum track_kind among its rows */
 	/* The cache. */
 	struct cells cells;

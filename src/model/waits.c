@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "format/mpi_keys.h"
 #include "format/openmp_messages.h"
 #include "format/region_keys.h"
 
@@ -13,6 +14,7 @@ struct thread_covers {
 	struct intervals sets[COVERS];
 	int64_t folded_ns; /* of a runtime's own short waits, as far as nothing was dropped for them
 			    */
+	struct intervals waits; /* only in an MPI job */
 };
 
 /* What a stack says about a wait's cause. */
@@ -41,6 +43,23 @@ static enum cover cover_of(const struct model *model, const struct span_row *spa
 						  : COVERS;
 }
 
+/* Of the many MPI calls, only those that meet a wait are worth keeping. */
+static struct err *find_waits(struct wait_scan *scan)
+{
+	AUTO(scan_deinit) struct scan spans = scan_process(scan->model, TABLE_SPANS);
+	spans.track_kinds = 1 << TRACK_WAITS;
+	for (const struct span_row *span; (span = scan_next(&spans));) {
+		struct thread_covers *thread =
+			span->kind == SPAN_WAIT ? covers_of(scan, span->track) : NULL;
+		if (thread)
+			TRY(intervals_add(&thread->waits, span->time_ns,
+					  span->time_ns + span->duration_ns));
+	}
+	VEC_FOR(thread, &scan->covers->threads)
+		intervals_settle(&thread->waits);
+	return TAKE(spans.err);
+}
+
 static struct err *find_covers(struct wait_scan *scan)
 {
 	struct model *model = scan->model;
@@ -50,12 +69,16 @@ static struct err *find_covers(struct wait_scan *scan)
 		has_runtime |=
 			track->kind == TRACK_CALLS || (track->kind == TRACK_WAITS && track->name);
 	}
+	if (model_fact(model, FACT_MPI_MODE))
+		TRY(find_waits(scan));
 	AUTO(scan_deinit) struct scan spans = scan_process(model, TABLE_SPANS);
 	for (const struct span_row *span; has_runtime && (span = scan_next(&spans));) {
 		enum cover cover =
 			span->duration_ns >= LEAST_COVER_NS ? cover_of(model, span) : COVERS;
 		struct thread_covers *thread = cover < COVERS ? covers_of(scan, span->track) : NULL;
-		if (thread)
+		if (thread &&
+		    (cover != COVER_MPI || intervals_overlap_ns(&thread->waits, span->time_ns,
+								span->time_ns + span->duration_ns)))
 			TRY(intervals_add(&thread->sets[cover], span->time_ns,
 					  span->time_ns + span->duration_ns));
 	}
@@ -84,6 +107,9 @@ static struct err *start(struct wait_scan *scan)
 	struct model *model = scan->model;
 	struct wait_covers *covers = scan->covers = mem_alloc(1, sizeof(*covers));
 	scan->rows = scan_process(model, TABLE_SPANS);
+	/* Without a device, no call is a wait. */
+	if (model_fact(model, FACT_MPI_MODE) && !model_has_streams(model))
+		scan->rows.track_kinds = 1 << TRACK_WAITS;
 	if (!covers)
 		return err_no_memory();
 	for (enum cause cause = 0; cause < WAIT_CAUSES; cause++) {
@@ -277,9 +303,11 @@ void wait_scan_deinit(struct wait_scan *scan)
 	scan_deinit(&scan->rows);
 	if (!scan->covers)
 		return;
-	VEC_FOR(thread, &scan->covers->threads)
+	VEC_FOR(thread, &scan->covers->threads) {
 		for (int i = 0; i < COVERS; i++)
 			vec_deinit(&thread->sets[i]);
+		vec_deinit(&thread->waits);
+	}
 	vec_deinit(&scan->covers->threads);
 	vec_deinit(&scan->covers->hints);
 	mem_free(TAKE(scan->covers));

@@ -168,10 +168,11 @@ def test_files_are_counted_but_not_those_of_mpi_itself(work, program):
     [("crash", "crashed", "crashed with signal 11"), ("abort", "aborted", "MPI_Abort with code 7")],
 )
 def test_a_rank_that_fails_is_named(work, program, fault, state, text):
-    recording = OPEN_MPI.record(work, RANKS, program, fault, 100, status=None)
+    recording = OPEN_MPI.record(work, RANKS, program, fault, 100, 0, status=None)
     first, *others = recording.report()["mpi"]["problems"]
     assert (first["state"], first["ranks"]) == (state, [planted.LATE]) and text in first["text"]
     assert {problem["state"] for problem in others} == {"killed"}
+    assert any(", in MPI_Recv at mpi_planted.c:" in problem["text"] for problem in others)
     assert first["text"] in recording.read("report")
 
 

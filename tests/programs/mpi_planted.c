@@ -137,6 +137,8 @@ int main(int argc, char **argv)
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
 	MPI_Barrier(MPI_COMM_WORLD);
+	if (rank == LATE && strstr("crash abort", fault))
+		usleep(100000); /* until the others wait for it */
 	if (rank == LATE && strcmp(fault, "crash") == 0)
 		raise(SIGSEGV);
 	if (rank == LATE && strcmp(fault, "abort") == 0)

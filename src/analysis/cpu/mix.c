@@ -52,6 +52,7 @@ struct err *mixer_init(struct mixer *mixer, struct model *model)
 			TRY(map_put(&search.frames, code_key(frame->module, frame->address), id));
 	}
 
+	AUTO(map_deinit) struct map seen = { 0 };
 	enum isa isa = opcode_isa(model);
 	bool is_exact = model_fact(model, FACT_SIMULATOR) != NULL;
 	const struct culprit branch = { .opcode.class = CLASS_BRANCH };
@@ -60,6 +61,12 @@ struct err *mixer_init(struct mixer *mixer, struct model *model)
 		const struct function_row *function = model_function(model, row->function);
 		if (function->flags & FUNCTION_GPU)
 			continue;
+		/* Each node of a job lists the same code. */
+		if (model->parts.count > 1) {
+			if (map_get(&seen, code_key(function->module, row->address)))
+				continue;
+			TRY(map_put(&seen, code_key(function->module, row->address), 1));
+		}
 		struct culprit culprit = { opcode_of(model, isa, row), row->file, row->line };
 		if (is_exact) {
 			offer(&search, function->module, row->address, FOLLOWS, culprit);

@@ -1,14 +1,18 @@
 /* Ranks that wait for others: each finding is the code that makes those late. */
 #include "analysis/findings.h"
 #include "analysis/parallel/job.h"
-#include "base/io.h"
 
-static const char *name_place(struct arena *arena, const struct model *model, struct place place)
+enum { LONGEST_LIST = 20 };
+
+static const char *name_ranks(struct arena *arena, const struct delay *delay, size_t all)
 {
-	if (!place.file)
-		return arena_printf(arena, "%s()", model_function_name(model, place.function));
-	return arena_printf(arena, "%s:%u", io_base_name(model_text(model, place.file)),
-			    place.line);
+	if (!delay->rank_count)
+		return "Many ranks";
+	if (delay->rank_count > 2 && delay->rank_count == all)
+		return "Ranks in turn";
+	if (strlen(delay->ranks) > LONGEST_LIST)
+		return arena_printf(arena, "Rank %d and many others", delay->rank);
+	return arena_printf(arena, "Rank%s %s", delay->rank_count == 1 ? "" : "s", delay->ranks);
 }
 
 static const char *make_title(struct summary *summary, const struct delay *delay, bool is_serial)
@@ -21,11 +25,7 @@ static const char *make_title(struct summary *summary, const struct delay *delay
 	struct arena *arena = &summary->arena;
 	bool are_many = delay->rank_count != 1;
 	const char *function = model_function_name(summary->model, delay->routine);
-	const char *who =
-		!delay->rank_count ? "Many ranks"
-		: delay->rank_count > 2 && delay->rank_count == summary->job->ranks.count
-			? "Ranks in turn"
-			: arena_printf(arena, "Rank%s %s", are_many ? "s" : "", delay->ranks);
+	const char *who = name_ranks(arena, delay, summary->job->ranks.count);
 	if (!who)
 		return NULL;
 	if (!delay->is_explained)
@@ -37,10 +37,12 @@ static const char *make_title(struct summary *summary, const struct delay *delay
 			    verbs[delay->kind][are_many], function);
 }
 
-static const char *remedy_for(const struct delay *delay, bool is_serial)
+static const char *remedy_for(const struct mpi_job *job, const struct delay *delay, bool is_serial)
 {
 	if (delay->lacks_core)
 		return "The late rank mostly had no core: give each rank one of its own.";
+	if (!delay->is_explained && job->is_crowded)
+		return "No sample shows why, but ranks share cores: give each one of its own.";
 	if (!delay->is_explained)
 		return "No sample shows why: look for sleep or I/O before this "
 		       "line.";
@@ -59,16 +61,16 @@ static const char *make_advice(struct summary *summary, const struct delay *dela
 {
 	struct arena *arena = &summary->arena;
 	const char *called = "", *waits = "";
-	if (delay->caller.file && (called = name_place(arena, summary->model, delay->caller)))
+	if (delay->caller.file && (called = job_place_text(arena, summary->model, delay->caller)))
 		called = arena_printf(arena, "It is called from %s. ", called);
 	if (delay->waiter_stack &&
-	    (waits = name_place(arena, summary->model,
-				job_place(summary->job, delay->waiter_stack))))
+	    (waits = job_place_text(arena, summary->model,
+				    job_place(summary->job, delay->waiter_stack))))
 		waits = arena_printf(arena, "The wait is in %s at %s. ",
 				     job_call_name(summary->job, delay->waiter_stack), waits);
-	return called && waits
-		       ? arena_printf(arena, "%s%s%s", called, waits, remedy_for(delay, is_serial))
-		       : NULL;
+	return called && waits ? arena_printf(arena, "%s%s%s", called, waits,
+					      remedy_for(summary->job, delay, is_serial))
+			       : NULL;
 }
 
 struct err *find_mpi_delays(struct summary *summary)

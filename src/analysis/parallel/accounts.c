@@ -167,6 +167,11 @@ static struct err *add_spans(struct books *books)
 			add_part(books, rank, ACTIVITY_DRIVER, time, time_ns);
 			continue;
 		}
+		if (rank->state != RANK_FINISHED &&
+		    model_attribute(job->model, span->attributes, ATTRIBUTE_UNFINISHED)) {
+			rank->last_call = span->name;
+			rank->last_stack = span->stack;
+		}
 		if (span->name == finalize) {
 			rank->finalize_track = span->track;
 			rank->finalize_stack = span->stack;

@@ -75,9 +75,8 @@ struct stretch {
 static struct stretch stretch_of(const struct tracer *tracer, const struct history *history,
 				 int64_t since_ns, int64_t until_ns)
 {
-	struct stretch stretch = { history_stoppages_by(history, tracer->stoppages, since_ns),
-				   .end = history_stoppages_by(history, tracer->stoppages,
-							       until_ns) };
+	struct stretch stretch = { history_stoppages_by(history, since_ns),
+				   .end = history_stoppages_by(history, until_ns) };
 	if (stretch.first >= stretch.end)
 		return (struct stretch){ 0 };
 	const struct stoppage *first =

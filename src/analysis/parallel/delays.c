@@ -73,6 +73,13 @@ static struct err *find_draft(struct namer *namer, struct branch branch, bool is
 	return vec_push(&namer->drafts, (struct draft){ branch, .is_explained = is_explained });
 }
 
+/* By name: the sampler and the tracer may know one library by two paths. */
+static bool is_same_function(const struct model *model, const struct place *a,
+			     const struct place *b)
+{
+	return model_function(model, a->function)->name == model_function(model, b->function)->name;
+}
+
 /* Where the stacks share nothing, as in a summary, the branch is the sample's own function. */
 static struct err *find_branch(struct namer *namer, int64_t stack, uint32_t *number_out)
 {
@@ -80,7 +87,8 @@ static struct err *find_branch(struct namer *namer, int64_t stack, uint32_t *num
 	struct branch branch = { .callee = job_place(namer->job, stack).function };
 	size_t at = namer->path.count, late_at = namer->late.count;
 	while (at && late_at &&
-	       namer->path.items[at - 1].function == namer->late.items[late_at - 1].function) {
+	       is_same_function(namer->job->model, &namer->path.items[at - 1],
+				&namer->late.items[late_at - 1])) {
 		const struct place *place = &namer->path.items[--at];
 		branch = at ? (struct branch){ *place, namer->path.items[at - 1].function }
 			    : (struct branch){ .caller.function = place->function };

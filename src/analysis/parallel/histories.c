@@ -42,19 +42,19 @@ static struct err *list_threads(const struct model *model, const struct stoppage
 		struct history *history = history_of(histories, stoppage->track);
 		int64_t before_ns = history->waited_ns.items[history->stoppages.count];
 		TRY(vec_push(&history->stoppages, stoppage - stoppages->items));
+		TRY(vec_push(&history->ends_ns, stoppage->end_ns));
 		TRY(vec_push(&history->waited_ns,
 			     before_ns + stoppage->end_ns - stoppage->start_ns));
 	}
 	return NULL;
 }
 
-size_t history_stoppages_by(const struct history *history, const struct stoppages *stoppages,
-			    int64_t time_ns)
+size_t history_stoppages_by(const struct history *history, int64_t time_ns)
 {
 	size_t low = 0, high = history->stoppages.count;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		if (stoppages->items[history->stoppages.items[middle]].end_ns <= time_ns)
+		if (history->ends_ns.items[middle] <= time_ns)
 			low = middle + 1;
 		else
 			high = middle;
@@ -65,7 +65,7 @@ size_t history_stoppages_by(const struct history *history, const struct stoppage
 static bool is_stopped(const struct history *history, const struct stoppages *stoppages,
 		       int64_t time_ns)
 {
-	size_t next = history_stoppages_by(history, stoppages, time_ns);
+	size_t next = history_stoppages_by(history, time_ns);
 	return next < history->stoppages.count &&
 	       stoppages->items[history->stoppages.items[next]].start_ns <= time_ns;
 }
@@ -176,6 +176,7 @@ void histories_deinit(struct histories *histories)
 	VEC_FOR(history, &histories->list) {
 		vec_deinit(&history->doings);
 		vec_deinit(&history->stoppages);
+		vec_deinit(&history->ends_ns);
 		vec_deinit(&history->waited_ns);
 		vec_deinit(&history->factors);
 	}

@@ -2,6 +2,7 @@
 
 #include "analysis/parallel/steps.h"
 #include "analysis/summary.h"
+#include "base/io.h"
 #include "base/mem.h"
 #include "format/mpi_keys.h"
 
@@ -36,9 +37,10 @@ struct err *job_make(struct summary *summary)
 						     "summary") != 0 };
 	TRY(roster_make(job));
 	if (!job->counted)
-		return NULL;
+		return problems_list(job);
 	AUTO(vec_deinit) struct probes probes = { 0 };
 	TRY(accounts_sum(job, &probes));
+	TRY(problems_list(job));
 	if (job->is_traced)
 		TRY(follow_waits(job, &probes));
 	vec_sort(&job->peers, compare_peers);
@@ -122,6 +124,14 @@ struct place job_place(const struct mpi_job *job, int64_t stack)
 	return place ? (struct place){ model_routine(model, place->function), place->file,
 				       place->line }
 		     : (struct place){ 0 };
+}
+
+const char *job_place_text(struct arena *arena, const struct model *model, struct place place)
+{
+	if (!place.file)
+		return arena_printf(arena, "%s()", model_function_name(model, place.function));
+	return arena_printf(arena, "%s:%u", io_base_name(model_text(model, place.file)),
+			    place.line);
 }
 
 const char *job_call_name(const struct mpi_job *job, int64_t stack)

@@ -40,7 +40,9 @@ struct rank {
 	bool is_counted;	      /* it got past MPI_Init, and is selected */
 	int64_t init_ns, finalize_ns; /* without MPI_Finalize, its end */
 	int64_t finalize_track, finalize_stack;
-	const char *cpus; /* those that it may run on, as "0-3,8"; "" if unknown */
+	int64_t last_call, last_stack; /* the name and stack of a call that it ended in; or 0 */
+	size_t problem;		       /* 1 + a position among the job's problems; or 0 */
+	const char *cpus;	       /* those that it may run on, as "0-3,8"; "" if unknown */
 	int64_t cpu_count;
 	double callers; /* threads that call MPI at once; at least 1 */
 
@@ -161,7 +163,9 @@ enum bound { BOUND_COMPUTE, BOUND_MPI, BOUND_IO, BOUND_GPU, BOUNDS };
 struct problem {
 	enum rank_state state;
 	int64_t code;
-	const char *ranks, *text;
+	int64_t call; /* → STRINGS: the one that they ended in, if any */
+	struct place place;
+	const char *text;
 };
 
 struct mpi_job {
@@ -192,6 +196,7 @@ struct mpi_job {
 	VEC(struct holdup) holdups; /* by time */
 	VEC(struct delay) delays;   /* by time */
 
+	bool is_crowded; /* some node has more busy threads than CPUs for them */
 	enum bound bound;
 	double bound_shares[BOUNDS]; /* of the time that is not start-up */
 	const char *verdict;
@@ -236,6 +241,9 @@ static inline int64_t rank_waited_ns(const struct rank *rank)
 
 /* The innermost place in the user's own source, or else in any code; all 0 for no stack. */
 struct place job_place(const struct mpi_job *job, int64_t stack);
+
+/* "file.c:12", or else "function()"; NULL if memory ran out. */
+const char *job_place_text(struct arena *arena, const struct model *model, struct place place);
 
 /* The MPI function that is called from a stack, or "MPI". */
 const char *job_call_name(const struct mpi_job *job, int64_t stack);

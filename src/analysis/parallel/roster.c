@@ -159,37 +159,48 @@ static const char *describe(struct arena *arena, enum rank_state state, int64_t 
 	}
 }
 
-static int compare_problems(const void *left, const void *right)
+static struct err *add_text(struct mpi_job *job, struct problem *problem)
 {
-	const struct problem *a = left, *b = right;
-	return a->state != b->state ? COMPARE(a->state, b->state) : COMPARE(a->code, b->code);
+	struct arena *arena = &job->arena;
+	AUTO(vec_deinit) struct rank_list list = { 0 };
+	VEC_FOR(rank, &job->ranks)
+		if (rank->problem == 1 + (size_t)(problem - job->problems.items))
+			TRY(vec_push(&list, job_number(job, rank)));
+	const char *ranks = rank_list_text(arena, &list),
+		   *what = describe(arena, problem->state, problem->code, list.count == 1),
+		   *where = problem->state == RANK_NO_INIT && !job->counted
+				    ? ", or MPI was not traced"
+				    : "";
+	if (problem->call && (where = job_place_text(arena, job->model, problem->place)))
+		where = arena_printf(arena, ", in %s%s%s", model_text(job->model, problem->call),
+				     problem->place.function ? " at " : "",
+				     problem->place.function ? where : "");
+	if (ranks && what && where)
+		problem->text = arena_printf(arena, "Rank%s %s %s%s", list.count == 1 ? "" : "s",
+					     ranks, what, where);
+	return problem->text ? NULL : err_no_memory();
 }
 
-static struct err *list_problems(struct mpi_job *job)
+/* Causes come before their victims, as in the order of the states. */
+struct err *problems_list(struct mpi_job *job)
 {
-	AUTO(map_deinit) struct map seen = { 0 };
-	VEC_FOR(rank, &job->ranks) {
-		uint64_t key = (uint64_t)rank->code * RANK_STATES + rank->state;
-		if (rank->state == RANK_FINISHED || map_get(&seen, key))
-			continue;
-		TRY(map_put(&seen, key, 1));
-		TRY(vec_push(&job->problems, (struct problem){ rank->state, .code = rank->code }));
+	AUTO(pool_deinit) struct pool keys = { 0 };
+	for (enum rank_state state = RANK_FINISHED + 1; state < RANK_STATES; state++) {
+		VEC_FOR(rank, &job->ranks) {
+			if (rank->state != state)
+				continue;
+			struct problem problem = { state, rank->code, rank->last_call,
+						   .place = job_place(job, rank->last_stack) };
+			int64_t key[] = { state, problem.code, problem.call, problem.place.function,
+					  problem.place.line };
+			uint32_t number = 0;
+			TRY(pool_intern(&keys, key, sizeof(key), &number));
+			if ((rank->problem = number) > job->problems.count)
+				TRY(vec_push(&job->problems, problem));
+		}
 	}
-	vec_sort(&job->problems, compare_problems);
-	VEC_FOR(problem, &job->problems) {
-		AUTO(vec_deinit) struct rank_list list = { 0 };
-		VEC_FOR(rank, &job->ranks)
-			if (rank->state == problem->state && rank->code == problem->code)
-				TRY(vec_push(&list, job_number(job, rank)));
-		const char *what =
-			describe(&job->arena, problem->state, problem->code, list.count == 1);
-		problem->ranks = rank_list_text(&job->arena, &list);
-		if (!what || !problem->ranks ||
-		    !(problem->text =
-			      arena_printf(&job->arena, "Rank%s %s %s", list.count == 1 ? "" : "s",
-					   problem->ranks, what)))
-			return err_no_memory();
-	}
+	VEC_FOR(problem, &job->problems)
+		TRY(add_text(job, problem));
 	return NULL;
 }
 
@@ -213,5 +224,5 @@ struct err *roster_make(struct mpi_job *job)
 	if (job->run.start_ns > job->run.end_ns)
 		job->run = (struct interval){ 0 };
 	job->run_ns = job_selected_ns(job, job->run.start_ns, job->run.end_ns);
-	return list_problems(job);
+	return NULL;
 }

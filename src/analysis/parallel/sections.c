@@ -113,6 +113,7 @@ static struct err *add_cpu(struct maker *maker)
 	maker->section->advice =
 		away > busy / 2 && away > 0.1 ? "Ranks are often off the CPU outside MPI: check "
 						"for sleep, locks, and more threads than cores."
+		: busy < 0.1		      ? "Little of the time goes to computing on the CPU."
 		: memory > scalar + vector    ? "Loads and stores take more time than arithmetic: "
 						"improve locality, or try fewer ranks on each node."
 		: scalar > 2 * vector ? "The arithmetic is mostly scalar: see whether the hottest "
@@ -274,6 +275,7 @@ static void add_threads(struct maker *maker, const struct nodes *nodes)
 	}
 	add_range(maker, "threads_per_cpu", "Busy threads for each CPU of a node", UNIT_COUNT,
 		  load);
+	maker->job->is_crowded = load.most > 1;
 	double use = 1;
 	if (threads.most > 1)
 		use = add_range(maker, "thread_use", "Use of those threads outside MPI", UNIT_SHARE,
@@ -423,6 +425,9 @@ static void judge(struct mpi_job *job)
 	for (enum bound bound = 0; bound < BOUNDS; bound++)
 		job->bound_shares[bound] = ratio(times_ns[bound], all_ns);
 	job->verdict = verdicts[job->bound];
+	if (job->bound == BOUND_GPU &&
+	    OVER_RANKS(job, rank->parts_ns[ACTIVITY_DRIVER]).sum > times_ns[BOUND_GPU] / 2)
+		job->verdict = "This job is bound by the GPU's driver";
 }
 
 struct err *sections_make(struct mpi_job *job, const struct summary *summary,

@@ -5,7 +5,7 @@
 #include "analysis/resources.h"
 #include "model/matching.h"
 
-/* Lists the ranks with their facts, and the problems. */
+/* Lists the ranks with their facts. */
 MUST_USE struct err *roster_make(struct mpi_job *job);
 
 struct rank_list {
@@ -30,6 +30,9 @@ struct probes {
 
 /* Sums the time, calls and bytes of each rank and call site, and lists the probes. */
 MUST_USE struct err *accounts_sum(struct mpi_job *job, struct probes *probes);
+
+/* Groups the ranks that did not end well. */
+MUST_USE struct err *problems_list(struct mpi_job *job);
 
 /* Counts messages by their ends and by size. `positions` starts zeroed, and is the caller's. */
 MUST_USE struct err *traffic_add_match(struct mpi_job *job, struct map *positions,
@@ -57,6 +60,7 @@ struct doings {
 struct history {
 	struct doings doings;
 	VEC(uint32_t) stoppages; /* their positions, by time */
+	VEC(int64_t) ends_ns;	 /* theirs, close together for searching */
 	VEC(int64_t) waited_ns;	 /* in the stoppages before each, and in all */
 	VEC(double) factors;	 /* for causes.c */
 	int64_t joined_ns, joined_before_ns;
@@ -79,8 +83,7 @@ static inline struct history *history_of(const struct histories *histories, int6
 }
 
 /* How many of a thread's stoppages end by this time. */
-size_t history_stoppages_by(const struct history *history, const struct stoppages *stoppages,
-			    int64_t time_ns);
+size_t history_stoppages_by(const struct history *history, int64_t time_ns);
 
 /* Waiting that goes back to one late call, with what the two sides did before it. */
 struct charge {

@@ -56,6 +56,7 @@ static struct err *load_spans(struct model *model, const struct stack_traits *tr
 	uint64_t most = 0;
 	AUTO(map_deinit) struct map starts = { 0 };
 	AUTO(scan_deinit) struct scan scan = scan_process(model, TABLE_SPANS);
+	scan.track_kinds = 1 << TRACK_WAITS;
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		if (span->kind == SPAN_RUNNABLE && waiting_thread(model, span->track) >= 0) {
 			int64_t end_ns = span->time_ns + span->duration_ns;

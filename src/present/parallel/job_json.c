@@ -191,7 +191,7 @@ static json_t *problems_json(const struct mpi_job *job)
 	VEC_FOR(problem, &job->problems) {
 		json_t *ranks = json_array();
 		VEC_FOR(rank, &job->ranks)
-			if (rank->state == problem->state && rank->code == problem->code)
+			if (rank->problem == 1 + (size_t)(problem - job->problems.items))
 				json_push(&ranks, json_integer(job_number(job, rank)));
 		json_push(&problems,
 			  json_pack("{ss so so}", "state", rank_state_key(problem->state), "ranks",
