@@ -173,7 +173,8 @@ def compare(context: Context, pair: Pair, factor: float, rounds: int) -> tuple[R
     )
     row = Row(
         f"{pair.program} {pair.scene}{off_path}",
-        f"{1000 * mean([run.before_s for run in before]).value:.0f} ms to {1000 * mean(predicted).value:.0f}; error {error.show('%', 1)}"
+        f"{1000 * mean([run.before_s for run in before]).value:.0f} ms "
+        f"to {1000 * mean(predicted).value:.0f}; error {error.show('%', 1)}"
         + ("" if pair.change else ", by the finding's gain")
         + "".join(f"; first was {other}" for other in others),
         f"measured {1000 * mean(after).value:.0f} ms; {naive}",
