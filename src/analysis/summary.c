@@ -160,7 +160,7 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 	TRY(regions_make(model, summary->traits, &summary->regions));
 	TRY(count_tasks(summary));
 	TRY(list_arguments(summary));
-	if (summary_has_ranks(summary))
+	if (summary->job)
 		TRY(job_add_remarks(summary));
 	describe_devices(summary);
 	TRY(summary_add_remarks(summary));

@@ -39,6 +39,9 @@
  */
 enum { MPI_COMMUNICATOR_WORLD = 1 };
 
+/* The subject of a note that says why none were recorded. */
+#define NOTE_MPI_CALLS "MPI calls"
+
 /* Facts about the run. */
 #define FACT_MPI_MODE "mpi.mode" /* "trace" or "summary"; absent if no process used MPI */
 

@@ -148,3 +148,9 @@ def test_a_launcher_that_starts_nothing_leaves_nothing(work):
     result = work.warpline(MPICH.launcher, "-n", 1, "-no-such-option", "true", status=None)
     assert result.returncode and "nothing was recorded" in result.stderr
     assert os.listdir(work.path) == []
+
+
+@pytest.mark.once
+def test_calls_that_were_not_measured_are_no_fault_of_the_ranks(work, jobs):
+    page = MPICH.record(work, 2, jobs[MPICH], "fine", flags=["--mpi=off"]).read("report")
+    assert "Not measured: MPI calls (--mpi=off)" in page and "never completed" not in page

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import need
-from mpi_harness import ENVIRONMENT, OPEN_MPI, assert_causal, calls
+from mpi_harness import ENVIRONMENT, MPICH, OPEN_MPI, assert_causal, calls
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -82,3 +82,9 @@ def test_hpcc(work):
         "SELECT count(*) AS n, count(DISTINCT id) AS rows FROM mpi_calls WHERE folded"
     )
     assert polls[0]["n"] > 20 * polls[0]["rows"] > 0
+
+
+def test_a_static_mpi_is_named(work):
+    program = MPICH.build(work, "mpi_job.c", "-static-mpi", "-lm")
+    page = MPICH.record(work, 2, program, "fine").read("report")
+    assert "MPI is linked into the program" in page and "never completed" not in page

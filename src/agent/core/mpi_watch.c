@@ -3,6 +3,7 @@
 #include "agent/core/exports.h"
 #include "agent/core/session.h"
 #include "agent/core/system.h"
+#include "format/mpi_keys.h"
 #include "format/schema.h"
 
 struct search {
@@ -38,7 +39,7 @@ static void load_part(const struct dl_phdr_info *library)
 	if (start)
 		start(library);
 	else if (session_guest())
-		session_send_note(NOTE_NOT_MEASURED, "MPI calls", dlerror(),
+		session_send_note(NOTE_NOT_MEASURED, NOTE_MPI_CALLS, dlerror(),
 				  "install Warpline again");
 }
 

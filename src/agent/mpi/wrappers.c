@@ -5,6 +5,7 @@
 #include "agent/core/system.h"
 #include "agent/mpi/measure.h"
 #include "agent/mpi/redirect.h"
+#include "format/mpi_keys.h"
 #include "format/schema.h"
 
 /* Each function may have a twin NAME_c with 64-bit counts, and each of those a PMPI_ name. */
@@ -88,7 +89,7 @@ EXPORT void warpline_mpi(const struct dl_phdr_info *loaded)
 	char reason[256];
 	const char *path = strrchr(loaded->dlpi_name, '/');
 	if (!path) {
-		agent->note(NOTE_NOT_MEASURED, "MPI calls", "MPI is linked into the program",
+		agent->note(NOTE_NOT_MEASURED, NOTE_MPI_CALLS, "MPI is linked into the program",
 			    "link it as a shared library");
 		return;
 	}
@@ -96,7 +97,7 @@ EXPORT void warpline_mpi(const struct dl_phdr_info *loaded)
 		snprintf(reason, sizeof(reason),
 			 "%.160s is an unknown MPI: neither Open MPI nor of MPICH's family",
 			 path + 1);
-		agent->note(NOTE_NOT_MEASURED, "MPI calls", reason,
+		agent->note(NOTE_NOT_MEASURED, NOTE_MPI_CALLS, reason,
 			    "its time shows in the samples");
 		return;
 	}

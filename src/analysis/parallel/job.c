@@ -93,6 +93,11 @@ static struct err *remark(struct summary *summary, enum note_kind kind, const ch
 struct err *job_add_remarks(struct summary *summary)
 {
 	const struct mpi_job *job = summary->job;
+	if (job->has_static_mpi)
+		TRY(remark(summary, NOTE_NOT_MEASURED, NOTE_MPI_CALLS,
+			   "MPI is linked into the program", "link it as a shared library"));
+	if (!job->counted)
+		return NULL;
 	if (!job->is_traced)
 		TRY(remark(summary, NOTE_NOT_MEASURED, "who waited for whom",
 			   "a summary has no single calls, so causes are estimated from samples",

@@ -176,6 +176,7 @@ struct mpi_job {
 	size_t counted, nodes;
 	const char *library;
 	bool is_traced; /* rather than summed up, which leaves waits and unmatched ends unknown */
+	bool has_static_mpi;
 	VEC(struct problem) problems;
 
 	/* From the first return of MPI_Init to the last call of MPI_Finalize. */

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "analysis/parallel/steps.h"
+#include "format/keys.h"
 #include "format/mpi_keys.h"
 
 enum { LISTED_PIECES = 6 };
@@ -61,7 +62,27 @@ static bool is_from_outside(int64_t signal)
 	       signal == SIGXCPU;
 }
 
-static void judge(struct rank *rank, const struct ending *ending)
+static bool has_note_on_calls(const struct model *model)
+{
+	VEC_FOR(note, &model->notes)
+		if (strcmp(model_text(model, note->subject), NOTE_MPI_CALLS) == 0)
+			return true;
+	return false;
+}
+
+/* The samples of a job that ended well show an MPI_Init that the agent did not see. */
+static bool has_static_mpi(const struct model *model)
+{
+	static const char *const names[] = { "MPI_Init", "PMPI_Init", "MPI_Init_thread",
+					     "PMPI_Init_thread" };
+	bool has_init = false;
+	for (size_t i = 0; i < COUNT_OF(names); i++)
+		has_init |= model_find_text(model, names[i]) != 0;
+	return has_init && !model_fact(model, FACT_MPI_MODE) && !has_note_on_calls(model) &&
+	       model_fact(model, FACT_EXIT_CODE) && !model_fact_number(model, FACT_EXIT_CODE);
+}
+
+static void judge(struct rank *rank, const struct ending *ending, bool is_mpi_unseen)
 {
 	if (!rank->process)
 		rank->state = RANK_MISSING;
@@ -70,7 +91,7 @@ static void judge(struct rank *rank, const struct ending *ending)
 	else if (ending->signal && !is_from_outside(ending->signal))
 		rank->state = RANK_CRASHED;
 	else if (!rank->has_init)
-		rank->state = RANK_NO_INIT;
+		rank->state = is_mpi_unseen ? RANK_FINISHED : RANK_NO_INIT;
 	else if (!rank->has_finalize)
 		rank->state = ending->has_status && !ending->signal ? RANK_EXITED : RANK_KILLED;
 	rank->code = rank->state == RANK_ABORTED  ? ending->abort_code
@@ -129,8 +150,10 @@ static struct err *read_facts(struct mpi_job *job)
 			apply_fact(job, fact, &job->ranks.items[number], &endings.items[number]);
 		}
 	}
+	job->has_static_mpi = has_static_mpi(model);
+	bool is_mpi_unseen = job->has_static_mpi || has_note_on_calls(model);
 	VEC_FOR(rank, &job->ranks)
-		judge(rank, &endings.items[job_number(job, rank)]);
+		judge(rank, &endings.items[job_number(job, rank)], is_mpi_unseen);
 	return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "format/mpi_keys.h"
 #include "format/ring_pulse.h"
 #include "format/ring_reader.h"
 #include "record/guest/guest.h"
@@ -65,6 +66,8 @@ struct err *guests_new(struct run *run, const struct guests_options *options,
 	if (run->trace)
 		trace_plan_share(run->trace, &guests->reader->area->control.trace);
 	guests->reader->area->control.skips_mpi = options->mpi == MPI_OFF;
+	if (options->mpi == MPI_OFF)
+		writer_note(run->writer, NOTE_NOT_MEASURED, 0, NOTE_MPI_CALLS, "--mpi=off", "");
 	if ((run->is_summary = options->mpi == MPI_SUMMARY))
 		writer_fold(run->writer);
 	guests->reader->area->control.python = options->python;
