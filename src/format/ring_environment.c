@@ -89,7 +89,7 @@ static char *append_item(const char *list, char *end, char separator, const char
 	return append(end, item, length);
 }
 
-/* The list is split at any of the separators, and joined with the first. The agent goes last. */
+/* The list is split at one or two separators, and joined with the first. The agent goes last. */
 static char *write_libraries(char *list, const char *old, const char *separators,
 			     const struct ring_names *names)
 {
@@ -101,7 +101,7 @@ static char *write_libraries(char *list, const char *old, const char *separators
 	}
 	while (*old) {
 		size_t length = 0;
-		while (old[length] && !memchr(separators, old[length], strlen(separators)))
+		while (old[length] && old[length] != separators[0] && old[length] != separators[1])
 			length++;
 		if (!ends_with(old, length, "/" RING_AGENT_LIBRARY) &&
 		    !ends_with(old, length, "/" RING_HEAP_LIBRARY))

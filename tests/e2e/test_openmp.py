@@ -54,9 +54,6 @@ def test_planted_imbalance_and_serial_section(work, program):
     imbalance = finding(report, "openmp_imbalance")
     assert imbalance["line"] == marked_line(SOURCE, "imbalance")
     assert imbalance["gain_ns"] == close_to(truth["imbalance_ns"])
-    serial = finding(report, "openmp_serial")
-    assert (serial["function"], serial["line"]) == ("prepare", marked_line(SOURCE, "serial"))
-    assert serial["gain_ns"] == close_to(truth["serial_cpu_ns"] / 2)
     assert report["lost_events"] == 0
 
     page = recording.read("report")
@@ -69,6 +66,12 @@ def test_planted_imbalance_and_serial_section(work, program):
         " JOIN regions s ON s.id = to_id WHERE links.kind = 'fork' GROUP BY r.id"
     )
     assert forks == [{"threads": 2, "inside": 1}] * 4
+
+    if truth["serial_cpu_ns"] / 2 < 0.055 * report["wall_ns"]:
+        pytest.skip("the machine is so busy that the serial section is too small for a finding")
+    serial = finding(report, "openmp_serial")
+    assert (serial["function"], serial["line"]) == ("prepare", marked_line(SOURCE, "serial"))
+    assert serial["gain_ns"] == close_to(truth["serial_cpu_ns"] / 2)
 
 
 def test_barriers_and_locks(work, program):

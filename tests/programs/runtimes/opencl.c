@@ -180,6 +180,7 @@ static void abandoned(int unused)
 /* Prints the time of one launch of a tiny kernel. With OWN_EVENTS set, it profiles them itself. */
 static void flood(int launches)
 {
+	CHECK(launches > 0 ? CL_SUCCESS : CL_INVALID_VALUE);
 	cl_event event, *own = getenv("OWN_EVENTS") ? &event : NULL;
 	cl_command_queue queue = CL(clCreateCommandQueue)(
 		context, device, own ? CL_QUEUE_PROFILING_ENABLE : 0, NULL);
