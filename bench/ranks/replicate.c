@@ -1,7 +1,8 @@
 /*
  * replicate RECORDING RANKS NODES FOLDER: makes a large job out of a real one of RANKS ranks on one
- * host. Each node is a copy, with ranks and a host name of its own. Its messages stay among its own
- * ranks, while each collective on MPI_COMM_WORLD spans all nodes. A note in the result says so.
+ * host. Each node is a copy, with ranks and a host name of its own. Messages of about a quarter of
+ * all sizes go to the next node, and each collective on MPI_COMM_WORLD spans all nodes. A note in
+ * the result says so.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -91,6 +92,13 @@ static void change_row(const struct copier *copier, const struct chunk_header *h
 			operation->communicator += copier->node << 32;
 		else if (is_collective)
 			operation->tag *= copier->nodes;
+		else if (operation->kind <= OPERATION_RECEIVE && operation->peer >= 0 &&
+			 hash_u64(operation->bytes) % 4 == 2)
+			operation->peer = (operation->peer +
+					   copier->ranks * (operation->kind == OPERATION_SEND
+								    ? 1
+								    : copier->nodes - 1)) %
+					  (copier->ranks * copier->nodes);
 	}
 }
 

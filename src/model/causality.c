@@ -22,12 +22,15 @@ struct bounds {
 	struct pool keys;
 	VEC(struct bound) list;
 	int64_t worst_ns;
+	VEC(uint32_t) hosts;	    /* by rank */
+	int64_t barrier, reduction; /* → STRINGS */
 };
 
 static void bounds_deinit(struct bounds *bounds)
 {
 	pool_deinit(&bounds->keys);
 	vec_deinit(&bounds->list);
+	vec_deinit(&bounds->hosts);
 }
 
 static int64_t stretch_ns(const struct model *model)
@@ -54,22 +57,35 @@ static struct err *add_bound(struct bounds *bounds, const struct operation *caus
 	return NULL;
 }
 
-/* Other collectives may let a rank go before all have come. */
-static bool holds_all(const struct model *model, const struct operation *operation)
+/* Messages between hosts, and the collectives that let no rank go before all have come. */
+static bool is_telling(const void *context, int32_t rank, const struct operation_row *row)
 {
-	const char *name = model_text(model, operation->name);
-	return strcmp(name, "MPI_Barrier") == 0 ||
-	       (strcmp(name, "MPI_Allreduce") == 0 && operation->bytes);
+	const struct bounds *bounds = context;
+	if (row->kind != OPERATION_SEND && row->kind != OPERATION_RECEIVE)
+		return row->name == bounds->barrier ||
+		       (row->name == bounds->reduction && row->bytes);
+	return (uint64_t)row->peer < bounds->hosts.count &&
+	       bounds->hosts.items[row->peer] != bounds->hosts.items[rank];
 }
 
 static struct err *find_bounds(struct model *model, struct bounds *bounds)
 {
-	AUTO(matcher_deinit) struct matcher matcher = { .model = model };
+	bounds->barrier = model_find_text(model, "MPI_Barrier");
+	bounds->reduction = model_find_text(model, "MPI_Allreduce");
+	VEC_FOR(process, &model->processes) {
+		if (process->rank == NO_RANK)
+			continue;
+		TRY(vec_resize(&bounds->hosts,
+			       MAX(bounds->hosts.count, (size_t)process->rank + 1)));
+		bounds->hosts.items[process->rank] = process->host;
+	}
+	AUTO(matcher_deinit)
+	struct matcher matcher = { model, .wants = is_telling, .context = bounds };
 	for (const struct match *match; (match = matcher_next(&matcher));) {
 		const struct operation *items = match->items;
 		if (match->kind == MATCH_MESSAGE)
 			TRY(add_bound(bounds, &items[0], &items[1]));
-		if (match->kind != MATCH_COLLECTIVE || !holds_all(model, items))
+		if (match->kind != MATCH_COLLECTIVE)
 			continue;
 		for (size_t i = 0; i + 1 < match->count; i++)
 			TRY(add_bound(bounds, &items[match->count - 1], &items[i]));

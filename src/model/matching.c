@@ -77,7 +77,7 @@ static struct err *find_begin(struct model *model, struct model_chunk *chunk)
 	chunk->begin_ns = INT64_MAX;
 	for (size_t i = 0; i < chunk->chunk->header.rows; i++)
 		chunk->begin_ns = MIN(chunk->begin_ns, rows[i].begin_ns);
-	model_chunk_drop(chunk);
+	model_chunk_pass(model, chunk);
 	return NULL;
 }
 
@@ -94,9 +94,10 @@ static struct err *list_sources(struct model *model, struct matching *state)
 	return NULL;
 }
 
-static struct err *read_source(struct model *model, struct model_chunk *chunk,
+static struct err *read_source(const struct matcher *matcher, struct model_chunk *chunk,
 			       struct operations *waiting)
 {
+	struct model *model = matcher->model;
 	TRY(vec_reserve(waiting, waiting->count + chunk->chunk->header.rows));
 	TRY(model_chunk_hold(model, chunk));
 	const struct operation_row *row = (const struct operation_row *)chunk->cells.items;
@@ -105,7 +106,8 @@ static struct err *read_source(struct model *model, struct model_chunk *chunk,
 	for (size_t left = chunk->chunk->header.rows; left; left--, row++) {
 		if (row->track != track)
 			rank = model_track_process(model, track = row->track)->rank;
-		if (rank == NO_RANK || row->kind < OPERATION_SEND || row->kind > OPERATION_WRITE)
+		if (rank == NO_RANK || row->kind < OPERATION_SEND || row->kind > OPERATION_WRITE ||
+		    (matcher->wants && !matcher->wants(matcher->context, rank, row)))
 			continue;
 		waiting->items[waiting->count++] = (struct operation){
 			.begin_ns = row->begin_ns,
@@ -127,7 +129,7 @@ static struct err *read_source(struct model *model, struct model_chunk *chunk,
 			.kind = row->kind,
 		};
 	}
-	model_chunk_drop(chunk);
+	model_chunk_pass(model, chunk);
 	return NULL;
 }
 
@@ -189,7 +191,7 @@ static struct err *next_batch(struct matcher *matcher, struct matching *state)
 	size_t rows = matcher->batch_rows ? matcher->batch_rows : BATCH_ROWS;
 	size_t wanted = state->waiting.count + MAX(rows, state->waiting.count / 2);
 	while (state->next_source < state->sources.count && state->waiting.count < wanted)
-		TRY(read_source(matcher->model, state->sources.items[state->next_source++].chunk,
+		TRY(read_source(matcher, state->sources.items[state->next_source++].chunk,
 				&state->waiting));
 	state->ready_ns = state->next_source < state->sources.count
 				  ? state->sources.items[state->next_source].begin_ns

@@ -44,6 +44,10 @@ struct match {
 struct matcher {
 	struct model *model;
 	size_t batch_rows; /* 0 for the default */
+	/* NULL, or which operations to match at all. It must take whole channels and collectives.
+	 */
+	bool (*wants)(const void *context, int32_t rank, const struct operation_row *row);
+	const void *context;
 	struct err *err;
 	/* All matches whose operations began before this have been given. It only rises. */
 	int64_t settled_ns;

@@ -113,6 +113,7 @@ struct model {
 	VEC(bool) was_looked_up;   /* by frame */
 	VEC(uint32_t) routines;	   /* by function */
 	size_t cached_bytes;
+	const struct model_chunk *last_decoded;
 	uint64_t uses;
 };
 

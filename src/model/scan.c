@@ -41,6 +41,7 @@ struct err *model_chunk_hold(struct model *model, struct model_chunk *chunk)
 		chunk->cells = cells;
 		cells = (struct cells){ 0 };
 		model->cached_bytes += cached_bytes(chunk);
+		model->last_decoded = chunk;
 	}
 	chunk->users++;
 	chunk->last_use = ++model->uses;
@@ -51,6 +52,19 @@ void model_chunk_drop(struct model_chunk *chunk)
 {
 	if (chunk)
 		chunk->users--;
+}
+
+/*
+ * A pass that does not fit would push out each chunk before the next pass needs it. So once the
+ * cache is nearly full it keeps what it has, and the rest go through memory that is still warm.
+ */
+void model_chunk_pass(struct model *model, struct model_chunk *chunk)
+{
+	if (!chunk || --chunk->users || model->cached_bytes < CACHE_BYTES - CACHE_BYTES / 8 ||
+	    chunk != model->last_decoded)
+		return;
+	model->cached_bytes -= cached_bytes(chunk);
+	vec_deinit(&chunk->cells);
 }
 
 static bool wants_chunk(const struct scan *scan, const struct model_chunk *chunk)
@@ -82,7 +96,7 @@ static bool wants_row(const struct scan *scan, const struct event_head *head)
 
 static bool advance(struct scan *scan)
 {
-	model_chunk_drop(TAKE(scan->chunk));
+	model_chunk_pass(scan->model, TAKE(scan->chunk));
 	while (!scan->err && scan->next_chunk < scan->model->chunks.count) {
 		struct model_chunk *chunk = &scan->model->chunks.items[scan->next_chunk++];
 		if (wants_chunk(scan, chunk) &&

@@ -53,3 +53,6 @@ void scan_deinit(struct scan *scan);
 /* Decodes a chunk into its `cells`, which stay until the matching model_chunk_drop(). */
 MUST_USE struct err *model_chunk_hold(struct model *model, struct model_chunk *chunk);
 void model_chunk_drop(struct model_chunk *chunk);
+
+/* Drops a chunk that a pass over the recording is done with. */
+void model_chunk_pass(struct model *model, struct model_chunk *chunk);

@@ -42,7 +42,7 @@ def check(recording, fault, cause_tolerance):
     assert cause["waiting_in"]["name"] == call
     assert cause["waited_ns"] == pytest.approx(all_ns, rel=cause_tolerance)
 
-    finding = next(row for row in report["findings"] if row["kind"].startswith("mpi_"))
+    finding = next(row for row in report["findings"] if row["rank"] is not None)
     assert (finding["kind"], finding["rank"], finding["line"]) == (kind, LATE, cause["line"]), job[
         "waits"
     ]

@@ -203,6 +203,14 @@ def test_a_missing_node_is_named_and_its_messages_counted(work, nodes):
     job = Recording(work, work.path / "some.wl").report()["mpi"]
     assert [row["text"] for row in job["problems"]] == ["Ranks 6-8 are missing from the recording"]
     assert job["messages"]["partial_collectives"] >= STEPS
+    # In the copies, these messages go from each host to the next.
+    lone = [job["messages"][f"unmatched_{ends}"] for ends in ("sends", "receives")]
+    sql = "SELECT count(send_ns) AS a, count(receive_ns) AS b FROM messages WHERE NOT matched"
+    assert (
+        lone
+        == [2 * STEPS] * 2
+        == list(Recording(work, work.path / "some.wl").query(sql)[0].values())
+    )
 
 
 @pytest.mark.once

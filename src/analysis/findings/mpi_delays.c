@@ -73,13 +73,35 @@ static const char *make_advice(struct summary *summary, const struct delay *dela
 			       : NULL;
 }
 
+/* Waiting can matter as a whole although none of its causes does. */
+static struct err *add_rest(struct summary *summary, size_t named, double threads)
+{
+	const struct mpi_job *job = summary->job;
+	int64_t waited_ns = job->unfollowed_ns;
+	for (size_t i = named; i < job->delays.count; i++)
+		waited_ns += job->delays.items[i].waited_ns;
+	struct finding finding = {
+		.kind = "mpi_scattered_waits",
+		.title = named ? "Ranks also wait for each other for many smaller reasons"
+			       : "Ranks wait for each other for many small reasons",
+		.advice = job->is_crowded ? "Ranks share cores: give each one of its own."
+					  : "`report --by mpi-wait` lists them. Ranks that meet "
+					    "less often, or "
+					    "work on while messages travel, feel them less.",
+		.gain_ns = (int64_t)((double)waited_ns / threads),
+		.gain_is_bound = true,
+	};
+	return findings_add(summary, finding);
+}
+
 struct err *find_mpi_delays(struct summary *summary)
 {
 	static const char *const kinds[LATENESSES] = { "mpi_late_sender", "mpi_late_receiver",
 						       "mpi_imbalance" };
 	const struct mpi_job *job = summary->job;
-	if (!job)
+	if (!summary_has_ranks(summary))
 		return NULL;
+	size_t before = summary->findings.count;
 	double threads = 0;
 	VEC_FOR(rank, &job->ranks)
 		threads += rank->has_init ? rank->callers : 0;
@@ -98,5 +120,5 @@ struct err *find_mpi_delays(struct summary *summary)
 				.delay = delay,
 			}));
 	}
-	return NULL;
+	return add_rest(summary, summary->findings.count - before, threads);
 }

@@ -216,13 +216,17 @@ static void add_file_use(const struct mpi_job *job, struct rank *rank,
 static struct err *add_totals(struct books *books)
 {
 	struct mpi_job *job = books->job;
+	int64_t preempted = model_find_text(job->model, TOTAL_PREEMPTED_NS),
+		queued = model_find_text(job->model, TOTAL_QUEUED_NS);
 	AUTO(scan_deinit) struct scan scan = scan_all(job->model, TABLE_TOTALS);
 	for (const struct total_row *total; (total = scan_next(&scan));) {
 		struct rank *rank = job_rank_of(job, total->track);
 		const char *metric = model_text(job->model, total->metric), *class = NULL;
-		if (!rank || !job_selects_time(job, total->time_ns))
+		if (!rank || !total->metric || !job_selects_time(job, total->time_ns))
 			continue;
 		add_file_use(job, rank, total);
+		rank->coreless_ns[0] += total->metric == preempted ? total->value : 0;
+		rank->coreless_ns[1] += total->metric == queued ? total->value : 0;
 		if (job->is_traced || !after(metric, "mpi."))
 			continue;
 		struct calls calls = { total->track, total->subject, .stack = total->stack };

@@ -2,11 +2,17 @@
 #include "analysis/parallel/steps.h"
 
 /* Past this many, the shorter half is summed but not followed to its cause. */
-enum { MAX_STOPPAGES = 4 << 20 };
+enum { MAX_STOPPAGES = 2 << 20 };
 
 struct candidate {
 	struct stoppage stoppage;
 	int64_t span, call_end_ns;
+};
+
+/* Of one thread's calls that may still get a longer one. Small sets stay in the cache. */
+struct candidates {
+	VEC(struct candidate) list;
+	struct map positions; /* by span */
 };
 
 struct holdup_finder {
@@ -14,16 +20,18 @@ struct holdup_finder {
 	const struct probes *probes; /* by track, then time */
 	struct stoppages *kept;
 	int64_t shortest_kept_ns;
-	VEC(struct candidate) open; /* of calls that may still get a longer one */
-	struct map open_positions;  /* by span */
+	VEC(struct candidates) open; /* by track */
 	struct pool holdup_keys;
 	struct map peers;
 };
 
 static void holdup_finder_deinit(struct holdup_finder *finder)
 {
+	VEC_FOR(open, &finder->open) {
+		vec_deinit(&open->list);
+		map_deinit(&open->positions);
+	}
 	vec_deinit(&finder->open);
-	map_deinit(&finder->open_positions);
 	pool_deinit(&finder->holdup_keys);
 	map_deinit(&finder->peers);
 }
@@ -36,6 +44,7 @@ static int64_t length_ns(const struct stoppage *stoppage)
 static void charge_directly(struct mpi_job *job, const struct stoppage *stoppage)
 {
 	job_rank_of(job, stoppage->late_track)->caused_ns += (int64_t)stoppage->cost_ns;
+	job->unfollowed_ns += (int64_t)stoppage->cost_ns;
 }
 
 static void drop_short_ones(struct holdup_finder *finder)
@@ -86,22 +95,31 @@ static struct err *keep(struct holdup_finder *finder, struct stoppage stoppage)
 	return NULL;
 }
 
-static struct err *settle(struct holdup_finder *finder, int64_t settled_ns)
+static struct err *settle_thread(struct holdup_finder *finder, struct candidates *open,
+				 int64_t settled_ns)
 {
 	size_t count = 0;
-	map_deinit(&finder->open_positions);
-	VEC_FOR(candidate, &finder->open) {
+	map_deinit(&open->positions);
+	VEC_FOR(candidate, &open->list) {
 		const struct stoppage *stoppage = &candidate->stoppage;
 		if (candidate->call_end_ns >= settled_ns && settled_ns != INT64_MAX) {
-			TRY(map_put(&finder->open_positions, candidate->span, count + 1));
-			finder->open.items[count++] = *candidate;
+			TRY(map_put(&open->positions, candidate->span, count + 1));
+			open->list.items[count++] = *candidate;
 			continue;
 		}
 		job_rank_of(finder->job, stoppage->track)->waited_ns[stoppage->kind] +=
 			job_selected_ns(finder->job, stoppage->start_ns, stoppage->end_ns);
 		TRY(keep(finder, *stoppage));
 	}
-	finder->open.count = count;
+	open->list.count = count;
+	return NULL;
+}
+
+static struct err *settle(struct holdup_finder *finder, int64_t settled_ns)
+{
+	VEC_FOR(open, &finder->open)
+		if (open->list.count)
+			TRY(settle_thread(finder, open, settled_ns));
 	return NULL;
 }
 
@@ -116,13 +134,14 @@ static int64_t weight_of(const struct stoppage *stoppage)
 
 static struct err *consider(struct holdup_finder *finder, struct candidate candidate)
 {
-	size_t number = map_get(&finder->open_positions, candidate.span);
+	struct candidates *open = &finder->open.items[candidate.stoppage.track];
+	size_t number = map_get(&open->positions, candidate.span);
 	if (!number) {
-		TRY(vec_push(&finder->open, candidate));
-		return map_put(&finder->open_positions, candidate.span, finder->open.count);
+		TRY(vec_push(&open->list, candidate));
+		return map_put(&open->positions, candidate.span, open->list.count);
 	}
-	if (weight_of(&candidate.stoppage) > weight_of(&finder->open.items[number - 1].stoppage))
-		finder->open.items[number - 1] = candidate;
+	if (weight_of(&candidate.stoppage) > weight_of(&open->list.items[number - 1].stoppage))
+		open->list.items[number - 1] = candidate;
 	return NULL;
 }
 
@@ -218,6 +237,7 @@ struct err *holdups_find(struct mpi_job *job, struct probes *probes, struct stop
 	vec_sort(probes, compare_probes);
 	AUTO(holdup_finder_deinit) struct holdup_finder finder = { job, probes, .kept = stoppages };
 	AUTO(matcher_deinit) struct matcher matcher = { .model = job->model };
+	TRY(vec_resize(&finder.open, model_count(job->model, TABLE_TRACKS) + 1));
 	int64_t settled_ns = INT64_MIN;
 	for (const struct match *match; (match = matcher_next(&matcher));) {
 		if (matcher.settled_ns > settled_ns)

@@ -111,6 +111,12 @@ struct err *job_add_remarks(struct summary *summary)
 					job->partial_collectives),
 			   "it never happened, or is not in the recording",
 			   "`SELECT * FROM messages WHERE NOT matched` lists the messages"));
+	if (job->unfollowed_ns > job->run_ns / 100 * (int64_t)job->counted)
+		TRY(remark(summary, NOTE_NOT_MEASURED,
+			   arena_printf(&summary->arena,
+					"the code behind %.3g s of the ranks' waiting",
+					(double)job->unfollowed_ns / 1e9),
+			   "of millions of waits, only the longer ones are followed", ""));
 	if (job->is_traced && (job->unequal_messages || matching_lost_operations(job->model)))
 		TRY(remark(summary, NOTE_METHOD, "Messages may be paired wrongly, and so waits",
 			   job->unequal_messages ? "the two ends of some disagree on the size"

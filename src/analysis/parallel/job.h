@@ -57,7 +57,8 @@ struct rank {
 	int64_t read_bytes, written_bytes, io_ns;
 	int64_t work_ns; /* CPU time in `useful_ns`, of all threads */
 	int64_t busy_threads;
-	int64_t peak_bytes; /* 0 if unknown */
+	int64_t coreless_ns[2]; /* two measures of its threads' time without a core */
+	int64_t peak_bytes;	/* 0 if unknown */
 };
 
 /* The calls of one MPI function from one line. */
@@ -194,10 +195,11 @@ struct mpi_job {
 	int64_t unequal_messages; /* whose two ends disagree on the size */
 	int64_t mpi_read_bytes, mpi_written_bytes;
 	struct stoppages stoppages; /* by end; of millions, only the longer ones */
+	int64_t unfollowed_ns;	    /* the waiting in the others */
 	VEC(struct holdup) holdups; /* by time */
 	VEC(struct delay) delays;   /* by time */
 
-	bool is_crowded; /* some node has more busy threads than CPUs for them */
+	bool is_crowded; /* ranks share their cores, with each other or with other programs */
 	enum bound bound;
 	double bound_shares[BOUNDS]; /* of the time that is not start-up */
 	const char *verdict;

@@ -6,6 +6,7 @@
 #include "analysis/summary.h"
 #include "base/clock.h"
 #include "format/gpu_metrics.h"
+#include "format/wait_keys.h"
 #include "model/scan.h"
 
 struct maker {
@@ -138,6 +139,9 @@ static const char *advise_on_mpi(const struct mpi_job *job, double share, double
 {
 	if (share < 0.1)
 		return "Little time goes to MPI, so the job may run well on more ranks.";
+	if (job->is_crowded)
+		return "Ranks often had no core, which makes calls last: measure again with a core "
+		       "for each.";
 	if (waiting > share / 2)
 		return "Most of it is waiting for other ranks, which no faster network cures: "
 		       "`report --by mpi-wait` names the code that makes them late.";
@@ -275,7 +279,14 @@ static void add_threads(struct maker *maker, const struct nodes *nodes)
 	}
 	add_range(maker, "threads_per_cpu", "Busy threads for each CPU of a node", UNIT_COUNT,
 		  load);
-	maker->job->is_crowded = load.most > 1;
+	double coreless = 0;
+	if (model_fact(job->model, FACT_RUNNABLE))
+		coreless = ADD_SHARE(maker, "no_core", "Ready to run, but without a core",
+				     MIN(MAX(rank->coreless_ns[0], rank->coreless_ns[1]) /
+						 rank->busy_threads,
+					 (int64_t)maker->wall_ns))
+				   .value;
+	maker->job->is_crowded = load.most > 1 || coreless > 0.1;
 	double use = 1;
 	if (threads.most > 1)
 		use = add_range(maker, "thread_use", "Use of those threads outside MPI", UNIT_SHARE,
@@ -291,6 +302,8 @@ static void add_threads(struct maker *maker, const struct nodes *nodes)
 		: OVER_RANKS(job, rank->cpu_count && rank->busy_threads > rank->cpu_count).sum
 			? "Some ranks have more threads than CPUs: bind them to more (--map-by "
 			  "slot:PE=N, or srun -c N)."
+		: job->is_crowded ? "Other threads or programs take these CPUs, so every time here "
+				    "includes waiting for a core."
 		: use < 0.7 ? "The threads are idle much of the time: try more ranks with fewer "
 			      "threads each."
 		: is_shared ? "Ranks are not pinned apart, so they may move and disturb each "
@@ -438,9 +451,9 @@ struct err *sections_make(struct mpi_job *job, const struct summary *summary,
 	AUTO(vec_deinit) struct nodes nodes = { 0 };
 	TRY(list_nodes(job, &nodes));
 	judge(job);
+	add_threads(&maker, &nodes);
 	add_mpi(&maker);
 	add_io(&maker);
-	add_threads(&maker, &nodes);
 	add_memory(&maker, &nodes);
 	add_gpu(&maker);
 	err_keep_first(&maker.err, add_cpu(&maker));
