@@ -104,9 +104,12 @@ struct err *regions_print_sections(FILE *out, const struct summary *summary, siz
 		print_teams(out, regions);
 	if (regions->rows.count) {
 		fputc('\n', out);
-		TRY(regions_print(
-			out, summary,
-			&(struct table_options){ BY_REGION, limit, .heading = "Regions" }));
+		TRY(regions_print(out, summary,
+				  &(struct table_options){
+					  BY_REGION, limit,
+					  .heading = regions->teams.count > 1
+							     ? "Regions (summed over processes)"
+							     : "Regions" }));
 	}
 	if (regions->collectives.count) {
 		fputc('\n', out);
