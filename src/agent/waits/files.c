@@ -7,7 +7,13 @@
 
 #include "agent/waits/wrap.h"
 
-enum { BURST = 512, DENSE_CALLS = 24, SLOW_STREAM_NS = 4000, SLOW_FILE_NS = 30000 };
+enum {
+	BURST = 512,
+	DENSE_CALLS = 16,
+	STREAK_NS = 8000,
+	SLOW_STREAM_NS = 4000,
+	SLOW_FILE_NS = 30000
+};
 
 /* An entry of the table. Its number is for the recorder: the slot, and a few bits of `changes`. */
 union entry {
@@ -312,7 +318,7 @@ static void switch_file(struct transfers *sums, enum way way, union entry entry)
 		return;
 	send_rest(sums, way);
 	sums->file = entry.word;
-	sums->stack = 0;
+	sums->stack = sums->streak = 0;
 	sums->due_ticks = 0;
 }
 
@@ -333,7 +339,8 @@ void files_begin_slowly(struct transfer *transfer, const char *call, int fd, enu
 	struct transfers *sums = &tracker->transfers[((unsigned)fd * 2 + way) % TRACKER_FILES];
 	switch_file(sums, way, entry);
 	int64_t now_ns = tracker_now_ns();
-	bool is_dense = sums->calls >= DENSE_CALLS;
+	sums->streak = now_ns - sums->sampled_ns < STREAK_NS ? sums->streak + 1 : 0;
+	bool is_dense = sums->calls + sums->streak >= DENSE_CALLS;
 	if (now_ns - sums->sampled_ns > 10 * TRACKER_PERIOD_NS)
 		send_rest(sums, way);
 	sums->sampled_ns = now_ns;

@@ -17,6 +17,7 @@ struct transfers {
 	uint64_t due_ticks, slow_ticks, inside_ticks;
 	int64_t bytes, sampled_ns;
 	uint32_t calls, stack;
+	uint32_t streak; /* of sampled calls, each right after the last */
 };
 
 struct mapped_range {
