@@ -35,7 +35,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "model": ["format"],
     "analysis": ["model"],
     "convert": ["model", "unwind", "symbols"],
-    "emulate": ["symbols", "agent/core/*"],
+    "emulate": ["symbols", "agent/core/*", "format/emulator*"],
     "simulate": ["record", "convert"],
     "debug": ["record", "emulate"],
     "present": ["model", "analysis"],

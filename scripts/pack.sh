@@ -92,6 +92,9 @@ umask 022
 mkdir -p "$2" "$TREE/share/licenses"
 add_program bin/warpline ../lib
 add_program lib/warpline/view/libwarpline-http.so ../..
+for library in "$BUILD"/lib/warpline/emulate/*.so; do
+	add_program "${library#"$BUILD"/}" ../..
+done
 add_licence "$(cc -print-file-name=libiberty.a)"
 add_agent
 [[ ! -f $BUILD/lib/warpline/gpu-probe ]] || add_program lib/warpline/gpu-probe ..

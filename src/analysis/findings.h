@@ -46,6 +46,9 @@ MUST_USE struct err *find_needless_sync(struct summary *summary);
 MUST_USE struct err *find_slow_copies(struct summary *summary);
 
 MUST_USE struct err *find_kernel_faults(struct summary *summary);
+/* In place of all others. It also counts the instructions of the summary's kernels, and sorts them.
+ */
+MUST_USE struct err *find_emulated_faults(struct summary *summary);
 MUST_USE struct err *find_mpi_delays(struct summary *summary);
 MUST_USE struct err *find_openmp(struct summary *summary);
 MUST_USE struct err *find_openmp_serial(struct summary *summary);

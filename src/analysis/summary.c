@@ -84,7 +84,7 @@ bool summary_has_path(const struct summary *summary)
 
 struct err *summary_need_graph(struct summary *summary)
 {
-	if (summary->counts.lead)
+	if (summary->counts.lead || model_is_emulated(summary->model))
 		return err_new(ERR_NOT_FOUND, "%s has only counts, and no times",
 			       summary->model->path);
 	return summary->critical
@@ -95,7 +95,8 @@ struct err *summary_need_graph(struct summary *summary)
 static struct err *make_graph(struct summary *summary)
 {
 	struct model *model = summary->model;
-	if (model_is_counted(model) || (!critical_is_known(model) && !summary->gpus.count))
+	if (model_is_counted(model) || model_is_emulated(model) ||
+	    (!critical_is_known(model) && !summary->gpus.count))
 		return NULL;
 	if (graph_count_events(model) <= GRAPH_PAGE_EVENTS)
 		return summary_need_graph(summary);
@@ -166,7 +167,7 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 	TRY(summary_add_remarks(summary));
 	if (model_is_counted(model))
 		return counts_make(model, &summary->events, NULL, folds_inlined, &summary->counts);
-	return findings_make(summary);
+	return model_is_emulated(model) ? find_emulated_faults(summary) : findings_make(summary);
 }
 
 struct err *summary_choose_event(struct summary *summary, const char *name)

@@ -22,6 +22,7 @@ extern const struct command command_view;
 extern const struct command command_import;
 extern const struct command command_stat;
 extern const struct command command_simulate;
+extern const struct command command_emulate, command_check;
 extern const struct command command_merge;
 extern const struct command command_whatif;
 

@@ -29,7 +29,9 @@
 #include "base/macros.h"
 
 /* Facts about the run. */
-#define FACT_GPU_MODE "gpu.mode"		   /* "trace", "sample", "metrics" or "counters" */
+#define FACT_GPU_MODE "gpu.mode"     /* "trace", "sample", "metrics" or "counters" */
+#define GPU_MODE_EMULATED "emulated" /* instructions are then PTX, and addresses their positions   \
+				      */
 #define FACT_GPU_SAMPLE_CYCLES "gpu.sample_cycles" /* between a multiprocessor's samples */
 
 /* In every mode: FACT_GPU, the GPU's number, a dot, and one of these. */
@@ -79,6 +81,8 @@
 #define GPU_COST_WAVEFRONTS "shared_wavefronts"
 #define GPU_COST_IDEAL_WAVEFRONTS "shared_wavefronts_ideal"
 #define GPU_COST_DIVERGENT "divergent_branches"
+/* Only the emulator counts these: atomics on the address that the one before them used. */
+#define GPU_COST_REPEATS "repeated_atomics"
 
 #define GPU_OF_PEAK ".avg.pct_of_peak_sustained_elapsed"
 /* Threads that ran "ffma", "dadd", "hmul" and so on. A fused multiply-add is two FLOPs. */
@@ -154,6 +158,14 @@ static inline int64_t gpu_metric_scale(const char *name)
 	bool is_count = ending && (!strcmp(ending, ".sum") || !strcmp(ending, ".min") ||
 				   !strcmp(ending, ".max"));
 	return is_count ? 1 : 1000;
+}
+
+/* Whether a source file is the toolkit's or the system's. nvcc names its own through its `bin`. */
+static inline bool gpu_is_system_header(const char *path)
+{
+	return (strstr(path, "/include/") &&
+		(strstr(path, "/bin/../") || strstr(path, "/lib/clang/"))) ||
+	       strncmp(path, "/usr/include/", 13) == 0 || strncmp(path, "/usr/local/cuda", 15) == 0;
 }
 
 /* Names of TRACK_COUNTER tracks with a `device`, and their units. These are in every mode. */

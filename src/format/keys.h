@@ -63,6 +63,7 @@ enum trace_method { TRACED_BY_HOOKS = 1, TRACED_BY_UPROBES };
 
 /* Of a recording whose totals were simulated. It has no samples, and no time passes in it. */
 #define FACT_SIMULATOR "cpu.simulator" /* the engine and its version */
+#define FACT_EMULATOR "gpu.emulator"   /* "PTX": kernels ran on the CPU, and nothing has a time */
 #define FACT_CACHE "cpu.cache."	       /* + the cache's name; the text is its geometry */
 
 #define SAMPLER_CYCLES "cycles"

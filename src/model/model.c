@@ -160,7 +160,13 @@ bool model_lacks_cpu_time(const struct model *model)
 	VEC_FOR(chunk, &model->chunks)
 		if (chunk->chunk->header.table == TABLE_SAMPLES)
 			return false;
-	return model_fact(model, FACT_IMPORT_FORMAT) || model_is_counted(model);
+	return model_fact(model, FACT_IMPORT_FORMAT) || model_is_counted(model) ||
+	       model_is_emulated(model);
+}
+
+bool model_is_emulated(const struct model *model)
+{
+	return model_fact(model, FACT_EMULATOR);
 }
 
 bool model_has_streams(const struct model *model)

@@ -202,6 +202,9 @@ int64_t model_fact_number(const struct model *model, const char *key);
 /* True of a simulation or a Callgrind file: it has counts of events, and no times at all. */
 bool model_is_counted(const struct model *model);
 
+/* Whether its kernels ran in the emulator. It then has counts of PTX, and no times. */
+bool model_is_emulated(const struct model *model);
+
 /* True of those, and of an imported trace without samples: CPU time is unknown, rather than 0. */
 bool model_lacks_cpu_time(const struct model *model);
 

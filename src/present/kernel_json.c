@@ -39,8 +39,9 @@ static json_t *launch_json(const struct gpu_profile *profile)
 		return json_null();
 	return json_pack("{so so so sI so sI}", "grid", sides_json(shape->grid), "block",
 			 sides_json(shape->block), "registers",
-			 json_if(!profile->is_opencl, shape->registers), "shared_bytes",
-			 (json_int_t)shape->shared_bytes, "local_bytes",
+			 json_if(!profile->is_opencl && (shape->registers || !profile->code.is_ptx),
+				 shape->registers),
+			 "shared_bytes", (json_int_t)shape->shared_bytes, "local_bytes",
 			 json_unless_zero(shape->local_bytes), "shapes",
 			 (json_int_t)profile->shape_count);
 }
@@ -216,13 +217,15 @@ json_t *kernel_json_of(const struct gpu_profile *profile)
 	set(&object, "line", json_unless_zero(profile->function->line));
 	set(&object, "gpu", text_json(profile->device.name));
 	set(&object, "launches", json_integer(profile->launches));
-	set(&object, "timed_launches", json_integer(profile->timed_launches));
+	set(&object, "instruction_set", json_string(profile->code.is_ptx ? "PTX" : "SASS"));
+	set(&object, "timed_launches",
+	    json_integer(profile->code.is_ptx ? 0 : profile->timed_launches));
 	set(&object, "replayed_launches", json_integer(profile->replayed_launches));
 	set(&object, "counted_launches", json_integer(profile->counted_launches));
-	set(&object, "total_ns", json_integer(profile->total_ns));
-	set(&object, "mean_ns", json_integer(gpu_mean_ns(profile)));
-	set(&object, "min_ns", json_integer(profile->min_ns));
-	set(&object, "max_ns", json_integer(profile->max_ns));
+	set(&object, "total_ns", json_if(!profile->code.is_ptx, profile->total_ns));
+	set(&object, "mean_ns", json_if(!profile->code.is_ptx, gpu_mean_ns(profile)));
+	set(&object, "min_ns", json_if(!profile->code.is_ptx, profile->min_ns));
+	set(&object, "max_ns", json_if(!profile->code.is_ptx, profile->max_ns));
 	set(&object, "limit", limit_json(&profile->limit));
 	set(&object, "findings", findings_json(profile));
 	set(&object, "launch", launch_json(profile));

@@ -35,6 +35,11 @@ void kernel_print_title(FILE *out, const struct gpu_profile *profile)
 		fputs("\nA device function, with the work of all its callers\n", out);
 		return;
 	}
+	if (profile->code.is_ptx) {
+		fprintf(out, "\n%s %s, emulated: counts are of PTX instructions\n",
+			text_count(timed).text, text_plural(timed, "launch", "launches"));
+		return;
+	}
 	fprintf(out, "\n%s %s, %s", text_count(timed).text,
 		text_plural(timed, "launch", "launches"), text_duration(profile->total_ns).text);
 	if (timed > 1)
@@ -76,17 +81,18 @@ static void print_findings(FILE *out, const struct gpu_profile *profile)
 		      out);
 		return;
 	}
-	fputs(" (with the estimated gain)\n", out);
+	fputs(profile->code.is_ptx ? "\n" : " (with the estimated gain)\n", out);
 	AUTO(arena_deinit) struct arena arena = { 0 };
 	VEC_FOR(finding, &profile->findings) {
 		fprintf(out, "  %td. %s", finding - profile->findings.items + 1,
 			text_ink(out, INK_HOT));
 		if (isnan(finding->gain))
-			fputs("gain unknown", out);
+			fputs(profile->code.is_ptx ? "" : "gain unknown", out);
 		else
 			fprintf(out, "about %.0f%%, %s", 100 * finding->gain,
 				text_duration(gpu_gain_ns(profile, finding)).text);
-		fprintf(out, "%s  It %s  ", text_ink(out, INK_PLAIN), finding->title);
+		fprintf(out, "%s%sIt %s  ", text_ink(out, INK_PLAIN),
+			profile->code.is_ptx ? "" : "  ", finding->title);
 		if (finding->instruction && !finding->instruction->place.line)
 			fprintf(out, "at offset %" PRIx64, finding->instruction->address);
 		else if (finding->place.file)
@@ -117,7 +123,8 @@ static void print_launch(FILE *out, const struct gpu_profile *profile)
 		return;
 	print_heading(out, "Launch");
 	if (profile->shape_count > 1)
-		fprintf(out, " (of %zu shapes, the one that took most time)", profile->shape_count);
+		fprintf(out, " (of %zu shapes, the one that %s)", profile->shape_count,
+			profile->code.is_ptx ? "ran most often" : "took most time");
 	fputs("\n  Grid       ", out);
 	print_sides(out, shape->grid);
 	fputs(", in blocks of ", out);
@@ -126,7 +133,11 @@ static void print_launch(FILE *out, const struct gpu_profile *profile)
 		fputs(" threads\n", out);
 		return;
 	}
-	fprintf(out, " threads\n  Uses       %" PRId64 " registers a thread", shape->registers);
+	if (profile->code.is_ptx && !shape->registers)
+		fputs(" threads\n  Uses       an unknown number of registers", out);
+	else
+		fprintf(out, " threads\n  Uses       %" PRId64 " registers a thread",
+			shape->registers);
 	if (shape->local_bytes)
 		fprintf(out, " and %s of local memory", text_size(shape->local_bytes).text);
 	if (shape->shared_bytes)
@@ -308,7 +319,8 @@ static void print_next(FILE *out, const struct gpu_profile *profile, bool names_
 struct err *kernel_page_print(FILE *out, const struct gpu_profile *profile, bool names_file)
 {
 	kernel_print_title(out, profile);
-	print_limit(out, &profile->limit, gpu_has_samples(profile));
+	if (profile->limit.kind || !profile->code.is_ptx)
+		print_limit(out, &profile->limit, gpu_has_samples(profile));
 	print_findings(out, profile);
 	print_launch(out, profile);
 	print_stalls(out, &profile->code.total);

@@ -50,6 +50,7 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 		fprintf(out, "%s of ", text_duration(summary->split.wall_ns).text);
 	fprintf(out, "%s    ",
 		model_fact(model, FACT_SIMULATOR) ? "simulated"
+		: model_is_emulated(model)	  ? "emulated"
 		: summary->counts.lead		  ? "counted"
 						  : text_duration(model->wall_ns).text);
 	if (summary->job)
@@ -149,17 +150,22 @@ static void print_split(FILE *out, const struct summary *summary)
 
 static void print_findings(FILE *out, const struct summary *summary)
 {
-	if (!summary->findings.count && summary->split.wall_ns > 0 && !summary->counts.lead)
+	bool is_timed = !model_is_emulated(summary->model);
+	if (!summary->findings.count && (summary->split.wall_ns > 0 || !is_timed) &&
+	    !summary->counts.lead)
 		print_heading(out, "What to fix first", ": nothing significant");
 	if (!summary->findings.count)
 		return;
-	print_heading(out, "What to fix first", " (with the time that each could save)");
+	print_heading(out, "What to fix first",
+		      is_timed ? " (with the time that each could save)" : "");
 	AUTO(arena_deinit) struct arena arena = { 0 };
 	for (size_t i = 0; i < MIN(summary->findings.count, MAX_FINDINGS); i++) {
 		const struct finding *finding = &summary->findings.items[i];
-		fprintf(out, "  %zu. %s%s %s%s  ", i + 1, text_ink(out, INK_HOT),
-			finding->gain_is_bound ? "up to" : "about",
-			text_duration(finding->gain_ns).text, text_ink(out, INK_PLAIN));
+		fprintf(out, "  %zu. ", i + 1);
+		if (is_timed)
+			fprintf(out, "%s%s %s%s  ", text_ink(out, INK_HOT),
+				finding->gain_is_bound ? "up to" : "about",
+				text_duration(finding->gain_ns).text, text_ink(out, INK_PLAIN));
 		text_put_fitted(out, finding->title, MIN(text_width(finding->title), 120));
 		if (finding->place.file) {
 			fputs("  ", out);

@@ -65,11 +65,11 @@ static json_t *findings_json(const struct summary *summary)
 	VEC_FOR(finding, &summary->findings) {
 		bool has_time = finding->time.end_ns > finding->time.start_ns;
 		json_push(&array,
-			  json_pack("{ss so so sI sb so so so so so so}", "kind", finding->kind,
+			  json_pack("{ss so so so sb so so so so so so}", "kind", finding->kind,
 				    "title", text_json(finding->title), "advice",
 				    text_json(finding->advice), "gain_ns",
-				    (json_int_t)finding->gain_ns, "gain_is_bound",
-				    finding->gain_is_bound, "function",
+				    json_if(!model_is_emulated(model), finding->gain_ns),
+				    "gain_is_bound", finding->gain_is_bound, "function",
 				    text_json(model_function_name(model, finding->place.function)),
 				    "file", text_json(model_text(model, finding->place.file)),
 				    "line", json_unless_zero(finding->place.line), "start_ns",
@@ -183,6 +183,8 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 		if (json_object_set_new(document, keys[by], rows) < 0)
 			return err_no_memory();
 	}
+	if (model_is_emulated(model) && json_object_set_new(document, "emulated", json_true()) < 0)
+		return err_no_memory();
 	TRY(counts_add_json(summary, document));
 	TRY(sampled_events_add_json(summary, document));
 	TRY(traced_add_json(summary, document));

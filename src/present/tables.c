@@ -232,11 +232,62 @@ static void add_work_row(struct grid *table, const struct work_row *row)
 		   launcher && launcher->file ? table_place(&sheet->arena, model, launcher) : "");
 }
 
+static json_t *untimed_work_json(const struct model *model, const struct work_row *row)
+{
+	json_t *object = work_json(model, row), *value;
+	const char *key;
+	json_object_foreach(object, key, value) if (strstr(key, "_ns") || strstr(key, "_per_s"))
+		json_object_set_new(object, key, json_null());
+	if (row->kind == SPAN_KERNEL &&
+	    json_object_set_new(object, "warp_instructions", json_integer(row->warp_instructions)) <
+		    0)
+		json_decref(TAKE(object));
+	return object;
+}
+
+/* Emulated work has counts in place of times. */
+static struct err *add_untimed_work(struct grid *table, const struct work_rows *rows,
+				    bool is_kernels)
+{
+	const struct model *model = table->summary->model;
+	struct sheet *sheet = &table->sheet;
+	grid_add_columns(table, is_kernels
+					? (const char *[]){ "kernel", "", ">PTX warp instructions",
+							    ">share", ">launches", NULL }
+					: (const char *[]){ "copy", "", ">bytes", ">share",
+							    ">count", NULL });
+	int64_t all = 0;
+	VEC_FOR(row, rows)
+		all += is_kernels ? row->warp_instructions : row->bytes;
+	VEC_FOR(row, rows) {
+		if (!grid_has_room(table))
+			continue;
+		if (!table->as_json) {
+			const struct function_row *function = model_function(model, row->function);
+			struct place place = { row->function, function->file, function->line };
+			sheet_cell(sheet, "%s", model_text(model, row->name));
+			sheet_cell(sheet, "%s",
+				   function->file ? table_place(&sheet->arena, model, &place) : "");
+			sheet_brief(sheet, is_kernels ? text_count(row->warp_instructions)
+						      : text_size(row->bytes));
+			sheet_brief(
+				sheet,
+				text_share(is_kernels ? row->warp_instructions : row->bytes, all));
+			sheet_brief(sheet, text_count(row->count));
+		}
+		end_row(table, row - rows->items,
+			table->as_json ? untimed_work_json(model, row) : NULL);
+	}
+	return NULL;
+}
+
 static struct err *add_work(struct grid *table)
 {
 	bool is_kernels = table->options->by == BY_KERNEL;
 	const struct work_rows *rows =
 		is_kernels ? &table->summary->kernels : &table->summary->copies;
+	if (model_is_emulated(table->summary->model))
+		return add_untimed_work(table, rows, is_kernels);
 	if (has_spreads(table))
 		TRY(spreads_of_work(table->summary->job, rows, &table->spreads));
 	if (is_kernels)

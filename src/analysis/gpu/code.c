@@ -2,6 +2,7 @@
 
 #include "analysis/gpu/blame.h"
 #include "analysis/gpu/neighbours.h"
+#include "analysis/gpu/ptx.h"
 #include "analysis/gpu/sass.h"
 #include "format/gpu_metrics.h"
 #include "model/scan.h"
@@ -66,7 +67,8 @@ static struct err *read_instructions(struct loader *loader)
 			.operands = model_text(loader->model, row->operands),
 			.flow = row->flow,
 		};
-		instruction.op = sass_decode(instruction.mnemonic, instruction.operands);
+		instruction.op = (loader->code->is_ptx ? ptx_decode : sass_decode)(
+			instruction.mnemonic, instruction.operands);
 		TRY(add(loader, instruction));
 		if (row->distance && (row->flow == FLOW_BRANCH || row->flow == FLOW_JUMP))
 			TRY(map_put(&loader->targets, row->address,
@@ -74,13 +76,6 @@ static struct err *read_instructions(struct loader *loader)
 		loader->code->has_text = true;
 	}
 	return TAKE(scan.err);
-}
-
-/* nvcc names its own headers through its `bin` folder. */
-static bool is_system_header(const char *path)
-{
-	return (strstr(path, "/bin/../") && strstr(path, "/include/")) ||
-	       strncmp(path, "/usr/include/", 13) == 0 || strncmp(path, "/usr/local/cuda", 15) == 0;
 }
 
 static struct err *read_frames(struct loader *loader)
@@ -99,7 +94,7 @@ static struct err *read_frames(struct loader *loader)
 		size_t depth = places.count - 1;
 		if (!instruction || !places.items[depth].line)
 			continue;
-		while (depth && is_system_header(model_text(model, places.items[depth].file)))
+		while (depth && gpu_is_system_header(model_text(model, places.items[depth].file)))
 			depth--;
 		instruction->places = places;
 		instruction->place = places.items[depth];
@@ -115,6 +110,7 @@ static void add_cost(struct gpu_cost *cost, const char *metric, int64_t value)
 		cost->samples += value;
 		return;
 	}
+	cost->repeats += strcmp(metric, GPU_COST_REPEATS) == 0 ? value : 0;
 	for (enum gpu_count count = 0; count < COUNT_KINDS; count++)
 		if (strcmp(metric, count_names[count]) == 0)
 			cost->counts[count] += value;
@@ -179,6 +175,7 @@ struct err *gpu_code_load(struct model *model, int64_t function, struct gpu_code
 		return NULL;
 	AUTO(loader_deinit)
 	struct loader loader = { .model = model, .function = function, .code = code };
+	code->is_ptx = model_is_emulated(model);
 	TRY(read_instructions(&loader));
 	TRY(read_frames(&loader));
 	TRY(read_costs(&loader));
@@ -217,6 +214,7 @@ uint32_t gpu_code_holding(const struct model *model, const char *name)
 void gpu_cost_add(struct gpu_cost *sum, const struct gpu_cost *cost)
 {
 	sum->samples += cost->samples;
+	sum->repeats += cost->repeats;
 	for (enum stall stall = 0; stall < STALL_COUNT; stall++)
 		sum->stalls[stall] += cost->stalls[stall];
 	for (enum gpu_count count = 0; count < COUNT_KINDS; count++)

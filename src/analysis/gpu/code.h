@@ -25,6 +25,7 @@ enum gpu_count {
 struct gpu_cost {
 	int64_t counts[COUNT_KINDS];
 	int64_t samples, stalls[STALL_COUNT];
+	int64_t repeats; /* GPU_COST_REPEATS */
 };
 
 /* What one warp's access needs; all 0 if that is not known. */
@@ -60,6 +61,7 @@ struct gpu_code {
 	VEC(struct gpu_instruction) instructions; /* by address */
 	struct gpu_cost total;
 	bool has_text, has_lines;
+	bool is_ptx; /* it ran in the emulator, and nothing about it has a time */
 };
 
 /* `code` starts zeroed, borrows from the model, and needs gpu_code_deinit() after a failure too. */

@@ -23,12 +23,27 @@ static struct err *add(struct gpu_profile *profile, const char *subject, const c
 	return vec_push(&profile->gaps, (struct gpu_gap){ subject, reason, remedy });
 }
 
+static struct err *add_lines(struct gpu_profile *profile)
+{
+	return add(profile, "its source lines", "it was built without line information",
+		   "build it with nvcc's -lineinfo");
+}
+
 struct err *gaps_list(struct gpu_profile *profile)
 {
 	const struct gpu_code *code = &profile->code;
 	const char *mode = model_fact_text(profile->model, FACT_GPU_MODE);
 	bool was_sampled = strcmp(mode, "sample") == 0, was_counted = strcmp(mode, "counters") == 0;
 
+	if (code->is_ptx)
+		TRY(add(profile, "times, stalls and throughput", "it ran in the emulator",
+			"record it on a GPU with --gpu=counters"));
+	if (code->is_ptx && !profile->shape.registers)
+		TRY(add(profile, "its registers and occupancy",
+			"the program holds no machine code that gives them",
+			"build it with nvcc -arch=sm_90"));
+	if (code->is_ptx)
+		return code->has_lines ? NULL : add_lines(profile);
 	if (profile->is_opencl)
 		return add(profile, "what happens inside this kernel",
 			   "OpenCL gives only its times", "");
@@ -68,7 +83,6 @@ struct err *gaps_list(struct gpu_profile *profile)
 			ASK_FOR_SAMPLES ", which lists them even where sampling is denied"));
 
 	if (code->instructions.count && !code->has_lines)
-		TRY(add(profile, "its source lines", "it was built without line information",
-			"build it with nvcc's -lineinfo"));
+		TRY(add_lines(profile));
 	return NULL;
 }

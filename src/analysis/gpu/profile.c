@@ -39,7 +39,8 @@ static struct err *choose_shape(struct gpu_profile *profile)
 		struct gpu_shape shape = gpu_shape_of(profile->model, group->attributes);
 		uint32_t number = 0;
 		TRY(pool_intern(&shapes, &shape, sizeof(shape), &number));
-		TRY(map_add(&times, number, group->total_ns));
+		TRY(map_add(&times, number,
+			    model_is_emulated(profile->model) ? group->count : group->total_ns));
 		if (map_get(&times, number) >= most_ns) {
 			most_ns = map_get(&times, number);
 			profile->shape = shape;
@@ -64,7 +65,8 @@ struct err *gpu_profile_load(struct model *model, const struct gpu_kernel *kerne
 	TRY(choose_shape(profile));
 	TRY(gpu_metrics_load(model, kernel, &profile->metrics));
 	TRY(gpu_code_load(model, kernel->function, &profile->code));
-	TRY(lanes_predict(&profile->code, &profile->shape));
+	if (!profile->code.is_ptx)
+		TRY(lanes_predict(&profile->code, &profile->shape));
 	TRY(gpu_code_lines(&profile->code, &profile->lines));
 	profile->counts = gpu_counts_of(&profile->code);
 	profile->roofline = roofline_of(&profile->device, &profile->metrics, &profile->code);

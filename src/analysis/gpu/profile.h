@@ -19,7 +19,9 @@ struct gpu_finding {
 	const char *kind;
 	const char *title; /* follows the kernel's name: "reads …" */
 	const char *advice;
-	double gain; /* an estimate, as a share of the kernel's time; NAN if there is none */
+	double gain;   /* an estimate, as a share of the kernel's time; NAN if there is none */
+	double weight; /* what findings are ordered by: the gain, or in the emulator a share of
+			  counts */
 	enum gpu_basis basis;
 	struct place place;			   /* its line is 0 without -lineinfo */
 	const struct gpu_instruction *instruction; /* NULL if it is about the whole kernel */

@@ -30,6 +30,14 @@ static double global_gain(const struct gpu_profile *profile, const struct suspec
 	const struct gpu_metrics *metrics = &profile->metrics;
 	if (!gpu_has_counts(profile))
 		return fault_sample_share(profile, (double)suspects->blamed);
+	/* An atomic that waits for the one before it costs about as much as a hundred instructions.
+	 */
+	if (profile->code.is_ptx) {
+		double waits = 100 * (double)suspects->cost.repeats;
+		bool is_hot = 4 * suspects->cost.repeats >= suspects->cost.counts[COUNT_THREADS_ON];
+		return is_hot ? waits / (waits + (double)profile->code.total.counts[COUNT_THREADS])
+			      : 0;
+	}
 	double hottest = gpu_share(metrics, GPU_ATOMIC_UNIT);
 	if (!(hottest >= HOT_SPOT * gpu_share(metrics, GPU_L2)))
 		return 0;

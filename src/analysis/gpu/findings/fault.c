@@ -7,7 +7,7 @@ static const double LEAST_GAIN = 0.1, MOST_GAIN = 0.99;
 static int compare_findings(const void *left, const void *right)
 {
 	const struct gpu_finding *a = left, *b = right;
-	double a_gain = isnan(a->gain) ? 0 : a->gain, b_gain = isnan(b->gain) ? 0 : b->gain;
+	double a_gain = isnan(a->weight) ? 0 : a->weight, b_gain = isnan(b->weight) ? 0 : b->weight;
 	return a_gain != b_gain ? COMPARE(b_gain, a_gain) : strcmp(a->kind, b->kind);
 }
 
@@ -97,6 +97,8 @@ double fault_traffic_share(const struct gpu_profile *profile, double transaction
 
 double fault_memory_gain(const struct gpu_profile *profile, double traffic_share)
 {
+	if (profile->code.is_ptx)
+		return traffic_share;
 	double gain = traffic_share * gpu_share(&profile->metrics, GPU_MEMORY);
 	double spare = 1 - gpu_share(&profile->metrics, GPU_COMPUTE) * (1 - traffic_share);
 	return gain > spare ? spare : gain;
@@ -174,6 +176,9 @@ struct err *fault_add(struct gpu_profile *profile, struct gpu_finding finding, c
 	bool is_debug_build = profile->function->flags & FUNCTION_UNOPTIMIZED;
 	if (finding.gain < LEAST_GAIN && !is_debug_build)
 		return NULL;
+	/* Without times, a share of the counts only tells whether a fault is worth naming. */
+	finding.weight = finding.gain;
+	finding.gain = profile->code.is_ptx ? NAN : finding.gain;
 	if (finding.instruction && finding.instruction->place.line)
 		finding.place = finding.instruction->place;
 	else

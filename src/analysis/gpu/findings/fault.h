@@ -74,7 +74,8 @@ double fault_traffic_share(const struct gpu_profile *profile, double transaction
 
 /*
  * The gain from sparing the memory system that share of its work: the time that it is busy with
- * it, but no more than the multiprocessors have to spare. NAN without counters.
+ * it, but no more than the multiprocessors have to spare. NAN without counters; in the emulator,
+ * the share itself.
  */
 double fault_memory_gain(const struct gpu_profile *profile, double traffic_share);
 

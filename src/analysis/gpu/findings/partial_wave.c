@@ -19,6 +19,17 @@ static double idle_share(const struct gpu_device *device, const struct occupancy
 
 static double mean_idle_share(const struct gpu_profile *profile)
 {
+	/* A launch whose warps run fewer instructions than this is over in microseconds. */
+	enum { LEAST_WARP_INSTRUCTIONS = 2000 };
+	if (profile->code.is_ptx) {
+		const struct gpu_code *code = &profile->code;
+		int64_t warps = code->instructions.count
+					? code->instructions.items->cost.counts[COUNT_WARPS]
+					: 0;
+		bool is_long =
+			warps && code->total.counts[COUNT_WARPS] / warps >= LEAST_WARP_INSTRUCTIONS;
+		return is_long ? idle_share(&profile->device, &profile->occupancy) : 0;
+	}
 	double idle_ns = 0;
 	for (size_t i = 0; i < profile->kernel->group_count; i++) {
 		const struct launch_group *group = &profile->kernel->groups[i];

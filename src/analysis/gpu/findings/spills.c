@@ -37,6 +37,8 @@ struct err *fault_spills(struct gpu_profile *profile)
 		.basis = suspects.worst ? fault_basis(profile) : BASIS_LAUNCH,
 		.instruction = suspects.worst,
 	};
+	if (profile->code.is_ptx)
+		return fault_add(profile, finding, "keeps an array in local memory");
 	if (!suspects.worst)
 		return fault_add(profile, finding,
 				 "keeps %" PRId64

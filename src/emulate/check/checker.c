@@ -1,0 +1,118 @@
+#include "emulate/check/checker.h"
+
+#include "base/mem.h"
+#include "emulate/check/order.h"
+
+void checker_out_of_memory(struct worker *worker)
+{
+	worker_stop(worker, &(struct fault){ .kind = FAULT_NO_MEMORY,
+					     .detail = "no memory is left for the checks" });
+}
+
+/* What the host can write to, or the loader has filled, counts as set. */
+struct shadow *checker_shadow(struct allocation *allocation)
+{
+	void *known = __atomic_load_n(&allocation->shadow, __ATOMIC_ACQUIRE);
+	if (known)
+		return known;
+	struct shadow *shadow =
+		shadow_new(allocation->size_bytes, allocation->kind > ALLOCATION_HEAP);
+	if (__atomic_compare_exchange_n(&allocation->shadow, &known, shadow, false,
+					__ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+		return shadow;
+	shadow_free(shadow);
+	return known;
+}
+
+static void forget(struct allocation *allocation)
+{
+	shadow_free(TAKE(allocation->shadow));
+}
+
+void checker_copied(struct allocation *target, uint64_t to, struct allocation *source,
+		    uint64_t from, uint64_t bytes)
+{
+	struct shadow *shadow = target->kind <= ALLOCATION_HEAP ? checker_shadow(target) : NULL;
+	if (shadow)
+		shadow_copy(shadow, to - target->address,
+			    source && source->kind <= ALLOCATION_HEAP ? checker_shadow(source)
+								      : NULL,
+			    source ? from - source->address : 0, bytes);
+}
+
+static void begin_block(struct block *block)
+{
+	struct checker *checker = checker_of(block->launch);
+	struct block_order *order = block->shadow;
+	if (!order && !(order = block->shadow = mem_alloc(
+				1, sizeof(*order) + block->warp_count * sizeof(*order->warps))))
+		checker_out_of_memory(block->worker);
+	if (!order->shared) {
+		AUTO(err_release) struct err *err = NULL;
+		order->shared = shadow_new(block->launch->shared_bytes, false);
+		pthread_mutex_lock(&checker->lock);
+		if ((err = vec_push(&checker->shared_shadows, order->shared)))
+			shadow_free(TAKE(order->shared));
+		pthread_mutex_unlock(&checker->lock);
+	}
+	if (!order->shared)
+		checker_out_of_memory(block->worker);
+	*order = (struct block_order){ .shared = order->shared };
+	memset(order->shared->is_set, true, RESERVED_SHARED_BYTES);
+	memset(order->shared->is_set + RESERVED_SHARED_BYTES, false,
+	       order->shared->size_bytes - RESERVED_SHARED_BYTES);
+	for (uint32_t i = 0; i < block->warp_count; i++)
+		memset(&order->warps[i], 0, offsetof(struct warp_order, released));
+}
+
+struct err *checker_new(struct machine *machine,
+			bool (*report)(struct launch *launch, const struct fault *fault),
+			struct checker **checker_out)
+{
+	struct checker *checker = mem_alloc(1, sizeof(*checker));
+	if (!checker)
+		return err_no_memory();
+	*checker = (struct checker){ .observer = { .block_begins = begin_block,
+						   .accesses = races_check,
+						   .has_accessed = order_acquire,
+						   .fences = order_fence,
+						   .lanes_meet = order_meet,
+						   .warp_arrives = order_arrive,
+						   .barrier_opens = order_open,
+						   .faults = report },
+				     .lock = PTHREAD_MUTEX_INITIALIZER };
+	machine->observer = &checker->observer;
+	machine->observer_state = *checker_out = checker;
+	machine->memory.on_free = forget;
+	return NULL;
+}
+
+void checker_free(struct checker *checker)
+{
+	if (checker)
+		vec_deinit(&checker->shared_shadows);
+	mem_free(checker);
+}
+
+static unsigned bits_for(uint64_t most)
+{
+	return 64 - __builtin_clzll(most | 1);
+}
+
+void checker_run(struct checker *checker, struct launch *launch)
+{
+	const struct program *program = launch->program;
+	uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+	checker->time_shift = RACES_FIXED_BITS + bits_for(program->sites.count);
+	/* A grid too large for the bits that are left would take years. */
+	checker->block_shift = MAX(64 - bits_for(blocks), checker->time_shift + 1);
+	checker->last_time = (1u << MIN(checker->block_shift - checker->time_shift, 31)) - 1;
+	checker->has_strong_sites = checker->has_releases = false;
+	VEC_FOR(site, &program->sites)
+		checker->has_strong_sites |= (*site)->order != ORDER_WEAK;
+	launch_run(launch);
+	knowledge_clear(&checker->knowledge);
+	VEC_FOR(shadow, &checker->shared_shadows)
+		shadow_free(*shadow);
+	checker->shared_shadows.count = 0;
+}

@@ -1,0 +1,71 @@
+/*
+ * Follows what orders the accesses of different threads. Each block has a clock, which ticks
+ * whenever any of its threads synchronises, and an access is stamped with its time.
+ */
+#pragma once
+
+#include "emulate/check/knowledge.h"
+#include "emulate/check/shadow.h"
+#include "emulate/exec/warp.h"
+
+/* Each time below means the accesses before it. Arrays of two are by scope, less SCOPE_BLOCK. */
+struct warp_order {
+	uint32_t met_all, met_any;
+	uint32_t last_fence[2], fenced[2]; /* of any lane; and that, when lanes last met */
+	bool has_fenced, has_met_some, has_learned;
+	struct knower *knower;
+	/* By lane and level of party, if `has_fenced`: what its fences put before its next release.
+	 */
+	uint32_t released[2][LANES][3];
+	uint32_t met[LANES][LANES]; /* what a lane knows of another, if `has_met_some` */
+};
+
+struct block_order {
+	uint32_t time, barrier_time;
+	uint32_t last_fence[2], fenced[2]; /* of any thread; and that, at the last barrier */
+	struct knower *knower;
+	struct shadow *shared;
+	struct warp_order warps[];
+};
+
+struct checker {
+	struct observer observer;
+	pthread_mutex_t lock; /* for what follows */
+	struct knowledge knowledge;
+	bool has_releases;
+	VEC(struct shadow *) shared_shadows; /* of this launch's blocks */
+
+	/* How this launch packs an access: see races.c. */
+	unsigned time_shift, block_shift;
+	uint32_t last_time;
+	bool has_strong_sites;
+};
+
+static inline struct checker *checker_of(const struct launch *launch)
+{
+	return launch->machine->observer_state;
+}
+
+/* The observer's hooks. */
+void order_fence(struct warp *warp, enum access_scope scope);
+void order_meet(struct warp *warp, uint32_t lanes);
+void order_arrive(struct warp *warp, const struct barrier *barrier);
+void order_open(struct block *block, const struct barrier *barrier);
+void order_acquire(struct warp *warp, const struct op *op, const struct piece *piece);
+
+/* For a store or atomic that is not weak, before it is made. */
+void order_release(struct warp *warp, const struct op *op, const struct piece *piece);
+
+/* As knowledge_search(), for an access that no barrier of the lane's own block precedes. */
+unsigned order_knows(const struct warp *warp, unsigned lane, uint64_t block, uint32_t thread,
+		     uint32_t time);
+
+/* The bits of a packed access below its site. */
+enum { RACES_FIXED_BITS = 13 };
+
+/* The observer's hook for accesses. */
+void races_check(struct warp *warp, const struct op *op, const struct piece *piece);
+
+/* Made when first needed. */
+struct shadow *checker_shadow(struct allocation *allocation);
+_Noreturn void checker_out_of_memory(struct worker *worker);

@@ -1,0 +1,275 @@
+/* Compares each access with the last ones to the same bytes. */
+#include <stdio.h>
+
+#include "emulate/check/order.h"
+#include "emulate/exec/ops/ops.h"
+
+/* An access is one word: from the top, 1 + its block, its time, its site, its thread and these. */
+enum {
+	WRITES = 1,
+	IS_STRONG = 2,
+	IS_DEVICE_WIDE = 4,
+	THREAD_SHIFT = 3,
+	SITE_SHIFT = RACES_FIXED_BITS
+};
+enum { THREAD_MASK = (MAX_BLOCK_THREADS - 1) << THREAD_SHIFT };
+
+/* One warp's access, while it is being checked. */
+struct probe {
+	struct warp *warp;
+	const struct op *op;
+	const struct piece *piece;
+	const struct checker *checker;
+	uint64_t own;			 /* as lane 0 would make it */
+	uint64_t who, block_mask;	 /* the bits that name a thread, and a block */
+	uint64_t block_start, past_span; /* of the block's accesses before its last barrier */
+	uint64_t known; /* the last block and time that a search found to be past */
+	uint64_t rival; /* the first that it races with */
+	uint32_t racers, unset;
+};
+
+static ALWAYS_INLINE bool is_old(const struct probe *probe, uint64_t other)
+{
+	return !other | (other - probe->block_start < probe->past_span);
+}
+
+static ALWAYS_INLINE bool is_plainly_past(const struct probe *probe, uint64_t own, uint64_t other)
+{
+	return is_old(probe, other) | !((own ^ other) & probe->who);
+}
+
+static uint32_t thread_of(uint64_t access)
+{
+	return (access & THREAD_MASK) >> THREAD_SHIFT;
+}
+
+static const struct site *site_of(const struct probe *probe, uint64_t access)
+{
+	uint64_t index = (access & ((UINT64_C(1) << probe->checker->time_shift) - 1)) >> SITE_SHIFT;
+	return probe->warp->launch->program->sites.items[index];
+}
+
+static void stored_bytes(const struct probe *probe, unsigned lane, char *bytes)
+{
+	const struct site *site = probe->op->site;
+	for (unsigned i = 0; i < site->bytes / site->element_bytes; i++) {
+		uint64_t value = row_get(op_row(probe->piece->registers, probe->op->at[1 + i]),
+					 lane, site->element_bytes == 8);
+		memcpy(bytes + i * site->element_bytes, &value, site->element_bytes);
+	}
+}
+
+/* Threads that all store the same value get the same result in any order. */
+static bool stores_the_same(const struct probe *probe, unsigned lane, uint64_t other)
+{
+	const struct site *site = probe->op->site;
+	if (site->kind != ACCESS_STORE || probe->op->run != ops_storer(site) ||
+	    site_of(probe, other)->kind != ACCESS_STORE)
+		return false;
+	const struct pattern *pattern = probe->piece->pattern;
+	char own[32], others[32];
+	unsigned other_lane = thread_of(other) % LANES;
+	stored_bytes(probe, lane, own);
+	if (other - (other_lane << THREAD_SHIFT) == probe->own && pattern->mask >> other_lane & 1 &&
+	    pattern->deltas[other_lane] == pattern->deltas[lane])
+		stored_bytes(probe, other_lane, others);
+	else
+		memcpy(others, probe->piece->host + pattern->deltas[lane], site->bytes);
+	return memcmp(own, others, site->bytes) == 0;
+}
+
+static __attribute__((noinline)) void examine(struct probe *probe, uint64_t own, uint64_t other)
+{
+	const struct checker *checker = probe->checker;
+	unsigned lane = thread_of(own) % LANES;
+	uint64_t moment = other >> checker->time_shift;
+	if (moment == probe->known || probe->racers >> lane & 1)
+		return;
+	unsigned level =
+		order_knows(probe->warp, lane, (other >> checker->block_shift) - 1,
+			    thread_of(other), (other & ~probe->block_mask) >> checker->time_shift);
+	probe->known = level == 3 ? moment : probe->known;
+	if (level || (other & WRITES && stores_the_same(probe, lane, other)))
+		return;
+	probe->rival = probe->racers ? probe->rival : other;
+	probe->racers |= 1u << lane;
+}
+
+static ALWAYS_INLINE void compare(struct probe *probe, uint64_t own, uint64_t other)
+{
+	uint64_t both = own & other;
+	bool are_atomic =
+		both & IS_DEVICE_WIDE || (both & IS_STRONG && !((own ^ other) & probe->block_mask));
+	if (__builtin_expect((own | other) & WRITES && !is_plainly_past(probe, own, other) &&
+				     !are_atomic,
+			     false))
+		examine(probe, own, other);
+}
+
+/* Of the uses that may yet race, the newest is kept, and the one that is farthest from it. */
+static ALWAYS_INLINE void visit(struct probe *probe, struct cell *cell, uint64_t own,
+				bool is_plain_write)
+{
+	uint64_t newest = cell->uses[0], farthest = cell->uses[1];
+	if (__builtin_expect(!is_plainly_past(probe, own, cell->write), false))
+		compare(probe, own, cell->write);
+	if ((own | newest | farthest) & WRITES) {
+		compare(probe, own, newest);
+		compare(probe, own, farthest);
+	}
+	if (is_plain_write) {
+		*cell = (struct cell){ own, { 0 } };
+		return;
+	}
+	/* Whoever writes next is in another block than one of these, and workers keep the line. */
+	if (farthest && (newest ^ farthest) & probe->block_mask &&
+	    !probe->checker->has_strong_sites)
+		return;
+	uint64_t far = is_old(probe, farthest) ? 0 : (farthest ^ own) & probe->who;
+	if (!is_old(probe, newest) && ((newest ^ own) & probe->who) >= far)
+		cell->uses[1] = newest;
+	cell->uses[0] = own;
+}
+
+static ALWAYS_INLINE bool is_any_set(const uint8_t *is_set, unsigned bytes)
+{
+	uint64_t any = 0;
+	memcpy(&any, is_set, MIN(bytes, sizeof(any)));
+	return any || (bytes > sizeof(any) && memchr(is_set, true, bytes));
+}
+
+static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow, uint64_t start,
+				      uint64_t era, unsigned bytes, bool is_plain_write)
+{
+	const struct pattern *pattern = probe->piece->pattern;
+	const struct op *op = probe->op;
+	bool sets = probe->own & WRITES;
+	bool needs = op->site->kind == ACCESS_LOAD ||
+		     (op->site->kind == ACCESS_ATOMIC && (op->variant & 0xff) != ATOMIC_EXCHANGE);
+	struct cells *cells = NULL;
+	uint64_t page = UINT64_MAX;
+	bool is_page_set = false;
+	uint32_t lanes = pattern->mask;
+	/* Where eight lanes read one word, the first and the last stand for all. */
+	for (unsigned group = 0; !sets && group < LANES / 8; group++)
+		if (pattern->repeats >> group & 1 && (lanes >> 8 * group & 0xff) == 0xff)
+			lanes &= ~(0x7eu << 8 * group);
+	LANES_OF(lane, lanes) {
+		uint64_t offset = start + pattern->deltas[lane],
+			 own = probe->own + (lane << THREAD_SHIFT);
+		if (offset / SHADOW_PAGE_BYTES != page) {
+			page = offset / SHADOW_PAGE_BYTES;
+			is_page_set = shadow->is_page_set[page];
+			if (!(cells = shadow_cells(shadow, offset, era, bytes % 4)))
+				checker_out_of_memory(probe->warp->worker);
+		}
+		if (!is_page_set && needs && !is_any_set(shadow->is_set + offset, bytes))
+			probe->unset |= 1u << lane;
+		if (!is_page_set && sets)
+			memset(shadow->is_set + offset, true, bytes);
+		/* Registered memory may start anywhere, so its accesses can straddle pages. */
+		unsigned first = offset % SHADOW_PAGE_BYTES,
+			 last = MIN(first + bytes, SHADOW_PAGE_BYTES) - 1;
+		if (bytes == 4 && cells->shift)
+			visit(probe, &cells->items[first / 4], own, is_plain_write);
+		else
+			for (unsigned i = first >> cells->shift; i <= last >> cells->shift; i++)
+				visit(probe, &cells->items[i], own, is_plain_write);
+	}
+}
+
+static const char *const verbs[] = { "reads", "writes", "updates" };
+
+static struct fault fault_of(const struct probe *probe, enum fault_kind kind, uint32_t lanes)
+{
+	const struct piece *piece = probe->piece;
+	return (struct fault){ .kind = kind,
+			       .actor = warp_actor(probe->warp, probe->warp->frame, probe->op,
+						   lanes, verbs[probe->op->site->kind]),
+			       .threads = __builtin_popcount(lanes),
+			       .address =
+				       piece->address + piece->pattern->deltas[first_lane(lanes)],
+			       .access_bytes = piece->bytes,
+			       .region = *piece->region };
+}
+
+static void report_race(const struct probe *probe)
+{
+	struct warp *warp = probe->warp;
+	const struct site *site = site_of(probe, probe->rival);
+	struct fault fault = fault_of(probe, FAULT_RACE, probe->racers);
+	fault.other = (struct actor){ &warp->launch->program->instructions.items[site->instruction],
+				      (probe->rival >> probe->checker->block_shift) - 1,
+				      thread_of(probe->rival), verbs[site->kind] };
+	snprintf(fault.detail, sizeof(fault.detail), "%s",
+		 probe->own & probe->rival & IS_STRONG ? "an atomic's scope is only its own block"
+		 : fault.other.block != fault.actor.block
+			 ? "no __threadfence() and atomic order the two blocks"
+		 : fault.other.thread / LANES != warp->index
+			 ? "no __syncthreads() lies between them"
+			 : "no __syncwarp() lies between them");
+	warp_report(warp, &fault);
+}
+
+/* CUB moves whole tiles through shared memory, and drops the items past the end afterwards. */
+static bool is_in_cub(const struct instruction *instruction)
+{
+	const struct ptx_function *function = instruction->routine->function;
+	const struct ptx_location *location =
+		ptx_location(function->module, instruction->source->location);
+	return strstr(location && location->function ? location->function : function->name,
+		      "N3cub");
+}
+
+void races_check(struct warp *warp, const struct op *op, const struct piece *piece)
+{
+	const struct site *site = op->site;
+	const struct launch *launch = warp->launch;
+	const struct checker *checker = checker_of(launch);
+	const struct block_order *order = warp->block->shadow;
+	struct allocation *allocation = piece->region->allocation;
+	if (allocation && allocation->kind == ALLOCATION_CONSTANT)
+		return;
+	/* Without a fence or a loop that waits, volatile shared memory only hides a missing
+	 * barrier. */
+	bool is_strong = site->order &&
+			 (allocation || !site->is_volatile || launch->program->signals_in_shared);
+	uint64_t block_start = (warp->block->index + 1) << checker->block_shift;
+	uint64_t block_mask = UINT64_MAX << checker->block_shift;
+	struct probe probe = {
+		warp,
+		op,
+		piece,
+		checker,
+		.own = block_start | (uint64_t)order->time << checker->time_shift |
+		       (uint64_t)site->index << SITE_SHIFT | warp_thread(warp, 0) << THREAD_SHIFT |
+		       (site->kind != ACCESS_LOAD) * WRITES | is_strong * IS_STRONG |
+		       (is_strong && site->scope == SCOPE_DEVICE) * IS_DEVICE_WIDE,
+		.who = block_mask | THREAD_MASK,
+		.block_mask = block_mask,
+		.block_start = block_start,
+		.past_span = (uint64_t)order->barrier_time << checker->time_shift,
+	};
+	struct shadow *shadow = allocation ? checker_shadow(allocation) : order->shared;
+	if (!shadow)
+		checker_out_of_memory(warp->worker);
+	uint64_t start = piece->address - (allocation ? allocation->address : 0);
+	uint64_t era = allocation ? launch->machine->launches : warp->block->index + 1;
+	bool is_plain_write = probe.own & WRITES && !is_strong;
+	if (piece->bytes != 4)
+		visit_lanes(&probe, shadow, start, era, piece->bytes, is_plain_write);
+	else if (is_plain_write)
+		visit_lanes(&probe, shadow, start, era, 4, true);
+	else
+		visit_lanes(&probe, shadow, start, era, 4, false);
+
+	if (probe.racers)
+		report_race(&probe);
+	if (probe.unset &&
+	    (allocation || !is_in_cub(&launch->program->instructions.items[op->instruction]))) {
+		struct fault fault = fault_of(&probe, FAULT_UNINITIALIZED, probe.unset);
+		warp_report(warp, &fault);
+	}
+	if (is_strong && probe.own & WRITES)
+		order_release(warp, op, piece);
+}

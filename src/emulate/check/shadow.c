@@ -1,0 +1,93 @@
+#include "emulate/check/shadow.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+static size_t page_count(const struct shadow *shadow)
+{
+	return shadow->size_bytes / SHADOW_PAGE_BYTES + 1;
+}
+
+struct shadow *shadow_new(uint64_t size_bytes, bool is_set)
+{
+	struct shadow *shadow = mem_alloc(1, sizeof(*shadow));
+	if (!shadow)
+		return NULL;
+	*shadow = (struct shadow){ size_bytes, .lock = PTHREAD_MUTEX_INITIALIZER };
+	shadow->pages = mem_alloc(page_count(shadow), sizeof(*shadow->pages));
+	shadow->is_page_set = mem_alloc(page_count(shadow), sizeof(bool));
+	shadow->is_set = mem_alloc(size_bytes, 1);
+	if (!shadow->pages || !shadow->is_page_set || !shadow->is_set) {
+		shadow_free(shadow);
+		return NULL;
+	}
+	if (is_set)
+		memset(shadow->is_page_set, true, page_count(shadow));
+	return shadow;
+}
+
+void shadow_free(struct shadow *shadow)
+{
+	if (!shadow)
+		return;
+	for (size_t i = 0; shadow->pages && i < page_count(shadow); i++) {
+		mem_free(shadow->pages[i].words);
+		mem_free(shadow->pages[i].bytes);
+	}
+	mem_free(shadow->pages);
+	mem_free(shadow->is_page_set);
+	mem_free(shadow->is_set);
+	mem_free(shadow);
+}
+
+static struct cells *room_for(struct cells **cells, unsigned shift, size_t count)
+{
+	if (!*cells &&
+	    (*cells = mem_resize(NULL, 1, sizeof(**cells) + count * sizeof(struct cell))))
+		(*cells)->shift = shift;
+	return *cells;
+}
+
+struct cells *shadow_renew(struct shadow *shadow, struct page *page, uint64_t era, bool needs_bytes)
+{
+	uint64_t start = (uint64_t)(page - shadow->pages) * SHADOW_PAGE_BYTES;
+	size_t words = (MIN(shadow->size_bytes - start, SHADOW_PAGE_BYTES) + 3) / 4;
+	pthread_mutex_lock(&shadow->lock);
+	struct cells *cells = page->current;
+	if (page->era != era && (cells = room_for(&page->words, 2, words))) {
+		memset(cells->items, 0, words * sizeof(struct cell));
+		page->current = cells;
+		__atomic_store_n(&page->era, era, __ATOMIC_RELEASE);
+	}
+	if (cells && needs_bytes && cells->shift &&
+	    (cells = room_for(&page->bytes, 0, 4 * words))) {
+		for (size_t i = 0; i < 4 * words; i++)
+			cells->items[i] = page->words->items[i / 4];
+		__atomic_store_n(&page->current, cells, __ATOMIC_RELEASE);
+	}
+	pthread_mutex_unlock(&shadow->lock);
+	return cells;
+}
+
+void shadow_copy(struct shadow *target, uint64_t to, const struct shadow *source, uint64_t from,
+		 uint64_t bytes)
+{
+	for (uint64_t part; bytes; to += part, from += part, bytes -= part) {
+		uint64_t start = to / SHADOW_PAGE_BYTES * SHADOW_PAGE_BYTES;
+		uint64_t page_bytes = MIN(target->size_bytes - start, SHADOW_PAGE_BYTES);
+		part = MIN(bytes, start + page_bytes - to);
+		part = source ? MIN(part, SHADOW_PAGE_BYTES - from % SHADOW_PAGE_BYTES) : part;
+		bool *is_page_set = &target->is_page_set[to / SHADOW_PAGE_BYTES];
+		if (source && !source->is_page_set[from / SHADOW_PAGE_BYTES]) {
+			if (*is_page_set)
+				memset(target->is_set + start, true, page_bytes);
+			*is_page_set = false;
+			memmove(target->is_set + to, source->is_set + from, part);
+		} else if (part == page_bytes) {
+			*is_page_set = true;
+		} else if (!*is_page_set) {
+			memset(target->is_set + to, true, part);
+		}
+	}
+}

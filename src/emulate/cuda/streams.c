@@ -1,0 +1,356 @@
+/* Streams, events, and the capture of graphs from them. */
+#include "base/clock.h"
+#include "emulate/cuda/journal.h"
+#include "emulate/cuda/work.h"
+
+/* A place in a graph that is being captured: what the next node must follow. */
+struct front {
+	struct capture *capture;
+	uint64_t serial; /* of that capture, which may be over */
+	struct nodes nodes;
+};
+
+struct capture {
+	struct graph *graph;
+	struct stream *origin;
+	uint64_t serial;
+	bool is_spoiled;
+};
+
+struct stream {
+	uint32_t number;
+	unsigned flags;
+	int priority;
+	struct front front;
+	struct capture capture; /* if it began one */
+};
+
+struct event {
+	unsigned flags;
+	int64_t time_ns; /* 0 until it is recorded */
+	struct front front;
+};
+
+enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
+
+static struct stream legacy_stream;
+static __thread struct stream thread_stream = { .number = 1 };
+static struct map live_captures; /* by serial */
+
+static struct capture *capture_of(const struct front *front)
+{
+	return map_get(&live_captures, front->serial) ? front->capture : NULL;
+}
+
+static cudaError_t find_stream(cudaStream_t handle, struct stream **stream_out)
+{
+	*stream_out = !handle || handle == cudaStreamLegacy ? &legacy_stream
+		      : handle == cudaStreamPerThread	    ? &thread_stream
+							    : (struct stream *)handle;
+	NEED((uintptr_t)handle <= (uintptr_t)cudaStreamPerThread ||
+		     handle_is(handle, HANDLE_STREAM),
+	     cudaErrorInvalidResourceHandle);
+	return cudaSuccess;
+}
+
+#define ENTER_STREAM(handle)                                                                       \
+	ENTER();                                                                                   \
+	struct stream *stream;                                                                     \
+	PASS(find_stream(handle, &stream))
+
+#define ENTER_EVENT(handle)                                                                        \
+	ENTER();                                                                                   \
+	struct event *event = (struct event *)handle;                                              \
+	NEED(handle_is(event, HANDLE_EVENT), cudaErrorInvalidResourceHandle)
+
+void work_deinit(struct work *work)
+{
+	vec_deinit(&work->parameters);
+	if (work->type == cudaGraphNodeTypeGraph)
+		graph_free(work->object);
+	*work = (struct work){ 0 };
+}
+
+cudaError_t work_run(const struct work *work, uint32_t stream)
+{
+	switch (work->type) {
+	case cudaGraphNodeTypeKernel:
+		launch_kernel(work, stream);
+		return cudaSuccess;
+	case cudaGraphNodeTypeMemcpy:
+	case cudaGraphNodeTypeMemset:
+		return transfer_run(work, stream);
+	case cudaGraphNodeTypeHost:
+		emulator_print();
+		work->function(work->object);
+		return cudaSuccess;
+	case cudaGraphNodeTypeGraph:
+		return graph_run(work->object, stream);
+	case cudaGraphNodeTypeEventRecord:
+		event_note_time(work->object);
+		return cudaSuccess;
+	default:
+		return cudaSuccess;
+	}
+}
+
+cudaError_t work_submit(struct work *work, cudaStream_t handle)
+{
+	struct stream *stream;
+	PASS(find_stream(handle, &stream));
+	work->stack = journal_stack();
+	struct capture *capture = capture_of(&stream->front);
+	if (!capture)
+		return fail(work_run(work, stream->number));
+	NEED(!capture->is_spoiled, cudaErrorStreamCaptureInvalidated);
+	struct nodes *front = &stream->front.nodes;
+	struct node *node;
+	PASS(graph_add(capture->graph, front->items, front->count, work, &node));
+	front->count = 0;
+	return fail(status_of(vec_push(front, node)));
+}
+
+bool stream_is_capturing(cudaStream_t handle)
+{
+	struct stream *stream;
+	return !find_stream(handle, &stream) && capture_of(&stream->front);
+}
+
+cudaError_t stream_wait(cudaStream_t handle)
+{
+	LOCK();
+	emulator_print();
+	PASS(emulator.sticky_error);
+	struct stream *stream;
+	PASS(find_stream(handle, &stream));
+	struct capture *capture = capture_of(&stream->front);
+	if (capture)
+		capture->is_spoiled = true;
+	return fail(capture ? cudaErrorStreamCaptureUnsupported : cudaSuccess);
+}
+
+API(cudaStreamSynchronize, cudaStream_t stream)
+{
+	return stream_wait(stream);
+}
+API_ALSO(cudaStreamQuery, cudaStreamSynchronize);
+
+API(cudaDeviceSynchronize, void)
+{
+	return stream_wait(NULL);
+}
+API_ALSO(cudaThreadSynchronize, cudaDeviceSynchronize);
+
+API(cudaStreamCreateWithPriority, struct stream **stream_out, unsigned flags, int priority)
+{
+	static uint32_t numbers = 1;
+	ENTER();
+	NEED_VALID(stream_out && flags <= cudaStreamNonBlocking);
+	NEED(*stream_out = handle_new(HANDLE_STREAM, sizeof(struct stream)),
+	     cudaErrorMemoryAllocation);
+	**stream_out = (struct stream){ .number = ++numbers,
+					.flags = flags,
+					.priority = MAX(MIN(priority, LEAST_PRIORITY),
+							GREATEST_PRIORITY) };
+	return cudaSuccess;
+}
+
+API(cudaStreamCreateWithFlags, struct stream **stream_out, unsigned flags)
+{
+	return emulated_cudaStreamCreateWithPriority(stream_out, flags, 0);
+}
+
+API(cudaStreamCreate, struct stream **stream_out)
+{
+	return emulated_cudaStreamCreateWithPriority(stream_out, 0, 0);
+}
+
+API(cudaStreamDestroy, cudaStream_t handle)
+{
+	ENTER_STREAM(handle);
+	NEED(handle_is(handle, HANDLE_STREAM), cudaErrorInvalidResourceHandle);
+	map_remove(&live_captures, stream->capture.serial);
+	graph_free(stream->capture.graph);
+	vec_deinit(&stream->front.nodes);
+	handle_free(stream);
+	return cudaSuccess;
+}
+
+API(cudaDeviceGetStreamPriorityRange, int *least_out, int *greatest_out)
+{
+	if (least_out)
+		*least_out = LEAST_PRIORITY;
+	if (greatest_out)
+		*greatest_out = GREATEST_PRIORITY;
+	return cudaSuccess;
+}
+
+#define STREAM_GETTER(name, type, value)                                                           \
+	API(name, cudaStream_t handle, type *out)                                                  \
+	{                                                                                          \
+		ENTER_STREAM(handle);                                                              \
+		NEED_VALID(out);                                                                   \
+		*out = value;                                                                      \
+		return cudaSuccess;                                                                \
+	}
+STREAM_GETTER(cudaStreamGetFlags, unsigned, stream->flags)
+STREAM_GETTER(cudaStreamGetPriority, int, stream->priority)
+STREAM_GETTER(cudaStreamGetId, unsigned long long, stream->number + 1)
+STREAM_GETTER(cudaStreamGetDevice, int, 0)
+STREAM_GETTER(cudaStreamIsCapturing, unsigned,
+	      capture_of(&stream->front) ? 1u + stream->front.capture->is_spoiled : 0)
+
+API(cudaLaunchHostFunc, cudaStream_t stream, void (*function)(void *), void *data)
+{
+	ENTER();
+	NEED_VALID(function);
+	return work_submit(&(struct work){ .type = cudaGraphNodeTypeHost,
+					   .function = function,
+					   .object = data },
+			   stream);
+}
+
+API(cudaStreamAddCallback, cudaStream_t stream, void (*callback)(cudaStream_t, cudaError_t, void *),
+    void *data)
+{
+	NEED_VALID(callback);
+	PASS(stream_wait(stream));
+	callback(stream, cudaSuccess, data);
+	return cudaSuccess;
+}
+
+API(cudaEventCreateWithFlags, struct event **event_out, unsigned flags)
+{
+	ENTER();
+	NEED_VALID(event_out && flags < 2 * cudaEventInterprocess);
+	NEED(*event_out = handle_new(HANDLE_EVENT, sizeof(struct event)),
+	     cudaErrorMemoryAllocation);
+	(*event_out)->flags = flags;
+	return cudaSuccess;
+}
+
+API(cudaEventCreate, struct event **event_out)
+{
+	return emulated_cudaEventCreateWithFlags(event_out, 0);
+}
+
+API(cudaEventDestroy, cudaEvent_t handle)
+{
+	ENTER_EVENT(handle);
+	vec_deinit(&event->front.nodes);
+	handle_free(event);
+	return cudaSuccess;
+}
+
+void event_note_time(cudaEvent_t handle)
+{
+	if (handle_is(handle, HANDLE_EVENT))
+		((struct event *)handle)->time_ns = clock_read_ns(CLOCK_MONOTONIC);
+}
+
+static cudaError_t join(struct front *into, const struct front *from)
+{
+	if (capture_of(into) != capture_of(from))
+		*into = (struct front){ from->capture,
+					from->serial,
+					{ into->nodes.items, 0, into->nodes.capacity } };
+	VEC_FOR(node, &from->nodes) {
+		bool is_known = false;
+		VEC_FOR(own, &into->nodes)
+			is_known |= *own == *node;
+		if (!is_known)
+			PASS(status_of(vec_push(&into->nodes, *node)));
+	}
+	return cudaSuccess;
+}
+
+API(cudaEventRecordWithFlags, cudaEvent_t handle, cudaStream_t on, unsigned flags)
+{
+	ENTER_EVENT(handle);
+	struct stream *stream;
+	PASS(find_stream(on, &stream));
+	event->front.serial = 0;
+	if (!capture_of(&stream->front)) {
+		event_note_time(handle);
+		return cudaSuccess;
+	}
+	if (flags & cudaEventRecordExternal)
+		return work_submit(
+			&(struct work){ .type = cudaGraphNodeTypeEventRecord, .object = event },
+			on);
+	return join(&event->front, &stream->front);
+}
+
+API(cudaEventRecord, cudaEvent_t event, cudaStream_t stream)
+{
+	return emulated_cudaEventRecordWithFlags(event, stream, 0);
+}
+
+API(cudaStreamWaitEvent, cudaStream_t on, cudaEvent_t handle)
+{
+	ENTER_EVENT(handle);
+	struct stream *stream;
+	PASS(find_stream(on, &stream));
+	struct capture *own = capture_of(&stream->front), *other = capture_of(&event->front);
+	NEED(!own || !other || own == other, cudaErrorStreamCaptureMerge);
+	NEED(!other || stream != &legacy_stream, cudaErrorStreamCaptureImplicit);
+	return other ? join(&stream->front, &event->front) : cudaSuccess;
+}
+
+API(cudaEventSynchronize, cudaEvent_t handle)
+{
+	ENTER_EVENT(handle);
+	emulator_print();
+	return fail(capture_of(&event->front) ? cudaErrorCapturedEvent : cudaSuccess);
+}
+API_ALSO(cudaEventQuery, cudaEventSynchronize);
+
+/* This is the time that the emulator took. */
+API(cudaEventElapsedTime, float *milliseconds_out, const struct event *start, cudaEvent_t end)
+{
+	ENTER_EVENT(end);
+	NEED_VALID(milliseconds_out);
+	NEED(handle_is(start, HANDLE_EVENT) && start->time_ns && event->time_ns &&
+		     !((start->flags | event->flags) & cudaEventDisableTiming),
+	     cudaErrorInvalidResourceHandle);
+	*milliseconds_out = (float)(event->time_ns - start->time_ns) / NS_PER_MS;
+	return cudaSuccess;
+}
+API_ALSO(cudaEventElapsedTime_v2, cudaEventElapsedTime);
+
+API(cudaStreamBeginCapture, cudaStream_t handle)
+{
+	static uint64_t serials;
+	ENTER_STREAM(handle);
+	NEED(stream != &legacy_stream, cudaErrorStreamCaptureUnsupported);
+	NEED(!capture_of(&stream->front), cudaErrorIllegalState);
+	stream->capture = (struct capture){ handle_new(HANDLE_GRAPH, sizeof(struct graph)), stream,
+					    ++serials, false };
+	NEED(stream->capture.graph, cudaErrorMemoryAllocation);
+	stream->front.capture = &stream->capture;
+	stream->front.serial = serials;
+	stream->front.nodes.count = 0;
+	return fail(status_of(map_put(&live_captures, serials, true)));
+}
+
+API(cudaStreamEndCapture, cudaStream_t handle, struct graph **graph_out)
+{
+	ENTER_STREAM(handle);
+	struct capture *capture = capture_of(&stream->front);
+	NEED_VALID(graph_out);
+	NEED(capture, cudaErrorIllegalState);
+	NEED(capture->origin == stream, cudaErrorStreamCaptureUnmatched);
+	map_remove(&live_captures, capture->serial);
+	*graph_out = TAKE(capture->graph);
+	if (capture->is_spoiled)
+		graph_free(TAKE(*graph_out));
+	return fail(capture->is_spoiled ? cudaErrorStreamCaptureInvalidated : cudaSuccess);
+}
+
+API(cudaGraphLaunch, struct graph *graph, cudaStream_t handle)
+{
+	ENTER_STREAM(handle);
+	NEED_VALID(handle_is(graph, HANDLE_READY_GRAPH));
+	NEED(!capture_of(&stream->front), cudaErrorStreamCaptureUnsupported);
+	return fail(graph_run(graph, stream->number));
+}

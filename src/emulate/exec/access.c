@@ -1,0 +1,322 @@
+#include "emulate/exec/access.h"
+
+#include <stdio.h>
+
+/* Lanes farther apart than this are handled in pieces. */
+enum { MAX_DELTA = 1 << 29, SHARED_GRAIN = 128 };
+
+/* A region as one site sees it. */
+struct view {
+	struct region region;
+	uint64_t start, reach_bytes;
+	char *host;
+};
+
+bool access_relearn(struct pattern *pattern, const void *row, bool is_wide, uint32_t mask)
+{
+	uint64_t first = row_get(row, first_lane(mask), is_wide), far = 0;
+	if (is_wide) {
+		EACH_LANE(i) {
+			uint64_t delta = (((const uint64_t *)row)[i] - first) &
+					 (int64_t)lane_select(mask, i);
+			far |= delta + MAX_DELTA;
+			pattern->deltas[i] = (int32_t)delta;
+		}
+	} else {
+		uint32_t narrow_far = 0;
+		EACH_LANE(i) {
+			uint32_t delta = (((const uint32_t *)row)[i] - (uint32_t)first) &
+					 lane_select(mask, i);
+			narrow_far |= delta + MAX_DELTA;
+			pattern->deltas[i] = (int32_t)delta;
+		}
+		far = narrow_far;
+	}
+	pattern->mask = far < 2 * MAX_DELTA ? mask : 0;
+	pattern_learn(pattern);
+	return pattern->mask;
+}
+
+static struct region region_of(struct allocation *allocation)
+{
+	return (struct region){ allocation->address, allocation->size_bytes, PTX_GLOBAL, allocation,
+				NULL };
+}
+
+static struct region slot_region(const struct launch *launch, const struct slot *slot)
+{
+	uint64_t size_bytes = slot->size_bytes ? slot->size_bytes : launch->dynamic_shared_bytes;
+	return (struct region){ slot->offset, size_bytes, PTX_SHARED, NULL, slot->variable };
+}
+
+static uint64_t distance(const struct region *region, uint64_t address)
+{
+	uint64_t end = region->start + region->size_bytes;
+	return address < region->start ? region->start - address
+	       : address < end	       ? 0
+				       : address - end + 1;
+}
+
+/* The variable that the address lies in or nearest to, unless the code shows which is meant. */
+static struct region shared_variable(const struct launch *launch, const struct origin *origin,
+				     uint64_t address)
+{
+	const struct slots *slots = &launch->program->shared;
+	const struct slot *meant = origin->is_unknown ? NULL : slots_find(slots, origin->variable);
+	if (meant)
+		return slot_region(launch, meant);
+	if (address < RESERVED_SHARED_BYTES && launch->program->uses_reserved_shared)
+		return (struct region){ 0, RESERVED_SHARED_BYTES, PTX_SHARED, NULL, NULL };
+	struct region nearest = { .space = PTX_SHARED };
+	VEC_FOR(slot, slots) {
+		struct region region = slot_region(launch, slot);
+		if (!nearest.variable || distance(&region, address) < distance(&nearest, address))
+			nearest = region;
+	}
+	return nearest;
+}
+
+static struct view view_shared(const struct launch *launch, const struct origin *origin,
+			       uint64_t address)
+{
+	if (launch->program->options.is_strict) {
+		struct region region = shared_variable(launch, origin, address);
+		return (struct view){ region, region.start, region.size_bytes, NULL };
+	}
+	uint64_t start = launch->program->uses_reserved_shared ? 0 : RESERVED_SHARED_BYTES;
+	return (struct view){ { start, launch->shared_bytes - start, PTX_SHARED, NULL, NULL },
+			      start,
+			      align_up(launch->shared_bytes, SHARED_GRAIN) - start,
+			      NULL };
+}
+
+/* The allocation that the address was computed from, if `found` cannot be that one. */
+static struct allocation *meant_instead(const struct launch *launch, const struct origin *origin,
+					const struct allocation *found)
+{
+	if (origin->is_unknown)
+		return NULL;
+	struct memory *memory = &launch->machine->memory;
+	struct allocation *meant = NULL;
+	if (origin->variable && origin->variable->address)
+		meant = memory_find(memory, origin->variable->address);
+	for (uint64_t left = origin->parameters; left && (!meant || meant != found);
+	     left &= left - 1) {
+		uint64_t pointer =
+			((const uint64_t *)
+				 launch->machine->parameters->host)[__builtin_ctzll(left)];
+		struct allocation *at = memory_before(memory, pointer);
+		if (at && pointer - at->address <= at->size_bytes && (!meant || at == found))
+			meant = at;
+	}
+	return meant == found ? NULL : meant;
+}
+
+static struct view view_global(const struct launch *launch, const struct site *site,
+			       uint64_t address)
+{
+	struct memory *memory = &launch->machine->memory;
+	struct allocation *allocation = memory_before(memory, address);
+	bool is_exact =
+		memory->is_strict || (allocation && allocation->kind == ALLOCATION_REGISTERED);
+	uint64_t reach_bytes =
+		allocation ? align_up(allocation->size_bytes, is_exact ? 1 : MEMORY_GRAIN) : 0;
+	if (!allocation || address - allocation->address >= reach_bytes) {
+		allocation = memory_nearest(memory, address);
+		reach_bytes = 0;
+	}
+	struct allocation *meant =
+		memory->is_strict ? meant_instead(launch, &site->origin, allocation) : NULL;
+	if (meant)
+		return (struct view){ .region = region_of(meant) };
+	if (!allocation)
+		return (struct view){ .region.space = PTX_GLOBAL };
+	if (allocation->is_freed ||
+	    (allocation->kind == ALLOCATION_CONSTANT && site->kind != ACCESS_LOAD))
+		reach_bytes = 0;
+	return (struct view){ region_of(allocation), allocation->address, reach_bytes,
+			      allocation->host };
+}
+
+static struct view view_local(const struct warp *warp, const struct origin *origin)
+{
+	const struct frame *frame = warp->frame;
+	const struct slot *slot =
+		origin->is_unknown || !origin->variable
+			? NULL
+			: slots_find(&frame->routine->variables, origin->variable);
+	struct region region = { 0, frame->local_end, PTX_LOCAL, NULL, NULL };
+	if (slot)
+		region = (struct region){ frame->local_start + slot->offset, slot->size_bytes,
+					  PTX_LOCAL, NULL, NULL };
+	return (struct view){ region, region.start, region.size_bytes, warp->local };
+}
+
+static struct view view_of(const struct warp *warp, const struct site *site, uint64_t address)
+{
+	enum ptx_space space = site->space;
+	uint64_t window = 0;
+	/* An address a little below a window is an access that went out of it. */
+	if (space == PTX_GENERIC && address - SHARED_WINDOW + WINDOW_BYTES < 2 * WINDOW_BYTES) {
+		space = PTX_SHARED;
+		window = SHARED_WINDOW;
+	} else if (space == PTX_GENERIC &&
+		   address - LOCAL_WINDOW + WINDOW_BYTES < 2 * WINDOW_BYTES) {
+		space = PTX_LOCAL;
+		window = LOCAL_WINDOW;
+	}
+	struct view view = space == PTX_SHARED
+				   ? view_shared(warp->launch, &site->origin, address - window)
+			   : space == PTX_LOCAL ? view_local(warp, &site->origin)
+						: view_global(warp->launch, site, address);
+	view.start = view.region.start + window;
+	return view;
+}
+
+static void report(struct warp *warp, const struct op *op, const struct view *view,
+		   uint64_t address, uint32_t lanes, unsigned bytes, bool is_inside)
+{
+	static const char *const verbs[] = { "reads", "writes", "updates" };
+	struct fault fault = {
+		.kind = is_inside ? FAULT_MISALIGNED : FAULT_OUT_OF_BOUNDS,
+		.actor = warp_actor(warp, warp->frame, op, lanes, verbs[op->site->kind]),
+		.threads = __builtin_popcount(lanes),
+		.address = address - (view->start - view->region.start),
+		.access_bytes = bytes,
+		.region = view->region,
+	};
+	if (fault.region.space == PTX_SHARED) {
+		fault.address = (int32_t)fault.address;
+		fault.region = shared_variable(warp->launch, &op->site->origin, fault.address);
+	}
+	const struct allocation *allocation = view->region.allocation;
+	bool is_within = !distance(&view->region, address);
+	if (allocation && is_within && allocation->is_freed)
+		fault.kind = FAULT_USE_AFTER_FREE;
+	else if (allocation && is_within && !view->reach_bytes)
+		snprintf(fault.detail, sizeof(fault.detail),
+			 "kernels may only read constant memory");
+	else if (!is_inside && !is_within && view->region.space == PTX_GLOBAL &&
+		 memory_find(&warp->launch->machine->memory, address))
+		snprintf(fault.detail, sizeof(fault.detail), "it lands in another allocation");
+	warp_report(warp, &fault);
+}
+
+static void move_local(struct warp *warp, const struct op *op, const struct view *view,
+		       const uint64_t *addresses, struct piece piece, access_mover *move,
+		       void *context)
+{
+	struct memo *memo = &warp->memos[op->site->index];
+	struct pattern *pattern = &memo->pattern;
+	uint32_t mask = pattern->mask, stack_bytes = warp->launch->stack_bytes;
+	unsigned first = first_lane(mask);
+	if (pattern->high != pattern->low) {
+		memo->transactions[2] += pattern_local_sectors(addresses, mask, piece.bytes);
+	} else {
+		unsigned quarters = !!(mask & 0xff) + !!(mask & 0xff00) + !!(mask & 0xff0000) +
+				    (mask > 0xffffff);
+		memo->transactions[2] += quarters * ((piece.bytes + 3) / 4);
+	}
+	EACH_LANE(i)
+		pattern->deltas[i] += (int32_t)((i - first) * stack_bytes) & lane_select(mask, i);
+	pattern->runs = pattern->repeats = 0;
+	pattern->high = INT32_MAX;
+	piece.host = view->host + (size_t)first * stack_bytes + piece.address;
+	move(warp, op, &piece, context);
+}
+
+static void move_piece(struct warp *warp, const struct op *op, const struct view *view,
+		       const uint64_t *addresses, uint32_t lanes, unsigned bytes,
+		       access_mover *move, void *context)
+{
+	struct memo *memo = &warp->memos[op->site->index];
+	const struct allocation *allocation = view->region.allocation;
+	access_relearn(&memo->pattern, addresses, true, lanes);
+	uint64_t address = addresses[first_lane(lanes)], offset = address - view->start;
+	memo->region = view->region;
+	memo->start = view->start;
+	memo->host = view->host;
+	/* What a kernel allocates, a kernel may free at any time. */
+	bool lasts = view->region.space == PTX_SHARED ||
+		     (allocation && allocation->kind != ALLOCATION_HEAP);
+	memo->reach_bytes = lasts ? view->reach_bytes : 0;
+	struct piece piece = { .address = view->region.start + offset,
+			       .pattern = &memo->pattern,
+			       .region = &memo->region,
+			       .bytes = bytes,
+			       .registers = warp->frame->registers };
+	if (view->region.space == PTX_LOCAL) {
+		move_local(warp, op, view, addresses, piece, move, context);
+		return;
+	}
+	if (allocation && op->site->order && allocation_is_on_host(allocation))
+		__atomic_store_n(&warp->launch->polls_host, true, __ATOMIC_RELAXED);
+	piece.host = allocation ? view->host + offset : warp->shared + piece.address;
+	access_count(memo, op->site, &memo->pattern, address, bytes);
+	const struct observer *observer = warp->observer;
+	if (observer && observer->accesses)
+		observer->accesses(warp, op, &piece);
+	move(warp, op, &piece, context);
+	if (observer && op->site->order && observer->has_accessed)
+		observer->has_accessed(warp, op, &piece);
+}
+
+uint32_t access_lanes(struct warp *warp, const struct op *op, const uint64_t *addresses,
+		      uint32_t mask, unsigned bytes, access_mover *move, void *context)
+{
+	uint32_t moved = 0;
+	uint64_t alignment = bytes & -bytes;
+	while (mask) {
+		uint64_t first = addresses[first_lane(mask)];
+		struct view view = view_of(warp, op->site, first);
+		uint64_t starts = view.reach_bytes >= bytes ? view.reach_bytes - bytes + 1 : 0;
+		ROW_ALIGNED int32_t near[LANES], inside[LANES], aligned[LANES];
+		EACH_LANE(i) {
+			near[i] = -(addresses[i] - first + MAX_DELTA < 2 * MAX_DELTA);
+			inside[i] = -(addresses[i] - view.start < starts);
+			aligned[i] = -!(addresses[i] & (alignment - 1));
+		}
+		uint32_t own = mask & -mask, within = row_signs(inside) & row_signs(near) & mask;
+		uint32_t good = within & row_signs(aligned);
+		if (own & good) {
+			move_piece(warp, op, &view, addresses, good, bytes, move, context);
+			moved |= good;
+			mask &= ~good;
+			continue;
+		}
+		/* Other lanes outside the region may belong to another, so each has its own look.
+		 */
+		uint32_t bad = own & within ? within & ~good : own;
+		report(warp, op, &view, first, bad, bytes, own & within);
+		mask &= ~bad;
+	}
+	return moved;
+}
+
+uint32_t access_operand(struct warp *warp, const struct op *op, access_mover *move, void *context)
+{
+	const struct site *site = op->site;
+	const void *row = op_row(warp->frame->registers, op->at[site->address_at]);
+	ROW_ALIGNED uint64_t addresses[LANES];
+	if (site->is_wide) {
+		EACH_LANE(i)
+			addresses[i] = ((const uint64_t *)row)[i] + site->offset;
+	} else {
+		EACH_LANE(i)
+			addresses[i] = ((const uint32_t *)row)[i] + (uint32_t)site->offset;
+	}
+	return access_lanes(warp, op, addresses, warp->mask, site->bytes, move, context);
+}
+
+char *access_resolve(struct warp *warp, unsigned lane, uint64_t address, size_t *left_out)
+{
+	struct view view = view_of(warp, &(struct site){ .origin.is_unknown = true }, address);
+	uint64_t offset = address - view.start;
+	if (offset >= view.reach_bytes)
+		return NULL;
+	*left_out = view.reach_bytes - offset;
+	if (view.region.space == PTX_GLOBAL)
+		return view.host + offset;
+	return (view.region.space == PTX_LOCAL ? warp_local(warp, lane) : warp->shared) +
+	       view.region.start + offset;
+}

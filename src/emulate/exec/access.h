@@ -1,0 +1,107 @@
+/*
+ * Takes a warp's addresses to the host's bytes: checks them, counts them and tells the observer.
+ * A site that uses the same region and pattern as last time costs one comparison of rows.
+ */
+#pragma once
+
+#include "emulate/exec/pattern.h"
+
+/* Moves the data of the lanes in the piece's pattern. */
+typedef void access_mover(struct warp *warp, const struct op *op, const struct piece *piece,
+			  void *context);
+
+/* For any addresses. A lane whose fault the observer lets pass is left out. Returns the rest. */
+uint32_t access_lanes(struct warp *warp, const struct op *op, const uint64_t *addresses,
+		      uint32_t mask, unsigned bytes, access_mover *move, void *context);
+
+/* The same for the addresses in the op's operand. */
+uint32_t access_operand(struct warp *warp, const struct op *op, access_mover *move, void *context);
+
+/* The host's address of a generic one, and how many bytes follow it in its region; or NULL. */
+char *access_resolve(struct warp *warp, unsigned lane, uint64_t address, size_t *left_out);
+
+static ALWAYS_INLINE void access_count(struct memo *memo, const struct site *site,
+				       struct pattern *pattern, uint64_t address, unsigned bytes)
+{
+	bool is_shared = memo->region.space == PTX_SHARED;
+	uint8_t *known = &pattern->transactions[address % (is_shared ? BANK_BYTES : SECTOR_BYTES)];
+	if (__builtin_expect(!*known, false))
+		*known = is_shared ? pattern_wavefronts(pattern, address, bytes,
+							site->kind == ACCESS_ATOMIC)
+				   : pattern_sectors(pattern, address, bytes);
+	memo->transactions[is_shared] += *known;
+	memo->ideal[is_shared] += pattern->ideal;
+}
+
+/* Makes the memo's pattern that of these addresses; false if they are too far apart. */
+bool access_relearn(struct pattern *pattern, const void *row, bool is_wide, uint32_t mask);
+
+static ALWAYS_INLINE bool access_is_alike(const struct pattern *pattern, const void *row,
+					  bool is_wide, uint32_t mask, uint64_t first)
+{
+	const uint32_t *narrow = row;
+	const uint64_t *wide = row;
+#ifdef __AVX2__
+	if (mask == ALL_LANES) {
+		__m256i differs = _mm256_setzero_si256();
+		const char *deltas = (const char *)pattern->deltas;
+		for (unsigned i = 0; is_wide && i < LANES / 4; i++)
+			differs |= ((const __m256i_u *)row)[i] -
+				   _mm256_cvtepi32_epi64(((const __m128i *)deltas)[i]) -
+				   _mm256_set1_epi64x((int64_t)first);
+		for (unsigned i = 0; !is_wide && i < LANES / 8; i++)
+			differs |= _mm256_sub_epi32(((const __m256i_u *)row)[i],
+						    ((const __m256i *)deltas)[i]) ^
+				   _mm256_set1_epi32((int32_t)first);
+		return _mm256_testz_si256(differs, differs);
+	}
+#endif
+	uint64_t wide_differs = 0;
+	uint32_t narrow_differs = 0;
+	for (unsigned i = 0; is_wide && i < LANES; i++)
+		wide_differs |=
+			(wide[i] - first - pattern->deltas[i]) & (int64_t)lane_select(mask, i);
+	for (unsigned i = 0; !is_wide && i < LANES; i++)
+		narrow_differs |=
+			(narrow[i] - (uint32_t)first - pattern->deltas[i]) & lane_select(mask, i);
+	return !(wide_differs | narrow_differs);
+}
+
+/* Runs an op that has a site. Returns the lanes that were moved. */
+static ALWAYS_INLINE uint32_t access_run(struct warp *warp, const struct op *op,
+					 uintptr_t registers, bool is_wide, access_mover *move,
+					 void *context)
+{
+	const struct site *site = op->site;
+	struct memo *memo = &warp->memos[site->index];
+	struct pattern *pattern = &memo->pattern;
+	const void *row = op_row(registers, op->at[site->address_at]);
+	uint32_t mask = warp->mask;
+	uint64_t first = row_get(row, first_lane(mask), is_wide), address = first + site->offset;
+	uint64_t offset = (is_wide ? address : (uint32_t)address) - memo->start;
+	if (__builtin_expect(offset >= memo->reach_bytes, false) ||
+	    (__builtin_expect(pattern->mask != mask ||
+				      !access_is_alike(pattern, row, is_wide, mask, first),
+			      false) &&
+	     !access_relearn(pattern, row, is_wide, mask)) ||
+	    (int64_t)offset + pattern->low < 0 ||
+	    offset + pattern->high + site->bytes > memo->reach_bytes ||
+	    (address | pattern->all_bits) & (site->bytes - 1))
+		return access_operand(warp, op, move, context);
+
+	access_count(memo, site, pattern, address, site->bytes);
+	uint64_t own = memo->region.start + offset;
+	struct piece piece = { memo->host ? memo->host + offset : warp->shared + own,
+			       own,
+			       pattern,
+			       &memo->region,
+			       site->bytes,
+			       registers };
+	const struct observer *observer = warp->observer;
+	if (observer && observer->accesses)
+		observer->accesses(warp, op, &piece);
+	move(warp, op, &piece, context);
+	if (observer && site->order && observer->has_accessed)
+		observer->has_accessed(warp, op, &piece);
+	return mask;
+}
