@@ -109,7 +109,7 @@ def lammps(context: Context) -> Iterator[Row]:
     if not MELT.exists():
         raise Skip("lammps-examples is not installed")
     script = MELT.read_text().replace("0 10 0 10 0 10", "0 16 0 16 0 16")
-    script = re.sub(r"(?m)^run\s.*", f"run {20 if context.quick else 400}", script)
+    script = re.sub(r"(?m)^run\s.*", f"run {20 if context.quick else 250}", script)
     (context.folder / "in.melt").write_text(script)
     program = ["lmp", "-in", "in.melt", "-log", "none"]
     runs = compare(
@@ -124,7 +124,7 @@ def hpcc(context: Context) -> Iterator[Row]:
     if not HPCC_INPUT.exists():
         raise Skip(f"there is no {HPCC_INPUT}")
     text = re.sub(
-        r"(?m)^\d+(\s+Ns)", rf"{300 if context.quick else 2000}\1", HPCC_INPUT.read_text()
+        r"(?m)^\d+(\s+Ns)", rf"{300 if context.quick else 1500}\1", HPCC_INPUT.read_text()
     )
     (context.folder / "hpccinf.txt").write_text(re.sub(r"(?m)^\d+(\s+Ps)", r"1\1", text))
     output = context.folder / "hpccoutf.txt"
