@@ -185,11 +185,11 @@ static struct err *group(struct matching *state)
 	return NULL;
 }
 
-/* Reading as much again as half of what waits keeps the whole linear, however much stays. */
+/* Reading as much again as a quarter of what waits keeps the whole linear, however much stays. */
 static struct err *next_batch(struct matcher *matcher, struct matching *state)
 {
 	size_t rows = matcher->batch_rows ? matcher->batch_rows : BATCH_ROWS;
-	size_t wanted = state->waiting.count + MAX(rows, state->waiting.count / 2);
+	size_t wanted = state->waiting.count + MAX(rows, state->waiting.count / 4);
 	while (state->next_source < state->sources.count && state->waiting.count < wanted)
 		TRY(read_source(matcher, state->sources.items[state->next_source++].chunk,
 				&state->waiting));

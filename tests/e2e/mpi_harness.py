@@ -80,6 +80,11 @@ def messages(recording):
         sizes = [[row["bytes"] for row in rows[kind]] for kind in ("send", "receive")]
         assert sizes[0] == sizes[1], channel
         pairs += zip(rows["send"], rows["receive"])
+    # The reader's own matching must agree.
+    matched = recording.query("SELECT sender, receiver, send_ns, bytes, receive_ns FROM messages")
+    assert collections.Counter(tuple(row.values()) for row in matched) == collections.Counter(
+        (s["rank"], r["rank"], s["start_ns"], s["bytes"], r["end_ns"]) for s, r in pairs
+    )
     return pairs
 
 

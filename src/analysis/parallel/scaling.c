@@ -29,6 +29,7 @@ static struct err *add_job(struct scaling *scaling, const struct summary *summar
 	run->is_complete &= !job->problems.count;
 	VEC_FOR(rank, &job->ranks)
 		run->workers += rank->is_counted ? rank->busy_threads : 0;
+	run->workers = MAX(run->workers, 1);
 	VEC_FOR(site, &job->sites)
 		TRY(add_time(scaling, site->name, site->time.mean));
 	VEC_FOR(work_ns, &job->work_ns) {
@@ -116,6 +117,8 @@ struct err *scaling_finish(struct scaling *scaling)
 				break;
 			function->stops_at = run->workers;
 		}
+		if (function->time_ns[last->column] >= function->time_ns[first->column])
+			function->stops_at = first->workers;
 	}
 	vec_sort(&scaling->functions, compare_losses);
 	return NULL;

@@ -250,8 +250,8 @@ static struct err *list_nodes(const struct mpi_job *job, struct nodes *nodes)
 	VEC_FOR(rank, &job->ranks) {
 		if (!rank->has_init)
 			continue;
-		if (!map_get(&positions, rank->process->host)) {
-			TRY(vec_resize(nodes, nodes->count + 1));
+		if (!nodes->items || !map_get(&positions, rank->process->host)) {
+			TRY(vec_push(nodes, (struct node){ 0 }));
 			TRY(map_put(&positions, rank->process->host, nodes->count));
 		}
 		struct node *node = &nodes->items[map_get(&positions, rank->process->host) - 1];
@@ -410,13 +410,13 @@ static struct err *add_energy(struct maker *maker)
 	return NULL;
 }
 
-static void judge(struct mpi_job *job)
+static struct err *judge(struct mpi_job *job)
 {
-	static const char *const verdicts[BOUNDS] = {
-		[BOUND_COMPUTE] = "This job is bound by compute",
-		[BOUND_MPI] = "This job is bound by MPI",
-		[BOUND_IO] = "This job is bound by I/O",
-		[BOUND_GPU] = "This job is bound by the GPU",
+	static const char *const limits[BOUNDS] = {
+		[BOUND_COMPUTE] = "compute",
+		[BOUND_MPI] = "MPI",
+		[BOUND_IO] = "I/O",
+		[BOUND_GPU] = "the GPU",
 	};
 	const double times_ns[BOUNDS] = {
 		[BOUND_COMPUTE] =
@@ -437,10 +437,13 @@ static void judge(struct mpi_job *job)
 	}
 	for (enum bound bound = 0; bound < BOUNDS; bound++)
 		job->bound_shares[bound] = ratio(times_ns[bound], all_ns);
-	job->verdict = verdicts[job->bound];
+	const char *what = limits[job->bound];
 	if (job->bound == BOUND_GPU &&
 	    OVER_RANKS(job, rank->parts_ns[ACTIVITY_DRIVER]).sum > times_ns[BOUND_GPU] / 2)
-		job->verdict = "This job is bound by the GPU's driver";
+		what = "the GPU's driver";
+	job->verdict = arena_printf(&job->arena, "This %s is bound by %s",
+				    job->model->pid ? "rank" : "job", what);
+	return job->verdict ? NULL : err_no_memory();
 }
 
 struct err *sections_make(struct mpi_job *job, const struct summary *summary,
@@ -450,7 +453,7 @@ struct err *sections_make(struct mpi_job *job, const struct summary *summary,
 			       .wall_ns = (double)intervals_total_ns(&job->model->window) };
 	AUTO(vec_deinit) struct nodes nodes = { 0 };
 	TRY(list_nodes(job, &nodes));
-	judge(job);
+	TRY(judge(job));
 	add_threads(&maker, &nodes);
 	add_mpi(&maker);
 	add_io(&maker);
