@@ -39,20 +39,36 @@ static int table_disconnect(sqlite3_vtab *table)
 	return SQLITE_OK;
 }
 
+/* Passes the first usable constraint of that kind on to cursor_start(), as argument `position`. */
+static bool use_constraint(sqlite3_index_info *plan, int column, int operation, int position)
+{
+	for (int i = 0; i < plan->nConstraint; i++) {
+		const struct sqlite3_index_constraint *constraint = &plan->aConstraint[i];
+		if (constraint->usable && constraint->iColumn == column &&
+		    constraint->op == operation) {
+			plan->aConstraintUsage[i].argvIndex = position;
+			return true;
+		}
+	}
+	return false;
+}
+
+enum { BY_KEY = 1, BY_DEPTH = 2 };
+
 static int table_plan(sqlite3_vtab *table, sqlite3_index_info *plan)
 {
 	plan->estimatedCost = 1e6;
 	plan->estimatedRows = 1000000;
-	for (int i = 0; ((struct virtual_table *)table)->table->is_keyed && i < plan->nConstraint;
-	     i++) {
-		const struct sqlite3_index_constraint *constraint = &plan->aConstraint[i];
-		if (constraint->usable && constraint->iColumn == 0 &&
-		    constraint->op == SQLITE_INDEX_CONSTRAINT_EQ) {
-			plan->aConstraintUsage[i].argvIndex = 1;
-			plan->estimatedCost = 10;
-			plan->estimatedRows = 10;
-			break;
-		}
+	if (!((struct virtual_table *)table)->table->is_keyed)
+		return SQLITE_OK;
+	bool has_key = use_constraint(plan, 0, SQLITE_INDEX_CONSTRAINT_EQ, 1);
+	bool has_depth = use_constraint(plan, 1, SQLITE_INDEX_CONSTRAINT_EQ, 1 + has_key) ||
+			 use_constraint(plan, 1, SQLITE_INDEX_CONSTRAINT_LE, 1 + has_key) ||
+			 use_constraint(plan, 1, SQLITE_INDEX_CONSTRAINT_LT, 1 + has_key);
+	plan->idxNum = (has_key ? BY_KEY : 0) | (has_depth ? BY_DEPTH : 0);
+	if (has_key) {
+		plan->estimatedCost = 10;
+		plan->estimatedRows = 10;
 	}
 	return SQLITE_OK;
 }
@@ -87,7 +103,6 @@ static int cursor_next(sqlite3_vtab_cursor *base)
 static int cursor_start(sqlite3_vtab_cursor *base, int plan, const char *plan_text, int argc,
 			sqlite3_value **argv)
 {
-	(void)plan;
 	(void)plan_text;
 	const struct virtual_table *table = (struct virtual_table *)base->pVtab;
 	struct sql_cursor *cursor = (struct sql_cursor *)base;
@@ -99,8 +114,11 @@ static int cursor_start(sqlite3_vtab_cursor *base, int plan, const char *plan_te
 				       .model = table->model,
 				       .scan = scan_selected(table->model, table->table->source),
 				       .position = 1,
-				       .last_position = INT64_MAX };
-	if (argc) {
+				       .last_position = INT64_MAX,
+				       .last_depth = INT64_MAX };
+	if (plan & BY_DEPTH && sqlite3_value_type(argv[argc - 1]) == SQLITE_INTEGER)
+		cursor->last_depth = sqlite3_value_int64(argv[argc - 1]);
+	if (plan & BY_KEY) {
 		cursor->last_position = sqlite3_value_int64(argv[0]);
 		cursor->position = MAX(cursor->last_position, 1);
 	}

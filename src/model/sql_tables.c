@@ -114,7 +114,8 @@ static struct places places_of(const struct sql_cursor *cursor)
 
 static const void *next_frame(struct sql_cursor *cursor)
 {
-	cursor->depth++;
+	if (cursor->depth++ >= cursor->last_depth)
+		cursor->place = cursor->node = 0;
 	if (cursor->place == 0) {
 		cursor->node = model_stack(cursor->model, cursor->node)->parent;
 		if (!cursor->node) {

@@ -17,7 +17,7 @@ struct sql_cursor {
 	/* For tables in memory: the next position, from 1, and the last that is wanted. */
 	int64_t position, last_position;
 	/* For `frames`: the node of the stack, the place in its frame, and the depth so far. */
-	int64_t node, depth;
+	int64_t node, depth, last_depth;
 	size_t place;
 	/* For `messages` and `links`; there, `place` is the position in the match. */
 	struct matcher matcher;
@@ -34,7 +34,7 @@ struct sql_table {
 	void (*column)(const struct sql_cursor *cursor, int column, sqlite3_context *result);
 	enum table source;
 	unsigned span_kinds; /* a bit for each enum span_kind that it shows */
-	bool is_keyed;	     /* its first column is the position */
+	bool is_keyed;	     /* its first column is the position, its second the depth */
 };
 
 extern const struct sql_table sql_tables[];
