@@ -31,6 +31,7 @@
 #define RUNNABLE_NAME "runnable"
 #define WAKE_START "start"
 #define OBJECT_GIL_NAME "the GIL"
+#define HEAP_NOTE "allocations" /* starts the subject of a note on what --heap misses */
 
 /* Of a wait, besides ATTRIBUTE_OBJECT: a file's name, an address such as "0x7f…", or "pid 12". */
 #define ATTRIBUTE_CALL "call"		/* text: the function that blocked */

@@ -213,19 +213,22 @@ static void print_gaps(FILE *out, const struct summary *summary)
 		text_put(out, loss->reason);
 		fputs(")\n", out);
 	}
-	for (size_t i = 0; i < MIN(summary->remarks.count, MAX_REMARKS); i++) {
-		const struct remark *remark = &summary->remarks.items[i];
-		fputs(remark->kind == NOTE_METHOD ? "Note: " : "Not measured: ", out);
-		text_put(out, remark->subject);
-		fputs(" (", out);
-		text_put(out, remark->reason);
-		fputs(*remark->remedy ? "; " : "", out);
-		text_put(out, remark->remedy);
-		fputs(")\n", out);
-	}
+	for (size_t i = 0; i < MIN(summary->remarks.count, MAX_REMARKS); i++)
+		page_print_remark(out, &summary->remarks.items[i]);
 	if (summary->remarks.count > MAX_REMARKS)
 		fprintf(out, "… and %zu more notes, in `warpline report --json`\n",
 			summary->remarks.count - MAX_REMARKS);
+}
+
+void page_print_remark(FILE *out, const struct remark *remark)
+{
+	fputs(remark->kind == NOTE_METHOD ? "Note: " : "Not measured: ", out);
+	text_put(out, remark->subject);
+	fputs(" (", out);
+	text_put(out, remark->reason);
+	fputs(*remark->remedy ? "; " : "", out);
+	text_put(out, remark->remedy);
+	fputs(")\n", out);
 }
 
 static void print_command_start(FILE *out, const char *command, const struct summary *summary,

@@ -19,3 +19,6 @@ MUST_USE struct err *page_print(FILE *out, const struct summary *summary,
 
 /* How the page and its JSON name an activity. */
 const char *page_activity_title(const struct summary *summary, enum activity activity);
+
+/* One line of the notes at the page's end. */
+void page_print_remark(FILE *out, const struct remark *remark);

@@ -397,6 +397,8 @@ struct err *table_print(FILE *out, const struct summary *summary,
 	if (table.left_out && !options->heading)
 		fprintf(out, "… and %s more; --limit 0 shows all\n",
 			text_count((int64_t)table.left_out).text);
+	if (!options->heading)
+		waits_print_gaps(out, summary, options->by);
 	return NULL;
 }
 

@@ -6,6 +6,9 @@
 /* For BY_WAIT, BY_FILE and BY_HEAP. Fails with ERR_NOT_FOUND if that was not recorded. */
 MUST_USE struct err *waits_fill_table(struct grid *table);
 
+/* What the table of files or allocations lacks, if anything. */
+void waits_print_gaps(FILE *out, const struct summary *summary, enum grouping by);
+
 /* The last columns of a thread's row: runnable, blocked, and mostly for what. */
 void waits_thread_cells(struct sheet *sheet, const struct summary *summary,
 			const struct thread_use *use);

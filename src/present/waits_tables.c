@@ -1,5 +1,6 @@
 /* The tables of waits, files and allocations, and the split of each thread's time. */
 #include "analysis/waits/usage.h"
+#include "present/page.h"
 #include "present/waits.h"
 
 static void add_place(struct grid *table, const struct place *place)
@@ -169,6 +170,17 @@ struct err *waits_fill_table(struct grid *table)
 	if (by == BY_WAIT)
 		add_waits(table);
 	return by == BY_WAIT ? NULL : by == BY_FILE ? add_files(table) : add_heap(table);
+}
+
+void waits_print_gaps(FILE *out, const struct summary *summary, enum grouping by)
+{
+	if ((by == BY_FILE || by == BY_HEAP) && !model_fact(summary->model, FACT_IO))
+		fputs("Not measured: this needs a dynamically linked program that Warpline "
+		      "starts\n",
+		      out);
+	VEC_FOR(remark, &summary->remarks)
+		if (by == BY_HEAP && strncmp(remark->subject, HEAP_NOTE, strlen(HEAP_NOTE)) == 0)
+			page_print_remark(out, remark);
 }
 
 struct thread_split {

@@ -12,6 +12,8 @@
 #include "agent/core/system.h"
 #include "agent/waits/waits.h"
 #include "base/clock.h"
+#include "format/schema.h"
+#include "format/wait_keys.h"
 #include "format/wait_messages.h"
 
 enum { BUCKET_BITS = 15, BUCKET_SLOTS = 8, ROUND = 256 };
@@ -20,13 +22,16 @@ enum { BUCKET_BITS = 15, BUCKET_SLOTS = 8, ROUND = 256 };
 static atomic_uchar counts[1 << BUCKET_BITS];
 static void *_Atomic buckets[1 << BUCKET_BITS][BUCKET_SLOTS];
 
+enum { FREE, MALLOC, CALLOC, REALLOC, MEMALIGN, ALIGNED_ALLOC, VALLOC, POSIX_MEMALIGN, FUNCTIONS };
+
+static void *_Atomic hidden[FUNCTIONS]; /* the program's allocator */
 static const struct agent_api *_Atomic agent;
 
 static _Thread_local struct {
 	int64_t interval_bytes, left_bytes, round_began_ns, sampled_ns;
 	uint64_t random;
 	unsigned samples;
-	bool is_looking_up;
+	bool is_looking_up, was_reached;
 } own;
 
 static size_t bucket_of(const void *block)
@@ -77,6 +82,7 @@ static void relax(void)
 
 static __attribute__((noinline)) void sample(void *block, int64_t size_bytes)
 {
+	own.was_reached = true;
 	if (!agent)
 		return;
 	if (!own.interval_bytes) {
@@ -123,45 +129,60 @@ static inline void freeing(void *block)
 	warpline_agent_heap((uintptr_t)block, 0, 0);
 }
 
-/* Before glibc 2.34 dlsym() itself allocates, and does without if that fails. */
-static void *look_up(const char *name, void *_Atomic *slot)
+/*
+ * All at the first call: dlsym() frees what dlerror() is working on, and that allocates. Before
+ * glibc 2.34 dlsym() allocates too, and does without if that fails.
+ */
+static void *look_up(size_t wanted)
 {
+	static const char *const names[FUNCTIONS] = { "free",	 "malloc",	  "calloc",
+						      "realloc", "memalign",	  "aligned_alloc",
+						      "valloc",	 "posix_memalign" };
 	if (own.is_looking_up)
 		return NULL;
 	own.is_looking_up = true;
-	void *function = system_next(name, slot);
+	for (size_t i = 0; i < COUNT_OF(names); i++)
+		system_next(names[i], &hidden[i]);
 	own.is_looking_up = false;
-	return function;
+	return hidden[wanted];
 }
 
-#define FIND_NEXT(name)                                                                            \
-	static void *_Atomic slot;                                                                 \
-	__typeof__(&(name)) next = atomic_load_explicit(&slot, memory_order_relaxed);              \
+#define FIND_NEXT(name, position)                                                                  \
+	__typeof__(&(name)) next = atomic_load_explicit(&hidden[position], memory_order_relaxed);  \
 	if (!next)                                                                                 \
-	next = look_up(#name, &slot)
+	next = look_up(position)
 
-#define ALLOCATOR(name, size, parameters, arguments)                                               \
+#define ALLOCATOR(name, position, size, parameters, arguments)                                     \
 	EXPORT void *name parameters                                                               \
 	{                                                                                          \
-		FIND_NEXT(name);                                                                   \
+		FIND_NEXT(name, position);                                                         \
 		return next ? allocated(next arguments, size) : NULL;                              \
 	}
-ALLOCATOR(malloc, size, (size_t size), (size))
-ALLOCATOR(calloc, count *size, (size_t count, size_t size), (count, size))
-ALLOCATOR(aligned_alloc, size, (size_t alignment, size_t size), (alignment, size))
-ALLOCATOR(memalign, size, (size_t alignment, size_t size), (alignment, size))
-ALLOCATOR(valloc, size, (size_t size), (size))
+ALLOCATOR(malloc, MALLOC, size, (size_t size), (size))
+ALLOCATOR(calloc, CALLOC, count *size, (size_t count, size_t size), (count, size))
+ALLOCATOR(aligned_alloc, ALIGNED_ALLOC, size, (size_t alignment, size_t size), (alignment, size))
+ALLOCATOR(memalign, MEMALIGN, size, (size_t alignment, size_t size), (alignment, size))
+ALLOCATOR(valloc, VALLOC, size, (size_t size), (size))
 
 EXPORT void *realloc(void *block, size_t size)
 {
-	FIND_NEXT(realloc);
+	FIND_NEXT(realloc, REALLOC);
 	freeing(block);
 	return next ? allocated(next(block, size), size) : NULL;
 }
 
+/* A sanitizer's own would not pass through realloc(). */
+EXPORT void *reallocarray(void *block, size_t count, size_t size)
+{
+	if (!__builtin_mul_overflow(count, size, &size))
+		return realloc(block, size);
+	errno = ENOMEM;
+	return NULL;
+}
+
 EXPORT int posix_memalign(void **block_out, size_t alignment, size_t size)
 {
-	FIND_NEXT(posix_memalign);
+	FIND_NEXT(posix_memalign, POSIX_MEMALIGN);
 	int error = next ? next(block_out, alignment, size) : ENOMEM;
 	if (!error)
 		allocated(*block_out, size);
@@ -170,16 +191,43 @@ EXPORT int posix_memalign(void **block_out, size_t alignment, size_t size)
 
 EXPORT void free(void *block)
 {
-	FIND_NEXT(free);
+	FIND_NEXT(free, FREE);
 	freeing(block);
 	if (next)
 		next(block);
 }
 
+/* An allocator in the program's own file comes before any preload. */
+static bool sees_malloc(void)
+{
+	void *(*allocate)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
+	void (*release)(void *) = dlsym(RTLD_DEFAULT, "free");
+	release(allocate(1));
+	return own.was_reached;
+}
+
+/* An allocator that brings its own `operator new` does not call malloc() for it. */
+static bool sees_new(void)
+{
+	Dl_info with_new, with_malloc;
+	void *function = dlsym(RTLD_DEFAULT, "_Znwm");
+	if (!function)
+		dlerror();
+	return !function || !dladdr(function, &with_new) || !dladdr(hidden[MALLOC], &with_malloc) ||
+	       with_new.dli_fbase != with_malloc.dli_fbase;
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
-	/* Looked up now: dlsym() frees the text of an earlier dlerror(). */
-	free(realloc(calloc(1, 1), 2));
-	free(malloc(1));
+	KEEP_ERRNO;
+	look_up(MALLOC);
+	bool has_malloc = sees_malloc();
 	agent = warpline_agent();
+	if (agent && !has_malloc)
+		agent->note(NOTE_NOT_MEASURED, HEAP_NOTE, "the program has a malloc() of its own",
+			    "link its allocator as a shared library, or leave it out");
+	else if (agent && !sees_new())
+		agent->note(NOTE_NOT_MEASURED, HEAP_NOTE " by `new`",
+			    "the program's allocator serves them without malloc()",
+			    "run it with libc's allocator");
 }
