@@ -16,6 +16,7 @@ enum {
 	MESSAGE_THREAD_BEGAN,
 	MESSAGE_THREAD_ENDED,
 	MESSAGE_LAST_USAGE,
+	MESSAGE_FAULTS,
 };
 
 enum { MESSAGE_ALLOCATION = MESSAGE_BASE_HEAP + 1, MESSAGE_FREE };
@@ -101,6 +102,11 @@ struct message_last_usage {
 	int64_t time_ns;
 	int64_t peak_bytes, resident_bytes, minor_faults, major_faults;
 	int64_t queued_ns; /* of the calling thread */
+};
+
+/* The process is about to pause or resume the recording. */
+struct message_faults {
+	int64_t time_ns, minor, major;
 };
 
 /* One sampled allocation, which stands for `bytes` in `calls` of its size. */

@@ -3,21 +3,36 @@
 #include "format/keys.h"
 #include "record/attach.h"
 
+static size_t count_begun(const struct pauses *pauses, int64_t time_ns)
+{
+	size_t low = 0, high = pauses->stretches.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (pauses->stretches.items[middle].start_ns <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+size_t pauses_edges_before(const struct pauses *pauses, int64_t time_ns)
+{
+	if (!pauses)
+		return 0;
+	size_t begun = count_begun(pauses, time_ns);
+	bool is_inside = begun && time_ns < pauses->stretches.items[begun - 1].end_ns;
+	return 2 * begun - is_inside + (time_ns >= pauses->deadline_ns);
+}
+
 bool pauses_cover(const struct pauses *pauses, int64_t start_ns, int64_t end_ns)
 {
 	if (!pauses)
 		return false;
 	if (end_ns < pauses->run->start_ns || start_ns >= pauses->deadline_ns)
 		return true;
-	size_t low = 0, high = pauses->stretches.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (pauses->stretches.items[middle].start_ns <= start_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && end_ns < pauses->stretches.items[low - 1].end_ns &&
+	size_t begun = count_begun(pauses, start_ns);
+	return begun && end_ns < pauses->stretches.items[begun - 1].end_ns &&
 	       end_ns <= pauses->known_ns;
 }
 

@@ -54,6 +54,9 @@ void pauses_switch(struct pauses *pauses);
 /* Whether all that time is known to be paused, or outside the run. False for NULL. */
 bool pauses_cover(const struct pauses *pauses, int64_t start_ns, int64_t end_ns);
 
+/* How often measuring has gone on or off up to then, as far as is known. 0 for NULL. */
+size_t pauses_edges_before(const struct pauses *pauses, int64_t time_ns);
+
 /* Whether any part of the run so far was left out. */
 bool pauses_has_any(const struct pauses *pauses);
 

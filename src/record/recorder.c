@@ -14,6 +14,7 @@
 #include "record/perf/drain.h"
 #include "record/provenance.h"
 #include "record/trace/uprobes.h"
+#include "record/waits/waits.h"
 
 #define FLUSH_INTERVAL_NS (700 * NS_PER_MS)
 
@@ -457,6 +458,7 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 	uprobes_close(&recorder.uprobes);
 	if (recorder.guests)
 		guests_free(recorder.guests);
+	waits_finish(TAKE(recorder.run.waits)); /* while the pauses are known */
 	pauses_deinit(&recorder.pauses);
 	process_drop(recorder.command);
 	run_deinit(&recorder.run);

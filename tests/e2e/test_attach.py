@@ -203,6 +203,14 @@ def test_pauses_count_by_default_and_can_be_ignored(work, phases):
     assert cpu_ms(recording, "hidden") == pytest.approx(170, rel=0.12)
 
 
+def test_totals_do_not_cross_the_edge_of_a_pause(work, phases):
+    recording = work.record(phases, "uses", flags=["--start-paused", "--heap"])
+    report = recording.report("--by", "heap")
+    assert report["resources"]["written_bytes"] == 600
+    assert 600 <= report["resources"]["minor_faults"] < 700
+    assert sum(row["bytes"] for row in report["heap"]) == 600_000
+
+
 def test_one_process_does_not_pause_another_that_resumed(work, phases):
     recording = work.record(phases, "overlaps", flags=["--start-paused"])
     assert cpu_ms(recording, "shown") == pytest.approx(100, rel=0.15)
@@ -215,7 +223,7 @@ def test_thousands_of_pauses_are_all_kept(work, phases):
 
 
 def test_a_run_that_never_resumes_says_so(work):
-    for flags, reason in (["--start-paused"], "never resumed"), (["--delay", "1min"], "--delay"):
+    for flags, reason in (["--start-paused"], "never resumed"), (["--delay", "1h"], "--delay"):
         recording = work.record("true", flags=flags)
         assert recording.report()["wall_ns"] == 0
         assert reason in recording.read("report")

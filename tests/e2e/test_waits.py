@@ -126,6 +126,7 @@ def test_narrowing_cuts_waits_at_its_edges(work):
     window = f"{start_ms}ms..{start_ms + 50}ms"
     rows = recording.report("--by", "wait", "--time", window)["waits"]
     assert {row["cause"]: row["total_ns"] for row in rows} == {"sleep": 50 * MS, "child": 50 * MS}
+    assert {row["max_ns"] for row in rows} == {50 * MS}
     rows = recording.report("--by", "wait", "--pid", str(sleep["pid"]))["waits"]
     assert "child" not in [row["cause"] for row in rows]
     page = recording.read("report")
@@ -145,6 +146,17 @@ def test_cancellation_longjmp_and_results_are_unchanged(work, built, sampler):
 def test_a_program_that_sandboxes_itself_is_left_alone(work, built):
     recording = work.record(built["edges"], "sandbox")
     assert recording.result.stdout == "alive" and "seccomp" in str(recording.report()["notes"])
+
+
+def test_stacks_in_local_arrays_and_small_threads_do_not_overflow(work, built):
+    work.run(built["edges"], "small_stacks")
+    work.record(built["edges"], "small_stacks")
+
+
+def test_a_handlers_work_is_no_part_of_the_sleep_that_it_ends(work, built):
+    recording = work.record(built["edges"], "busy_handler")
+    slept_ns = recording.value("SELECT sum(duration_ns) FROM waits WHERE cause = 'sleep'")
+    assert slept_ns == pytest.approx(printed(recording)["outside"], abs=20 * MS)
 
 
 def test_a_signal_handler_may_write_on_a_small_stack(work, built):
@@ -209,6 +221,23 @@ def test_heap_estimates_by_place(work, built):
     assert small["calls"] == pytest.approx(500_000, rel=0.1)
     assert recording.value("SELECT max(value) FROM counters WHERE name = 'Live heap'") >= 20 << 20
     assert "Most allocated" in recording.read("report")
+    assert "Not measured" not in recording.read("report", "--by", "heap")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("compiler", "flag", "gap"),
+    [
+        ("gcc", "-fsanitize=leak", "allocations by `new`"),
+        ("clang", "-fsanitize=address", "a malloc() of its own"),
+        ("gcc", "-static", "dynamically linked"),
+    ],
+)
+def test_heap_leaves_allocators_alone_and_says_what_it_misses(work, compiler, flag, gap):
+    program = work.build("waits/edges.c", flag, compiler=compiler)
+    recording = work.record(program, flags=["--heap"])
+    assert not recording.result.stderr
+    assert gap in recording.read("report", "--by", "heap")
 
 
 def test_what_was_not_recorded_is_refused_with_its_remedy(work):

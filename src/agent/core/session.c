@@ -7,6 +7,7 @@
 
 #include "agent/core/loader.h"
 #include "agent/core/system.h"
+#include "agent/waits/waits.h"
 #include "base/clock.h"
 
 enum { MAX_COMMAND_BYTES = 16 * 1024, MAX_NOTE_TEXT_BYTES = 2048 };
@@ -182,6 +183,7 @@ void session_send_switch(bool is_paused)
 	KEEP_ERRNO;
 	if (!session_is_open() || !session_guest())
 		return;
+	waits_switching();
 	struct ring_pool *pool = &session.area->pool;
 	uint64_t who = (uint64_t)session.image->pid << 1 | is_paused;
 	uint64_t word = (uint64_t)session_now_ns() << (RING_SWITCH_PID_BITS + 1) | who;

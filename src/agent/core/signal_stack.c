@@ -4,6 +4,7 @@
 
 #include "agent/core/system.h"
 #include "agent/core/thread.h"
+#include "agent/waits/waits.h"
 
 /* The signal stack also serves handlers that ask for one where the program has set none. */
 enum {
@@ -123,7 +124,7 @@ void signal_stack_deinit(struct signal_stack *stack)
 	stack->memory = NULL;
 }
 
-EXPORT int sigaltstack(const stack_t *wanted, stack_t *old_out)
+static int change_stack(const stack_t *wanted, stack_t *old_out)
 {
 	struct signal_stack *stack = thread_current ? &thread_current->sampler.stack : NULL;
 	if (!stack || !stack->memory || !session_owns_memory())
@@ -139,5 +140,13 @@ EXPORT int sigaltstack(const stack_t *wanted, stack_t *old_out)
 	if (result == 0 && wanted)
 		settle(stack);
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &old_mask, NULL, sizeof(mask));
+	return result;
+}
+
+EXPORT int sigaltstack(const stack_t *wanted, stack_t *old_out)
+{
+	int result = change_stack(wanted, old_out);
+	if (result == 0 && wanted && !(wanted->ss_flags & SS_DISABLE))
+		waits_using_stack(wanted);
 	return result;
 }

@@ -115,6 +115,8 @@ static void bound_stack(struct tracker *tracker, size_t stack_bytes)
 		stack_bytes = is_first ? first_stack_bytes : usual_stack_bytes;
 	tracker->stack_floor =
 		tracker->stack_top - MIN(stack_bytes, tracker->stack_top) + WALK_BYTES;
+	tracker->lent_start = UINT64_MAX;
+	tracker->lent_end = 0;
 }
 
 static struct tracker *start_tracker(size_t stack_bytes)
@@ -172,7 +174,20 @@ void tracker_leave(const struct sending *sending)
 uint32_t tracker_stack(const struct tracker *tracker)
 {
 	uint64_t here = (uintptr_t)__builtin_frame_address(0);
-	return here > tracker->stack_floor && here < tracker->stack_top ? stack_without_lock() : 0;
+	bool has_room = here > tracker->stack_floor && here < tracker->stack_top &&
+			(here < tracker->lent_start || here >= tracker->lent_end);
+	return has_room ? stack_without_lock() : 0;
+}
+
+void waits_using_stack(const stack_t *stack)
+{
+	struct tracker *tracker = tracker_get();
+	uint64_t start = (uintptr_t)stack->ss_sp;
+	if (!tracker || start < tracker->stack_floor || start >= tracker->stack_top ||
+	    stack->ss_size > tracker->stack_top - start)
+		return;
+	tracker->lent_start = MIN(tracker->lent_start, start);
+	tracker->lent_end = MAX(tracker->lent_end, start + stack->ss_size);
 }
 
 uint32_t tracker_charged_stack(const struct tracker *tracker, int64_t *spent_ns)
@@ -238,8 +253,10 @@ size_t waits_creating_thread(const void *token, const pthread_attr_t *attributes
 {
 	wait_wake((struct object){ OBJECT_NEW_THREAD, (uintptr_t)token });
 	size_t stack_bytes = 0;
-	if (attributes)
-		pthread_attr_getstacksize(attributes, &stack_bytes);
+	pthread_attr_t usual; /* the program may have changed its size */
+	pthread_attr_init(&usual);
+	pthread_attr_getstacksize(attributes ? attributes : &usual, &stack_bytes);
+	pthread_attr_destroy(&usual);
 	return stack_bytes;
 }
 
@@ -275,6 +292,18 @@ void waits_thread_ended(void)
 	struct tracker *tracker = TAKE(tracker_current);
 	if (tracker)
 		atomic_store(&tracker->is_taken, false);
+}
+
+void waits_switching(void)
+{
+	SENDING(tracker);
+	struct rusage usage;
+	if (!tracker || syscall(SYS_getrusage, RUSAGE_SELF, &usage) != 0)
+		return;
+	files_flush(tracker);
+	wait_flush(tracker);
+	struct message_faults message = { tracker_now_ns(), usage.ru_minflt, usage.ru_majflt };
+	tracker_send(MESSAGE_FAULTS, &message, sizeof(message), NULL);
 }
 
 void waits_creating_process(void)

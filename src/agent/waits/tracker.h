@@ -33,6 +33,7 @@ struct tracker {
 
 	uint32_t guest; /* the image that the rest belongs to */
 	uint64_t stack_floor, stack_top;
+	uint64_t lent_start, lent_end; /* the part of it that serves as other stacks */
 	int64_t began_ns;
 	int64_t waits_spent_ns, wakes_spent_ns, transfers_spent_ns; /* for tracker_admits() */
 	int64_t lookups_spent_ns, woke_ns;

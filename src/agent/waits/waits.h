@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 
 #include "base/macros.h"
 
@@ -14,6 +15,12 @@ bool waits_are_tracked(void);
 size_t waits_creating_thread(const void *token, const pthread_attr_t *attributes);
 void waits_thread_began(const void *token, size_t stack_bytes);
 void waits_thread_ended(void);
+
+/* A stack for signals or a coroutine may be a local array, and has no room for a walk. */
+void waits_using_stack(const stack_t *stack);
+
+/* Before the program pauses or resumes the recording: sends what belongs to the time until now. */
+void waits_switching(void);
 
 void waits_creating_process(void);
 

@@ -185,8 +185,9 @@ static struct err *add_to_row(const struct model *model, const struct place *pla
 	} else {
 		row->stalled_ns += intervals_overlap_ns(&maker->stalled[wait->cause],
 							wait->start_ns, wait->end_ns);
-		if (wait->end_ns - wait->start_ns > row->longest.end_ns - row->longest.start_ns)
-			row->longest = (struct interval){ wait->start_ns, wait->end_ns };
+		if (wait->time_ns > row->longest.end_ns - row->longest.start_ns)
+			row->longest =
+				(struct interval){ wait->start_ns, wait->start_ns + wait->time_ns };
 	}
 	if (!wait->object || !wait->time_ns)
 		return NULL;

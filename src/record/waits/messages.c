@@ -111,6 +111,17 @@ static bool read_usage(struct waits *waits, struct cursor *payload, struct event
 	return true;
 }
 
+static bool take_faults(struct waits *waits, struct cursor *payload, struct task *task)
+{
+	struct message_faults faults = { 0 };
+	cursor_read(payload, sizeof(faults), &faults);
+	if (!is_timely(waits, faults.time_ns) || !is_amount(faults.minor) ||
+	    !is_amount(faults.major))
+		return false;
+	usage_take_faults(waits, task->owner, &faults);
+	return true;
+}
+
 static bool read_allocation(struct guest *guest, struct cursor *payload, struct event *event)
 {
 	struct message_allocation *block = &event->allocation;
@@ -183,8 +194,10 @@ static void take_message(void *state, int tid, uint32_t type, struct cursor payl
 	struct waits *waits = guest->run->waits;
 	struct event event = { .task = waits && tid > 0 ? waits_task(waits, guest->process, tid)
 							: NULL };
-	if (event.task && read_event(guest, type, &payload, &event) && !payload.failed &&
-	    is_timely(waits, event.time_ns))
+	if (event.task && type == MESSAGE_FAULTS)
+		listener->unreadable += !take_faults(waits, &payload, event.task);
+	else if (event.task && read_event(guest, type, &payload, &event) && !payload.failed &&
+		 is_timely(waits, event.time_ns))
 		waits_queue(waits, &event);
 	else
 		listener->unreadable++;

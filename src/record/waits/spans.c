@@ -227,16 +227,36 @@ static void end_call(struct waits *waits, struct task *task, const struct messag
 	write_wait(waits, task, *wait, stack, is_unfinished);
 }
 
+static bool has_run(const struct task *task)
+{
+	return task->ran_samples >= 3 && task->ran_ns >= 10 * NS_PER_MS;
+}
+
+/* A signal's handler runs inside the call: at the end of a sleep, and anywhere in other waits. */
+static void take_return(struct waits *waits, const struct event *event)
+{
+	struct task *task = event->task;
+	struct message_wait wait = event->wait;
+	int64_t duration_ns = wait.end_ns - wait.start_ns;
+	if (task->open.start_ns == wait.start_ns && has_run(task) &&
+	    wait.blocked_ns == duration_ns) {
+		int64_t ran_ns = MIN(task->ran_ns, duration_ns);
+		if (wait.cause == WAIT_SLEEP || wait.flags & WAIT_SIGNALLED)
+			wait.end_ns -= ran_ns;
+		wait.blocked_ns -= ran_ns;
+	}
+	end_call(waits, task, &wait, event->stack, false);
+}
+
 /* A call may be left by longjmp() or cancellation. If the thread then ran on, that was its end. */
 static void abandon(struct waits *waits, struct task *task, int64_t end_ns, bool is_last)
 {
 	if (!task->open.start_ns)
 		return;
-	bool has_run = task->ran_samples >= 3 && task->ran_ns >= 10 * NS_PER_MS;
 	struct message_wait wait = task->open;
-	wait.end_ns = MAX(has_run ? task->ran_from_ns : end_ns, wait.start_ns);
+	wait.end_ns = MAX(has_run(task) ? task->ran_from_ns : end_ns, wait.start_ns);
 	wait.blocked_ns = wait.end_ns - wait.start_ns;
-	end_call(waits, task, &wait, task->open_stack, is_last && !has_run);
+	end_call(waits, task, &wait, task->open_stack, is_last && !has_run(task));
 }
 
 void spans_close(struct waits *waits, struct task *task, int64_t end_ns)
@@ -313,7 +333,7 @@ void spans_take(struct waits *waits, const struct event *event)
 		task->ran_ns = task->ran_samples = 0;
 		break;
 	case EVENT_END:
-		end_call(waits, task, &event->wait, event->stack, false);
+		take_return(waits, event);
 		break;
 	case EVENT_FOLDED:
 		take_folded(waits, event);

@@ -27,7 +27,9 @@ struct owner {
 	struct map file_positions; /* by the agent's number, from 1 */
 
 	int64_t resident_bytes, resident_pages, peak_bytes, read_ns;
-	int64_t faults[2]; /* minor and major, over all its images */
+	int64_t faults[2];	      /* minor and major, over all its images */
+	struct message_faults polled; /* its time is 0 once it is counted */
+	uint32_t switches;	      /* how often it has paused or resumed the recording */
 
 	struct map blocks; /* sampled allocations that are live, by address */
 	int64_t heap_bytes, heap_peak_bytes, heap_shown_bytes, heap_written_ns, heap_changed_ns;
@@ -208,6 +210,9 @@ void spans_close(struct waits *waits, struct task *task, int64_t end_ns);
 void usage_watch(struct waits *waits);
 void usage_read_owner(struct waits *waits, struct owner *owner);
 void usage_take(struct waits *waits, struct task *task, const struct message_last_usage *usage);
+void usage_count_polled(struct waits *waits, struct owner *owner, int64_t before_ns);
+void usage_take_faults(struct waits *waits, struct owner *owner,
+		       const struct message_faults *faults);
 void usage_take_queued(struct waits *waits, struct task *task, int64_t queued_ns, int64_t time_ns);
 void usage_close(struct waits *waits, struct owner *owner, int64_t end_ns);
 

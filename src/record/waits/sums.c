@@ -2,17 +2,25 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "record/pauses.h"
 #include "record/waits/state.h"
 
 enum { MAX_FILE_NAMES = 20000, MAX_SUMS = 50000, NOTED_FOLDS = 500 };
 
 #define OTHER_FILES "(further files)"
 
+/* No sum may reach across a pause's edge. Faults can come before their edge is known. */
+static uint64_t era_of(const struct waits *waits, const struct sum *sum)
+{
+	return map_key_pair(sum->kind == SUM_FAULTS ? sum->task->owner->switches : 0,
+			    pauses_edges_before(waits->run->pauses, sum->time_ns));
+}
+
 void sums_add(struct waits *waits, struct sum sum)
 {
 	uint64_t key = hash_u64(hash_u64((uintptr_t)sum.task + sum.kind * UINT64_C(1000003)) ^
 				map_key_pair(sum.subject, 0)) +
-		       (uint64_t)sum.stack;
+		       (uint64_t)sum.stack + hash_u64(era_of(waits, &sum));
 	size_t position = map_get(&waits->sum_positions, key);
 	if (position) {
 		struct sum *known = &waits->sums.items[position - 1];

@@ -36,6 +36,24 @@ static void set_faults(struct waits *waits, struct owner *owner, int64_t time_ns
 		sums_add(waits, sum);
 }
 
+/* A reading is held back for a round, as the agent's from just before it may still be unread. */
+void usage_count_polled(struct waits *waits, struct owner *owner, int64_t before_ns)
+{
+	struct message_faults *polled = &owner->polled;
+	if (!polled->time_ns || polled->time_ns >= before_ns)
+		return;
+	set_faults(waits, owner, polled->time_ns, polled->minor, polled->major);
+	polled->time_ns = 0;
+}
+
+void usage_take_faults(struct waits *waits, struct owner *owner,
+		       const struct message_faults *faults)
+{
+	usage_count_polled(waits, owner, faults->time_ns);
+	set_faults(waits, owner, faults->time_ns, faults->minor, faults->major);
+	owner->switches++;
+}
+
 void usage_take_queued(struct waits *waits, struct task *task, int64_t queued_ns, int64_t time_ns)
 {
 	if (!queued_ns)
@@ -54,6 +72,7 @@ void usage_take(struct waits *waits, struct task *task, const struct message_las
 	struct owner *owner = task->owner;
 	owner->peak_bytes = MAX(owner->peak_bytes, usage->peak_bytes);
 	set_resident(waits, owner, usage->time_ns, usage->resident_bytes);
+	usage_count_polled(waits, owner, usage->time_ns);
 	set_faults(waits, owner, usage->time_ns, usage->minor_faults, usage->major_faults);
 	usage_take_queued(waits, task, usage->queued_ns, usage->time_ns);
 }
@@ -81,11 +100,13 @@ void usage_read_owner(struct waits *waits, struct owner *owner)
 	if (!waits->has_own_proc || !io_first_line(path, sizeof(line), line))
 		return;
 	int64_t minor = stat_field(line, MINOR_FAULTS), pages = stat_field(line, RESIDENT_PAGES);
-	bool has_changed = minor != owner->faults[0] || pages != owner->resident_pages;
+	bool has_changed = minor != owner->polled.minor || pages != owner->resident_pages;
 	owner->resident_pages = pages;
 	if (!pages) /* it has ended */
 		return;
-	set_faults(waits, owner, waits->now_ns, minor, stat_field(line, MAJOR_FAULTS));
+	usage_count_polled(waits, owner, INT64_MAX);
+	owner->polled = (struct message_faults){ run_now_ns(waits->run), minor,
+						 stat_field(line, MAJOR_FAULTS) };
 	if (!has_changed)
 		return;
 	snprintf(path, sizeof(path), "/proc/%d/status", owner->process->pid);

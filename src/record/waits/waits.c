@@ -126,6 +126,7 @@ void waits_begin_process(struct waits *waits, struct process *process)
 	const struct task *before =
 		map_get_pointer(&waits->tasks, task_key(process->previous, process->pid));
 	if (process->exec_count && before) { /* the kernel's counts go on */
+		usage_count_polled(waits, before->owner, INT64_MAX);
 		memcpy(task->owner->faults, before->owner->faults, sizeof(task->owner->faults));
 		task->queued_ns = before->queued_ns;
 	}
@@ -149,6 +150,7 @@ void waits_end_process(struct waits *waits, struct process *process, int64_t tim
 	if (!task)
 		return;
 	task->owner->end_ns = time_ns;
+	usage_count_polled(waits, task->owner, INT64_MAX);
 	if (waits->command && process->pid == waits->command->pid)
 		waits->end_ns = time_ns;
 	waits_queue(waits, &(struct event){ time_ns, .kind = EVENT_PROCESS_ENDING, .task = task });
@@ -358,6 +360,9 @@ void waits_finish(struct waits *waits)
 		return;
 	int64_t end_ns = waits->end_ns ? waits->end_ns : waits->now_ns;
 	energy_close(&waits->energy);
+	size_t position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&waits->owners, &position));)
+		usage_count_polled(waits, (struct owner *)entry->value, INT64_MAX);
 	take_due(waits, INT64_MAX);
 	tend_tasks(waits, INT64_MAX, end_ns);
 	objects_forget(waits, INT64_MAX);

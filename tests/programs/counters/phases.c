@@ -1,6 +1,8 @@
 /* Programs to attach to, and programs that pause their own recording. argv[1] names one. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -146,6 +148,31 @@ static void flickers(void)
 	}
 }
 
+/* So many page faults, and bytes written one by one, and a block of as many kilobytes. */
+static void use(int null_fd, size_t count)
+{
+	size_t page = getpagesize();
+	char *pages = mmap(NULL, count * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			   -1, 0);
+	madvise(pages, count * page, MADV_NOHUGEPAGE);
+	for (size_t i = 0; i < count; i++)
+		pages[i * page] = (char)write(null_fd, "x", 1);
+	munmap(pages, count * page);
+	void *volatile block = malloc(count * 1000);
+	free(block);
+}
+
+/* The same code runs on both sides of each edge, within milliseconds. */
+static void uses(void)
+{
+	itt_load();
+	int null_fd = open("/dev/null", O_WRONLY);
+	for (volatile int round = 0; round < 7; round++) {
+		(round % 2 ? itt.resume : itt.pause)();
+		use(null_fd, round % 2 ? 200 : 1000);
+	}
+}
+
 /* The child stops measuring while its parent still wants it. */
 static void overlaps(void)
 {
@@ -196,10 +223,15 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*play)(void);
-	} scenes[] = { { "serves", serves },	 { "churns", churns },
-		       { "hides", hides },	 { "pauses", pauses },
-		       { "flickers", flickers }, { "overlaps", overlaps },
-		       { "tasks", tasks },	 { "waits_for_input", waits_for_input } };
+	} scenes[] = { { "serves", serves },
+		       { "churns", churns },
+		       { "hides", hides },
+		       { "pauses", pauses },
+		       { "flickers", flickers },
+		       { "overlaps", overlaps },
+		       { "tasks", tasks },
+		       { "uses", uses },
+		       { "waits_for_input", waits_for_input } };
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(scenes[0]); i++) {
 		if (strcmp(argv[1], scenes[i].name) == 0) {
 			scenes[i].play();

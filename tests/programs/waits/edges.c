@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
 #include "timed.h"
 
@@ -241,15 +242,85 @@ static void heap(void)
 	pthread_join(start(drop_small, NULL), NULL);
 }
 
+static void write_once(int unused)
+{
+	CHECK(write(null_fd, &unused, 1) == 1);
+}
+
+static void in_coroutine(void)
+{
+	write_once(0);
+}
+
+static void *in_small_thread(void *unused)
+{
+	volatile char used[5000];
+	used[0] = 0;
+	write_once(used[0]);
+	return unused;
+}
+
+/* Stacks that are local arrays, with other data right below them. */
+static void small_stacks(void)
+{
+	struct {
+		char below[16384], stack[8192];
+	} areas[2];
+	memset(areas, 'x', sizeof(areas));
+	write_once(0); /* the loader's resolver needs room too */
+	static ucontext_t caller, coroutine;
+	getcontext(&coroutine);
+	coroutine.uc_stack = (stack_t){ .ss_sp = areas[0].stack, .ss_size = 8192 };
+	coroutine.uc_link = &caller;
+	makecontext(&coroutine, in_coroutine, 0);
+	swapcontext(&caller, &coroutine);
+
+	if (sigaltstack(&(stack_t){ .ss_sp = areas[1].stack, .ss_size = 8192 }, NULL) == 0) {
+		struct sigaction action = { .sa_handler = write_once, .sa_flags = SA_ONSTACK };
+		sigaction(SIGUSR1, &action, NULL);
+		raise(SIGUSR1);
+		sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL);
+	}
+	for (size_t i = 0; i < sizeof(areas->below); i++)
+		CHECK(areas[0].below[i] == 'x' && areas[1].below[i] == 'x');
+
+	pthread_attr_t small;
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 16384);
+	pthread_setattr_default_np(&small);
+	pthread_join(start(in_small_thread, NULL), NULL);
+}
+
+static void work_in_handler(int unused)
+{
+	(void)unused;
+	BURN_US(80000);
+}
+
+static void busy_handler(void)
+{
+	signal(SIGALRM, work_in_handler);
+	long long start_ns = read_ns(CLOCK_MONOTONIC);
+	ualarm(50000, 0);
+	sleep(2);
+	printf("outside %lld\n", read_ns(CLOCK_MONOTONIC) - start_ns - 80000000);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} scenes[] = { { "deadlock", deadlock }, { "interruptions", interruptions },
-		       { "signals", signals },	 { "flood", flood },
-		       { "files", files },	 { "memory", memory },
-		       { "heap", heap },	 { "sandbox", sandbox } };
+	} scenes[] = { { "deadlock", deadlock },
+		       { "interruptions", interruptions },
+		       { "signals", signals },
+		       { "flood", flood },
+		       { "files", files },
+		       { "memory", memory },
+		       { "heap", heap },
+		       { "sandbox", sandbox },
+		       { "small_stacks", small_stacks },
+		       { "busy_handler", busy_handler } };
 	null_fd = open("/dev/null", O_WRONLY);
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)
 		if (strcmp(argv[1], scenes[i].name) == 0)
