@@ -153,6 +153,12 @@ def test_stacks_in_local_arrays_and_small_threads_do_not_overflow(work, built):
     work.record(built["edges"], "small_stacks")
 
 
+def test_odd_calls_give_what_they_would_unrecorded(work, built):
+    recording = work.record(built["edges"], "odd_calls")
+    assert recording.result.stdout == work.run(built["edges"], "odd_calls").stdout
+    assert files(recording)["after_folder"]["write_bytes"] == 2
+
+
 def test_a_handlers_work_is_no_part_of_the_sleep_that_it_ends(work, built):
     recording = work.record(built["edges"], "busy_handler")
     slept_ns = recording.value("SELECT sum(duration_ns) FROM waits WHERE cause = 'sleep'")

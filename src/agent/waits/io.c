@@ -1,4 +1,5 @@
 /* Calls that read, write and close descriptors. */
+#include <dirent.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -154,6 +155,7 @@ WRAP(int, connect, int fd, const void *to, socklen_t size)
 WRAP_CLOSING(int, close, fd, (int fd), (fd))
 WRAP_CLOSING(int, dup2, to, (int from, int to), (from, to))
 WRAP_CLOSING(int, dup3, to, (int from, int to, int flags), (from, to, flags))
+WRAP_CLOSING(int, closedir, folder ? dirfd(folder) : -1, (DIR * folder), (folder))
 WRAP_CLOSING(FILE *, freopen, stream->_fileno, (const char *path, const char *mode, FILE *stream),
 	     (path, mode, stream))
 WRAP_CLOSING(FILE *, freopen64, stream->_fileno, (const char *path, const char *mode, FILE *stream),

@@ -13,7 +13,7 @@
 #define PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 
 enum { MUTEX_SPECIAL = 0x70, MUTEX_SHARED = 0x80 }; /* robust or with priorities; in __kind */
-enum { SITES = 8, NO_WORD = -1 };
+enum { SITES = 8, NO_WORD = -1, UNTIMED = -1 };
 
 /* Where the thread took its mutexes. Their release is often a tail call, which names no holder. */
 static _Thread_local struct site {
@@ -52,11 +52,13 @@ WRAP(int, pthread_mutex_trylock, pthread_mutex_t *mutex)
 	return REAL(pthread_mutex_trylock)(mutex);
 }
 
+/* A call with a time is not tried first: it must fail on a bad one even if the lock is free. */
 #define WRAP_MUTEX_LOCK(name, timed_out, parameters, arguments)                                    \
 	WRAP(int, name, UNPACK parameters)                                                         \
 	{                                                                                          \
 		NOTE_SITE(mutex);                                                                  \
-		if (!may_try || *is_alone || PEEK(mutex->__data.__kind) & MUTEX_SPECIAL) {         \
+		if (!may_try || (int)(timed_out) != UNTIMED || *is_alone ||                        \
+		    PEEK(mutex->__data.__kind) & MUTEX_SPECIAL) {                                  \
 			if (!PEEK(mutex->__data.__lock))                                           \
 				return REAL(name) arguments;                                       \
 		} else if (REAL(pthread_mutex_trylock)(mutex) == 0) {                              \
@@ -68,13 +70,13 @@ WRAP(int, pthread_mutex_trylock, pthread_mutex_t *mutex)
 		wait_end_timed(&wait, result == (timed_out));                                      \
 		return result;                                                                     \
 	}
-WRAP_MUTEX_LOCK(pthread_mutex_lock, ETIMEDOUT, (pthread_mutex_t * mutex), (mutex))
+WRAP_MUTEX_LOCK(pthread_mutex_lock, UNTIMED, (pthread_mutex_t * mutex), (mutex))
 WRAP_MUTEX_LOCK(pthread_mutex_timedlock, ETIMEDOUT, (pthread_mutex_t * mutex, const void *until),
 		(mutex, until))
 WRAP_MUTEX_LOCK(pthread_mutex_clocklock, ETIMEDOUT,
 		(pthread_mutex_t * mutex, clockid_t clock, const void *until),
 		(mutex, clock, until))
-WRAP_MUTEX_LOCK(mtx_lock, thrd_timedout, (pthread_mutex_t * mutex), (mutex))
+WRAP_MUTEX_LOCK(mtx_lock, UNTIMED, (pthread_mutex_t * mutex), (mutex))
 WRAP_MUTEX_LOCK(mtx_timedlock, thrd_timedout, (pthread_mutex_t * mutex, const void *until),
 		(mutex, until))
 
@@ -124,12 +126,12 @@ HIDDEN(int, pthread_rwlock_tryrdlock, pthread_rwlock_t *lock);
 HIDDEN(int, pthread_rwlock_trywrlock, pthread_rwlock_t *lock);
 
 /* `blockers` are the bits of __readers that make it wait. */
-#define WRAP_RWLOCK(name, attempt, blockers, parameters, arguments)                                \
+#define WRAP_RWLOCK(name, attempt, tries, blockers, parameters, arguments)                         \
 	WRAP(int, name, UNPACK parameters)                                                         \
 	{                                                                                          \
-		if (may_try && REAL(attempt)(lock) == 0)                                           \
+		if ((tries) && REAL(attempt)(lock) == 0)                                           \
 			return 0;                                                                  \
-		if (!may_try && !(PEEK(lock->__data.__readers) & (blockers)))                      \
+		if (!(tries) && !(PEEK(lock->__data.__readers) & (blockers)))                      \
 			return REAL(name) arguments;                                               \
 		struct wait wait = { #name, WAIT_LOCK, rwlock_object(lock), WAIT_HAS_HOLDER,       \
 				     .holder_tid = PEEK(lock->__data.__cur_writer) };              \
@@ -139,11 +141,11 @@ HIDDEN(int, pthread_rwlock_trywrlock, pthread_rwlock_t *lock);
 		return result;                                                                     \
 	}
 #define WRAP_RWLOCKS(way, blockers)                                                                \
-	WRAP_RWLOCK(pthread_rwlock_##way, pthread_rwlock_try##way, blockers,                       \
+	WRAP_RWLOCK(pthread_rwlock_##way, pthread_rwlock_try##way, may_try, blockers,              \
 		    (pthread_rwlock_t * lock), (lock))                                             \
-	WRAP_RWLOCK(pthread_rwlock_timed##way, pthread_rwlock_try##way, blockers,                  \
+	WRAP_RWLOCK(pthread_rwlock_timed##way, pthread_rwlock_try##way, false, blockers,           \
 		    (pthread_rwlock_t * lock, const void *until), (lock, until))                   \
-	WRAP_RWLOCK(pthread_rwlock_clock##way, pthread_rwlock_try##way, blockers,                  \
+	WRAP_RWLOCK(pthread_rwlock_clock##way, pthread_rwlock_try##way, false, blockers,           \
 		    (pthread_rwlock_t * lock, clockid_t clock, const void *until),                 \
 		    (lock, clock, until))
 WRAP_RWLOCKS(rdlock, RWLOCK_WRITER)

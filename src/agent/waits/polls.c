@@ -69,10 +69,13 @@ WRAP_POLL(__ppoll_chk, "ppoll", is_zero(time), count == 0, find_polled(fds, coun
 	  (fds, count, time, mask, room))
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-static struct ready find_selected(int count, const uint64_t *readable, const uint64_t *writable)
+/* `count` may be far above the size of the sets, so the search must end at the first hit. */
+static struct ready find_selected(int count, const uint64_t *readable, const uint64_t *writable,
+				  const uint64_t *failed)
 {
 	for (int fd = 0; fd < count; fd += 64) {
-		uint64_t reads = readable ? readable[fd / 64] : 0;
+		uint64_t reads =
+			(readable ? readable[fd / 64] : 0) | (failed ? failed[fd / 64] : 0);
 		uint64_t writes = writable ? writable[fd / 64] : 0;
 		if (reads || writes)
 			return (struct ready){ fd + __builtin_ctzll(reads ? reads : writes),
@@ -81,10 +84,11 @@ static struct ready find_selected(int count, const uint64_t *readable, const uin
 	return (struct ready){ .fd = -1 };
 }
 
-WRAP_POLL(select, "select", is_zero(time), count == 0, find_selected(count, reads, writes),
+WRAP_POLL(select, "select", is_zero(time), count == 0, find_selected(count, reads, writes, errors),
 	  (int count, uint64_t *reads, uint64_t *writes, void *errors, long *time),
 	  (count, reads, writes, errors, time))
-WRAP_POLL(pselect, "pselect", is_zero(time), count == 0, find_selected(count, reads, writes),
+WRAP_POLL(pselect, "pselect", is_zero(time), count == 0,
+	  find_selected(count, reads, writes, errors),
 	  (int count, uint64_t *reads, uint64_t *writes, void *errors, const long *time,
 	   const void *mask),
 	  (count, reads, writes, errors, time, mask))

@@ -2,6 +2,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -12,6 +13,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -306,6 +308,39 @@ static void busy_handler(void)
 	printf("outside %lld\n", read_ns(CLOCK_MONOTONIC) - start_ns - 80000000);
 }
 
+static void *refused_times(void *unused)
+{
+	struct timespec bad = { 0, -1 };
+	pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
+	printf("rwlock %d\n", pthread_rwlock_timedrdlock(&lock, &bad));
+	printf("mutex %d\n", pthread_mutex_clocklock(&first, CLOCK_THREAD_CPUTIME_ID, &bad));
+	return unused;
+}
+
+static void odd_calls(void)
+{
+	pthread_join(start(refused_times, NULL), NULL);
+
+	DIR *folder = opendir(".");
+	fsync(dirfd(folder));
+	closedir(folder);
+	CHECK(write(open("after_folder", O_WRONLY | O_CREAT, 0666), "ab", 2) == 2);
+
+	/* Only the third set is ready, and the first ends where the memory does. */
+	size_t page = getpagesize();
+	char *pages =
+		mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mprotect(pages + page, page, PROT_NONE);
+	int pair[2];
+	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+	fd_set urgent;
+	FD_ZERO(&urgent);
+	FD_SET(pair[1], &urgent);
+	if (send(pair[0], "x", 1, MSG_OOB) == 1) /* from Linux 5.15 */
+		printf("select %d\n",
+		       select(65536, (fd_set *)(pages + page) - 1, NULL, &urgent, NULL));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -320,7 +355,8 @@ int main(int argc, char **argv)
 		       { "heap", heap },
 		       { "sandbox", sandbox },
 		       { "small_stacks", small_stacks },
-		       { "busy_handler", busy_handler } };
+		       { "busy_handler", busy_handler },
+		       { "odd_calls", odd_calls } };
 	null_fd = open("/dev/null", O_WRONLY);
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)
 		if (strcmp(argv[1], scenes[i].name) == 0)
