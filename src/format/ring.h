@@ -60,9 +60,17 @@ enum ring_loss {
 
 /*
  * A request to pause or resume is one word, in any free slot: the low bits of its time, its pid and
- * whether it pauses. The recorder must know of it before it reads the samples that follow it.
+ * its kind. The recorder must know of it before it reads the samples that follow it.
  */
-enum { RING_SWITCHES = 4096, RING_SWITCH_TIME_BITS = 41, RING_SWITCH_PID_BITS = 22 };
+enum {
+	RING_SWITCHES = 4096,
+	RING_SWITCH_TIME_BITS = 40,
+	RING_SWITCH_PID_BITS = 22,
+	RING_SWITCH_KIND_BITS = 2
+};
+
+/* The last comes from a process that exits while it has the recording paused. */
+enum ring_switch { RING_RESUME, RING_PAUSE, RING_LEAVE };
 
 struct ring_pool {
 	atomic_ullong last_serial;

@@ -105,13 +105,13 @@ void pauses_start(struct pauses *pauses, struct run *run, struct process *proces
 									  options->delay_ns }));
 }
 
-void pauses_request(struct pauses *pauses, int64_t time_ns, int pid, bool is_paused)
+void pauses_request(struct pauses *pauses, int64_t time_ns, int pid, enum ring_switch kind)
 {
 	if (pauses->options.ignores_program || pid <= 0)
 		return;
 	pauses->is_sorted = false;
 	run_check(pauses->run,
-		  vec_push(&pauses->pending, (struct pause_switch){ time_ns, pid, is_paused }));
+		  vec_push(&pauses->pending, (struct pause_switch){ time_ns, pid, kind }));
 }
 
 static int compare_switches(const void *left, const void *right)
@@ -148,16 +148,37 @@ static bool has_resumer(struct pauses *pauses)
 	}
 }
 
+/* Many programs stop the profiler as they end, which must not hide the next one of a script. */
+static bool is_held_after(struct pauses *pauses, const struct pause_switch *next)
+{
+	if (next->kind != RING_LEAVE)
+		return next->kind == RING_PAUSE && !has_resumer(pauses);
+	bool is_command = pauses->process && pauses->process->pid == next->pid;
+	return pauses->is_held && (pauses->pausers.count || pauses->options.starts_paused ||
+				   pauses->is_job || is_command);
+}
+
+static void take_request(struct pauses *pauses, const struct pause_switch *next)
+{
+	run_check(pauses->run, map_put(&pauses->resumers, next->pid, next->kind == RING_RESUME));
+	run_check(pauses->run, map_put(&pauses->pausers, next->pid, next->kind == RING_PAUSE));
+	bool is_held = is_held_after(pauses, next);
+	if (is_held && !pauses->is_held && !pauses->was_held) {
+		writer_note(pauses->run->writer, NOTE_METHOD, 0, "Paused time is left out",
+			    "the program called __itt_pause() or cudaProfilerStop()",
+			    "--ignore-pauses measures it too");
+		pauses->was_held = true;
+	}
+	pauses->is_held = is_held;
+}
+
 void pauses_switch(struct pauses *pauses)
 {
 	struct pause_switch next = pauses->pending.items[--pauses->pending.count];
-	if (next.pid) {
-		run_check(pauses->run, map_put(&pauses->resumers, next.pid, !next.is_paused));
-		pauses->is_held = next.is_paused && !has_resumer(pauses);
-		pauses->was_held |= pauses->is_held;
-	} else {
+	if (next.pid)
+		take_request(pauses, &next);
+	else
 		pauses->is_delayed = false;
-	}
 	set_paused(pauses, pauses->is_delayed || pauses->is_held, pauses->known_ns);
 }
 
@@ -179,11 +200,7 @@ void pauses_finish(struct pauses *pauses, int64_t end_ns)
 					       : "the program never resumed measuring",
 			    pauses->is_delayed ? "shorten the delay"
 					       : "call __itt_resume() or cudaProfilerStart()");
-	else if (pauses->was_held)
-		writer_note(run->writer, NOTE_METHOD, 0, "Paused time is left out",
-			    "the program called __itt_pause() or cudaProfilerStop()",
-			    "--ignore-pauses measures it too");
-	else if (pauses->stretches.count)
+	else if (pauses->stretches.count && !pauses->was_held)
 		writer_note(run->writer, NOTE_METHOD, 0, "The start is left out",
 			    pauses->options.starts_paused ? "as --start-paused asks"
 							  : "as --delay asks",
@@ -197,6 +214,7 @@ void pauses_deinit(struct pauses *pauses)
 		pauses->run->pauses = NULL;
 	}
 	map_deinit(&pauses->resumers);
+	map_deinit(&pauses->pausers);
 	vec_deinit(&pauses->pending);
 	vec_deinit(&pauses->stretches);
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "format/ring.h"
 #include "record/run.h"
 
 struct pause_options {
@@ -17,7 +18,7 @@ struct pause_options {
 struct pause_switch {
 	int64_t time_ns;
 	int pid; /* 0 for the end of the delay */
-	bool is_paused;
+	enum ring_switch kind;
 };
 
 struct pause_stretch {
@@ -31,7 +32,8 @@ struct pauses {
 	int64_t known_ns;    /* no switch can take effect before this any more */
 	int64_t deadline_ns; /* when the duration is over; INT64_MAX until that is known */
 	bool is_delayed, is_held, was_held; /* held by the programs */
-	struct map resumers;		    /* the pids whose last request was to resume */
+	bool is_job;			    /* its ranks' pauses last beyond their ends */
+	struct map resumers, pausers;	    /* the pids whose last request was that */
 	VEC(struct pause_switch) pending;   /* latest first, once sorted */
 	bool is_sorted;
 	bool is_past_end; /* what is lost now came after the duration, and is no loss */
@@ -42,7 +44,7 @@ struct pauses {
 void pauses_start(struct pauses *pauses, struct run *run, struct process *process,
 		  const struct pause_options *options);
 
-void pauses_request(struct pauses *pauses, int64_t time_ns, int pid, bool is_paused);
+void pauses_request(struct pauses *pauses, int64_t time_ns, int pid, enum ring_switch kind);
 
 /*
  * Moves `known_ns` on to the next switch and returns true, or to the horizon if that comes first.

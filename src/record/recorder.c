@@ -225,6 +225,7 @@ static struct err *start(struct recorder *recorder, struct recorder_result *resu
 
 	writer_fact(run->writer, 0, FACT_START_NS, NULL, run->start_ns);
 	pauses_start(&recorder->pauses, run, recorder->command, &options->pauses);
+	recorder->pauses.is_job = options->node != NULL;
 	writer_flush(run->writer);
 	options->on_start(options->context);
 	return NULL;

@@ -211,6 +211,14 @@ def test_totals_do_not_cross_the_edge_of_a_pause(work, phases):
     assert sum(row["bytes"] for row in report["heap"]) == 600_000
 
 
+@pytest.mark.once
+@pytest.mark.parametrize(("flags", "shown_ms"), [([], 50), (["--start-paused"], 0)])
+def test_a_pause_ends_with_the_process_that_asked_for_it(work, phases, flags, shown_ms):
+    recording = work.record("sh", "-c", f"{phases} uses; {phases} tasks; true", flags=flags)
+    assert cpu_ms(recording, "shown") == pytest.approx(shown_ms, rel=0.2)
+    assert "Paused time is left out" in recording.read("report")
+
+
 def test_one_process_does_not_pause_another_that_resumed(work, phases):
     recording = work.record(phases, "overlaps", flags=["--start-paused"])
     assert cpu_ms(recording, "shown") == pytest.approx(100, rel=0.15)

@@ -61,6 +61,7 @@ void lifetime_prepare_end(void)
 
 EXPORT void _exit(int status)
 {
+	session_leave_pause();
 	lifetime_prepare_end();
 	NEXT(_exit, next_exit)(status);
 	__builtin_unreachable();
@@ -102,6 +103,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments)
 __attribute__((destructor)) static void on_unload(void)
 {
 	KEEP_ERRNO;
+	session_leave_pause();
 	waits_process_ending();
 	if (!session_own_period_ns() || !session_owns_memory())
 		return;

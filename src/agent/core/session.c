@@ -178,15 +178,16 @@ void session_send_ending(void)
 	ring_close(&writer);
 }
 
-void session_send_switch(bool is_paused)
+static void send_switch(enum ring_switch kind)
 {
 	KEEP_ERRNO;
 	if (!session_is_open() || !session_guest())
 		return;
 	waits_switching();
+	session.image->has_paused = kind == RING_PAUSE;
 	struct ring_pool *pool = &session.area->pool;
-	uint64_t who = (uint64_t)session.image->pid << 1 | is_paused;
-	uint64_t word = (uint64_t)session_now_ns() << (RING_SWITCH_PID_BITS + 1) | who;
+	uint64_t who = (uint64_t)session.image->pid << RING_SWITCH_KIND_BITS | kind;
+	uint64_t word = (uint64_t)session_now_ns() << (64 - RING_SWITCH_TIME_BITS) | who;
 	unsigned first = atomic_load(&pool->switch_count);
 	for (unsigned tries = 1; session_is_open(); tries++) {
 		unsigned long long empty = 0;
@@ -199,6 +200,18 @@ void session_send_switch(bool is_paused)
 		if (tries % RING_SWITCHES == 0)
 			syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
 	}
+}
+
+void session_send_switch(bool is_paused)
+{
+	send_switch(is_paused ? RING_PAUSE : RING_RESUME);
+}
+
+void session_leave_pause(void)
+{
+	KEEP_ERRNO;
+	if (session_is_open() && session.image->has_paused && session_owns_memory())
+		send_switch(RING_LEAVE);
 }
 
 void session_send_note(int kind, const char *subject, const char *reason, const char *remedy)

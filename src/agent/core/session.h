@@ -11,6 +11,7 @@ struct session_image {
 	atomic_uint last_ring;
 	int pid;
 	int64_t clock_offset_ns;
+	bool has_paused; /* the recording, by its last request */
 };
 
 struct session {
@@ -63,6 +64,7 @@ int64_t session_now_ns(void);
 void session_send_command(char *const *arguments);
 void session_send_ending(void);
 void session_send_switch(bool is_paused);
+void session_leave_pause(void); /* at exit */
 void session_send_note(int kind, const char *subject, const char *reason, const char *remedy);
 
 /* Reports that this process or its child runs a program that will not report itself. */

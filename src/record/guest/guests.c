@@ -393,7 +393,9 @@ void guests_take_switches(struct guests *guests, struct pauses *pauses)
 		uint64_t word = atomic_exchange(&pool->switches[i], 0);
 		uint64_t time = word >> SPARE_BITS << SPARE_BITS;
 		int64_t since_ns = (int64_t)(time - ((uint64_t)now_ns << SPARE_BITS)) >> SPARE_BITS;
-		pauses_request(pauses, now_ns + since_ns, (int)((word ^ time) >> 1), word & 1);
+		pauses_request(pauses, now_ns + since_ns,
+			       (int)((word ^ time) >> RING_SWITCH_KIND_BITS),
+			       word % (1 << RING_SWITCH_KIND_BITS));
 	}
 }
 
