@@ -29,7 +29,7 @@ static struct err *add_wait(const struct graph *graph, const struct piece *piece
 	const struct point *point = &graph->points.items[piece->point];
 	const struct intervals *window = &graph->model->window;
 	bool was_woken = point->first_edge < graph_edges_end(graph, piece->point);
-	if (point->stretch == STRETCH_RUNNABLE || (point->stretch == STRETCH_WAIT && was_woken))
+	if (point->stretch == STRETCH_WAIT && was_woken)
 		split->no_core_ns += intervals_overlap_ns(window, piece->start_ns, piece->end_ns);
 	for (enum cause cause = 0;
 	     point->stretch == STRETCH_WAIT && !was_woken && cause < WAIT_CAUSES; cause++)
@@ -40,14 +40,18 @@ static struct err *add_wait(const struct graph *graph, const struct piece *piece
 	return NULL;
 }
 
-/* Where the path waits for nobody knows whom, whatever ran meanwhile is the best guess. */
+/*
+ * Where the path waits for nobody knows whom, whatever ran meanwhile is the best guess. So it is
+ * where the path lost its core: threads that take turns on one are computing, not waiting.
+ */
 struct err *split_follow_path(const struct critical *critical, struct split *split)
 {
 	const struct graph *graph = &critical->graph;
 	AUTO(vec_deinit) struct intervals known = { 0 }, unknown = { 0 };
 	AUTO(vec_deinit) struct pieces pieces = { 0 };
 	VEC_FOR(piece, &critical->pieces) {
-		if (piece_lacks_cause(graph, piece))
+		if (piece_lacks_cause(graph, piece) ||
+		    graph->points.items[piece->point].stretch == STRETCH_RUNNABLE)
 			continue;
 		TRY(vec_push(&pieces, *piece));
 		TRY(add_wait(graph, piece, split));
