@@ -40,6 +40,8 @@ tidy() {
 		fi
 	done
 	((${#files[@]})) || return 0
+	# Huge pages for its heap save clang-tidy a tenth of its time.
+	local -x GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 	export BUILD
 	export -f tidy_one
 	# shellcheck disable=SC2016 # The inner shell expands it.
