@@ -11,9 +11,18 @@ if(WARPLINE_SANITIZE)
 	target_compile_definitions(warpline_host INTERFACE WARPLINE_SANITIZE)
 endif()
 
+# Optimising sanitized code takes four times as long as compiling it. These modules are large, and
+# need not keep up with a running program.
+function(warpline_spare_optimiser target)
+	if(WARPLINE_SANITIZE AND target MATCHES "^(analysis|convert|present|warpline)$")
+		target_compile_options(${target} PRIVATE -O0)
+	endif()
+endfunction()
+
 # warpline_module(NAME LIBRARY...): a static library of every C file in and under this folder.
 function(warpline_module name)
 	file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 	add_library(${name} STATIC ${sources})
 	target_link_libraries(${name} PUBLIC warpline_host ${ARGN})
+	warpline_spare_optimiser(${name})
 endfunction()
