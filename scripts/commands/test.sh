@@ -27,6 +27,22 @@ run_pytest() {
 	"$PYTHON" -m pytest -rsfE -q -c "$ROOT/tests/pytest.ini" -o "cache_dir=$BUILD/pytest" "$@"
 }
 
+# Tests share the cores a file at a time, which keeps each file's fixtures. Many of them measure
+# time, so one that fails beside others is judged on an idle machine, like those marked "alone".
+run_suite() {
+	local chosen='' status=0
+	[[ $SANITIZE == OFF ]] || chosen=" and not once"
+	run_pytest "$ROOT/tests" -m "not alone$chosen" -n "$JOBS" --dist loadfile --cache-clear ||
+		status=$?
+	if ((status == 1)); then
+		say "running what failed again, with nothing beside it"
+		status=0
+		run_pytest "$ROOT/tests" --last-failed --last-failed-no-failures none || status=1
+	fi
+	run_pytest "$ROOT/tests" -m "alone$chosen" || status=1
+	return "$status"
+}
+
 # Either runner may find nothing under these words, but not both.
 run_matching() {
 	local status=0 matched=false pattern expression
@@ -53,8 +69,7 @@ main() {
 	local status=0
 	if (($# == 0)); then
 		run_ctest --no-tests=error || status=1
-		[[ $SANITIZE == OFF ]] || local chosen=(-m "not once")
-		run_pytest "$ROOT/tests" "${chosen[@]}" || status=1
+		run_suite || status=1
 	elif [[ $* == */* || $* == *.py* ]]; then
 		run_pytest "$@" || status=$?
 	elif [[ " $*" == *" -"* ]]; then

@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,6 +20,9 @@ PROGRAMS = ROOT / "tests" / "programs"
 FIXTURES = ROOT / "tests" / "fixtures"
 # Runs its arguments with perf_event_open failing, as Docker's default profile has it.
 DENY_PERF = BUILD / "tests" / "deny_perf"
+# Programs are compiled once, if their flags neither read nor write anything in the workspace.
+BUILT = {}
+SELF_CONTAINED = re.compile(r"-(D|O|fPIC|fopenmp|fsanitize|fno-|no-pie|shared|static|ldl|m32)")
 
 
 def need(*tools):
@@ -106,7 +110,15 @@ class Workspace:
         """Compiles a file of tests/programs, or any absolute path, with -O2 -g and `flags`."""
         need(compiler)
         output = self.path / (name or Path(source).stem)
+        key = compiler, source, flags
+        if key in BUILT:
+            output.unlink(missing_ok=True)
+            output.write_bytes(BUILT[key])
+            output.chmod(0o755)
+            return output
         self.run(compiler, "-O2", "-g", "-pthread", PROGRAMS / source, "-o", output, *flags)
+        if not Path(source).is_absolute() and all(SELF_CONTAINED.match(str(f)) for f in flags):
+            BUILT[key] = output.read_bytes()
         return output
 
     def record(self, *command, sampler="perf", flags=(), **options):

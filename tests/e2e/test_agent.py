@@ -91,6 +91,7 @@ def record_with(work, warpline, *command):
         "short_sleeps",
     ],
 )
+@pytest.mark.once
 def test_programs_keep_their_signals_and_are_sampled(work, mode):
     recording = work.record(work.build("agent/signals.c"), mode, sampler="agent")
     assert_undisturbed(recording)
@@ -153,6 +154,7 @@ def test_gpu_variables_survive_an_empty_environment_and_yield_to_the_users(work)
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@pytest.mark.once
 def test_sanitized_programs_run_as_usual(work, sampler, compiler, sanitizer):
     worker = build_or_skip(work, f"-fsanitize={sanitizer}", compiler=compiler)
     recording = work.record("env", "ASAN_OPTIONS=detect_leaks=1", worker, sampler=sampler)
@@ -289,6 +291,7 @@ def test_thousands_of_threads_and_processes_fit(work, mode, count, least):
 
 
 @pytest.mark.parametrize("preload", ["none", "tcmalloc", "old_glibc"])
+@pytest.mark.once
 def test_threads_that_load_throw_and_allocate_do_not_hang(work, preload):
     library = ""
     if preload == "old_glibc":

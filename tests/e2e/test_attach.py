@@ -154,6 +154,7 @@ def test_contradicting_options_are_refused(work, words):
 
 @needs_root
 @pytest.mark.once
+@pytest.mark.alone
 def test_the_whole_system_includes_other_processes(work, phases):
     with target(phases, "serves") as program:
         with running(WARPLINE, "record", "-a", cwd=work.path) as recorder:

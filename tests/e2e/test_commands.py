@@ -31,7 +31,7 @@ def test_default_names_never_overwrite_and_the_newest_is_read(work):
         ("record --gpu=on true", "--gpu takes off"),
         ("record -o", "needs a value"),
         ("report --bye line", "the nearest is --by"),
-        ("report --by file", "--by takes function"),
+        ("report --by nothing", "--by takes function"),
         ("report --time 3..1", "A before B"),
         ("report --time 1", "A..B"),
         ("report --pid x", "whole number"),
@@ -136,7 +136,9 @@ def test_a_debug_build_is_the_first_finding(work, split):
     assert (
         finding["file"].endswith("plugin.c") and finding["line"] > 0 and "-O2" in finding["advice"]
     )
-    assert finding["gain_ns"] == pytest.approx(200e6, rel=0.15)
+    # Code that runs for less time also waits less for a core.
+    no_core_ns = sum(part["time_ns"] for part in report["waiting"] if part["kind"] == "runnable")
+    assert 170e6 < finding["gain_ns"] < 230e6 + no_core_ns
     assert split.report()["findings"] == []
 
 

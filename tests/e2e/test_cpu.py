@@ -19,8 +19,12 @@ def total_ms(recording, *names):
 
 
 def assert_split(recording, points):
+    """A busy machine adds context switches, whose time in the kernel has no stack."""
+    stackless = recording.share("[kernel]") - recording.share("_start", "[kernel]")
+    stackless += recording.share("[not sampled]")
+    assert stackless < 0.1
     for name, percent in ("sixty", 60), ("thirty", 30), ("ten", 10):
-        share = recording.share("_start", "main", name)
+        share = recording.share("_start", "main", name) / (1 - stackless)
         assert 100 * share == pytest.approx(percent, abs=points), name
 
 
@@ -109,6 +113,7 @@ def test_threads_have_their_names_and_times(work, scenes, sampler):
     assert report["cpu"]["cut_stacks"] <= 1
 
 
+@pytest.mark.alone
 def test_threads_that_share_one_cpu_are_not_waiting(work, scenes, sampler):
     cpu = min(os.sched_getaffinity(0))
     pin = {"preexec_fn": lambda: os.sched_setaffinity(0, [cpu])}
@@ -239,6 +244,7 @@ def test_recursion_counts_once_and_a_cut_stack_says_so(work, scenes):
     assert "--sampler=agent has no limit" in deep.read("report")
 
 
+@pytest.mark.once
 def test_a_program_built_with_asan_runs_as_usual(work, sampler):
     program = work.build("cpu/plugin.c", "-fsanitize=address")
     recording = work.record(program, sampler=sampler)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import FIXTURES, Recording, Workspace
+from harness import FIXTURES, Workspace
 from mpi_harness import OPEN_MPI
 
 GPU_PAIRS = FIXTURES / "gpu" / "pairs"
