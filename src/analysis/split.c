@@ -76,8 +76,9 @@ static void return_gaps(const struct model *model, const int64_t *cpu_ns, struct
 	for (int i = ACTIVITY_DRIVER; i < ACTIVITY_WAITING; i++) {
 		int64_t missing_ns = MIN(cpu_ns[i] / at_once - split->parts_ns[i],
 					 split->parts_ns[ACTIVITY_WAITING]);
-		split->parts_ns[i] += MAX(missing_ns, 0);
-		split->parts_ns[ACTIVITY_WAITING] -= MAX(missing_ns, 0);
+		split->gaps_ns[i] = MAX(missing_ns, 0);
+		split->parts_ns[i] += split->gaps_ns[i];
+		split->parts_ns[ACTIVITY_WAITING] -= split->gaps_ns[i];
 	}
 }
 

@@ -1,6 +1,7 @@
 /* Divides the wall time by what the critical path was doing. */
 #include "analysis/graph/critical.h"
 #include "analysis/split.h"
+#include "format/keys.h"
 
 static enum activity activity_of_charge(const struct graph *graph, const struct charge *charge)
 {
@@ -29,7 +30,7 @@ static struct err *add_wait(const struct graph *graph, const struct piece *piece
 	const struct point *point = &graph->points.items[piece->point];
 	const struct intervals *window = &graph->model->window;
 	bool was_woken = point->first_edge < graph_edges_end(graph, piece->point);
-	if (point->stretch == STRETCH_WAIT && was_woken)
+	if (point->stretch == STRETCH_RUNNABLE || (point->stretch == STRETCH_WAIT && was_woken))
 		split->no_core_ns += intervals_overlap_ns(window, piece->start_ns, piece->end_ns);
 	for (enum cause cause = 0;
 	     point->stretch == STRETCH_WAIT && !was_woken && cause < WAIT_CAUSES; cause++)
@@ -41,21 +42,47 @@ static struct err *add_wait(const struct graph *graph, const struct piece *piece
 }
 
 /*
+ * The samples of threads that share a core also overlap those of the path's code, which leaves more
+ * false gaps in the rest. `running` is that code and the rest together.
+ */
+static struct err *return_shared_gaps(const struct graph *graph, const struct intervals *running,
+				      struct split *rest)
+{
+	int64_t *waiting_ns = &rest->parts_ns[ACTIVITY_WAITING];
+	if (!*waiting_ns)
+		return NULL;
+	AUTO(split_deinit) struct split whole = { 0 };
+	TRY(split_make(graph->model, graph->traits, running, &whole));
+	for (int i = ACTIVITY_DRIVER; i < ACTIVITY_WAITING; i++) {
+		int64_t more_ns = MIN(MAX(whole.gaps_ns[i] - rest->gaps_ns[i], 0), *waiting_ns);
+		rest->parts_ns[i] += more_ns;
+		*waiting_ns -= more_ns;
+	}
+	return NULL;
+}
+
+/*
  * Where the path waits for nobody knows whom, whatever ran meanwhile is the best guess. So it is
- * where the path lost its core: threads that take turns on one are computing, not waiting.
+ * where the path lacks a core and threads outnumber cores: taking turns on one is not waiting.
  */
 struct err *split_follow_path(const struct critical *critical, struct split *split)
 {
 	const struct graph *graph = &critical->graph;
-	AUTO(vec_deinit) struct intervals known = { 0 }, unknown = { 0 };
+	AUTO(vec_deinit)
+	struct intervals known = { 0 }, unknown = { 0 }, running = { 0 }, held = { 0 };
 	AUTO(vec_deinit) struct pieces pieces = { 0 };
+	int64_t cpus = model_fact_number(graph->model, FACT_CPU_COUNT);
+	bool shares_cores = cpus && cpus < (int64_t)graph->model->threads.count;
 	VEC_FOR(piece, &critical->pieces) {
+		enum stretch stretch = graph->points.items[piece->point].stretch;
 		if (piece_lacks_cause(graph, piece) ||
-		    graph->points.items[piece->point].stretch == STRETCH_RUNNABLE)
+		    (shares_cores && stretch == STRETCH_RUNNABLE))
 			continue;
 		TRY(vec_push(&pieces, *piece));
 		TRY(add_wait(graph, piece, split));
 		TRY(intervals_add(&known, piece->start_ns, piece->end_ns));
+		if (stretch != STRETCH_CODE)
+			TRY(intervals_add(&held, piece->start_ns, piece->end_ns));
 	}
 	intervals_settle(&known);
 	TRY(vec_append(&unknown, graph->model->window.items, graph->model->window.count));
@@ -63,6 +90,11 @@ struct err *split_follow_path(const struct critical *critical, struct split *spl
 	AUTO(split_deinit) struct split rest = { 0 };
 	if (unknown.count)
 		TRY(split_make(graph->model, graph->traits, &unknown, &rest));
+	intervals_settle(&held);
+	TRY(vec_append(&running, graph->model->window.items, graph->model->window.count));
+	TRY(intervals_subtract(&running, &held));
+	if (shares_cores)
+		TRY(return_shared_gaps(graph, &running, &rest));
 	AUTO(vec_deinit) struct charges charges = { 0 };
 	TRY(path_charge(graph, &pieces, &graph->model->window, &charges));
 	VEC_FOR(charge, &charges)

@@ -124,6 +124,7 @@ def test_nested_regions(work, program):
 
 
 @pytest.mark.once
+@pytest.mark.alone
 def test_spinning_is_not_work(work, program):
     recording = work.record(program, "naps", 100, env={**TWO, "OMP_WAIT_POLICY": "active"})
     report = recording.report()

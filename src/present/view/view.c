@@ -81,15 +81,15 @@ struct err *view_narrow(struct view *view, const struct http_request *request)
 const char *view_kind_name(int64_t kind)
 {
 	static const char *const names[] = {
-		[SPAN_RANGE] = "range",	  [SPAN_CALL] = "call",
-		[SPAN_LAUNCH] = "launch", [SPAN_TRANSFER] = "transfer",
-		[SPAN_SYNC] = "sync",	  [SPAN_ALLOCATION] = "allocation",
-		[SPAN_KERNEL] = "kernel", [SPAN_COPY] = "copy",
-		[SPAN_MEMSET] = "memset", [SPAN_MIGRATION] = "migration", [SPAN_MPI] = "MPI call",
-		[SPAN_REGION] = "region", [SPAN_SHARE] = "share",
-		[SPAN_TASK] = "task",	  [SPAN_FUNCTION] = "function",
-		[SPAN_WAIT] = "wait",	  [SPAN_RUNNABLE] = "runnable",
-		[SPAN_WAKE] = "wake",
+		[SPAN_RANGE] = "range",	      [SPAN_CALL] = "call",
+		[SPAN_LAUNCH] = "launch",     [SPAN_TRANSFER] = "transfer",
+		[SPAN_SYNC] = "sync",	      [SPAN_ALLOCATION] = "allocation",
+		[SPAN_KERNEL] = "kernel",     [SPAN_COPY] = "copy",
+		[SPAN_MEMSET] = "memset",     [SPAN_MIGRATION] = "migration",
+		[SPAN_MPI] = "MPI call",      [SPAN_REGION] = "region",
+		[SPAN_SHARE] = "share",	      [SPAN_TASK] = "task",
+		[SPAN_FUNCTION] = "function", [SPAN_WAIT] = "wait",
+		[SPAN_RUNNABLE] = "runnable", [SPAN_WAKE] = "wake",
 	};
 	return kind > 0 && kind < (int64_t)COUNT_OF(names) ? names[kind] : "span";
 }
