@@ -7,6 +7,7 @@
 /* When each activity was under way. */
 struct covers {
 	struct intervals sets[ACTIVITY_COUNT];
+	int64_t sampled_ns[ACTIVITY_COUNT];
 };
 
 static void covers_deinit(struct covers *covers)
@@ -58,6 +59,7 @@ static struct err *cover_samples(struct model *model, const struct stack_traits 
 		enum activity activity = split_activity_of(&traits[sample->stack]);
 		int64_t start_ns = sample->time_ns - sample->weight_ns;
 		TRY(intervals_add(&covers->sets[activity], start_ns, sample->time_ns));
+		covers->sampled_ns[activity] += sample->weight_ns;
 		cpu_ns[activity] += intervals_overlap_ns(within, start_ns, sample->time_ns);
 	}
 	return TAKE(scan.err);
@@ -127,6 +129,7 @@ struct err *split_make(struct model *model, const struct stack_traits *traits,
 	split->parts_ns[ACTIVITY_WAITING] = intervals_total_ns(&rest);
 	TRY(vec_append(&split->idle, rest.items, rest.count));
 	return_gaps(model, cpu_ns, split);
+	memcpy(split->sampled_ns, covers.sampled_ns, sizeof(covers.sampled_ns));
 	split->parts_ns[ACTIVITY_DRIVER] += calls_ns;
 	return NULL;
 }

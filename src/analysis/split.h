@@ -30,9 +30,10 @@ struct split {
 	bool follows_path;
 	int64_t wall_ns;
 	int64_t parts_ns[ACTIVITY_COUNT];
-	int64_t gaps_ns[ACTIVITY_COUNT]; /* of each part: inferred, as its samples overlap */
-	struct intervals gpu_idle;	 /* the selected time in which no device works */
-	struct intervals idle;		 /* the part of that in which no thread ran either */
+	int64_t gaps_ns[ACTIVITY_COUNT];    /* of each part: inferred, as its samples overlap */
+	int64_t sampled_ns[ACTIVITY_COUNT]; /* the CPU time of all threads */
+	struct intervals gpu_idle;	    /* the selected time in which no device works */
+	struct intervals idle;		    /* the part of that in which no thread ran either */
 	/* Of ACTIVITY_WAITING, what the critical path explains. `idle` then holds only the rest. */
 	struct intervals path_waits[WAIT_CAUSES];
 	int64_t no_core_ns;

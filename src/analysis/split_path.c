@@ -97,9 +97,15 @@ struct err *split_follow_path(const struct critical *critical, struct split *spl
 		TRY(return_shared_gaps(graph, &running, &rest));
 	AUTO(vec_deinit) struct charges charges = { 0 };
 	TRY(path_charge(graph, &pieces, &graph->model->window, &charges));
-	VEC_FOR(charge, &charges)
-		rest.parts_ns[activity_of_charge(graph, charge)] += charge->time_ns;
 	memcpy(split->parts_ns, rest.parts_ns, sizeof(rest.parts_ns));
+	VEC_FOR(charge, &charges)
+		split->parts_ns[activity_of_charge(graph, charge)] += charge->time_ns;
+	/* A sample that the path has counted may also reach back into the rest. */
+	for (int i = ACTIVITY_COMPUTE; i < ACTIVITY_WAITING; i++) {
+		int64_t twice_ns = MIN(split->parts_ns[i] - rest.sampled_ns[i], rest.parts_ns[i]);
+		split->parts_ns[i] -= MAX(twice_ns, 0);
+		split->parts_ns[ACTIVITY_WAITING] += MAX(twice_ns, 0);
+	}
 	split->idle.count = 0;
 	TRY(vec_append(&split->idle, rest.idle.items, rest.idle.count));
 	for (size_t i = 0; i < WAIT_CAUSES; i++)
