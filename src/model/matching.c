@@ -1,9 +1,11 @@
 #include "model/matching.h"
 
+#include <stdlib.h>
+
 #include "base/mem.h"
 #include "model/scan.h"
 
-enum { BATCH_ROWS = 1 << 17 };
+enum { BATCH_ROWS = 1 << 17, PROBES = 256 };
 
 struct source {
 	struct model_chunk *chunk;
@@ -23,6 +25,7 @@ struct matching {
 	VEC(struct source) sources;
 	size_t next_source;
 	int64_t ready_ns;
+	bool has_more_ready;
 	struct operations waiting;
 	struct operations batch; /* the ready ones, channel after channel */
 	VEC(uint32_t) ends;	 /* by channel: where it ends in `batch` */
@@ -185,17 +188,45 @@ static struct err *group(struct matching *state)
 	return NULL;
 }
 
-/* Reading as much again as a quarter of what waits keeps the whole linear, however much stays. */
+static int compare_times(const void *left, const void *right)
+{
+	return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+/* A time before which about a third of what waits began, not counting what was ready before. */
+static int64_t find_third(const struct matching *state)
+{
+	int64_t times_ns[PROBES];
+	size_t count = 0;
+	for (size_t i = 0; i < PROBES; i++) {
+		int64_t time_ns = state->waiting.items[hash_u64(i) % state->waiting.count].begin_ns;
+		if (time_ns >= state->ready_ns)
+			times_ns[count++] = time_ns;
+	}
+	qsort(times_ns, count, sizeof(*times_ns), compare_times);
+	return count > PROBES / 3 && times_ns[PROBES / 3] < INT64_MAX ? times_ns[PROBES / 3] + 1
+								      : INT64_MAX;
+}
+
+/*
+ * Reading a quarter as much again as waits keeps the whole linear, however much stays. When many
+ * nodes' chunks become ready at once they go in several batches, so that few are held twice.
+ */
 static struct err *next_batch(struct matcher *matcher, struct matching *state)
 {
 	size_t rows = matcher->batch_rows ? matcher->batch_rows : BATCH_ROWS;
-	size_t wanted = state->waiting.count + MAX(rows, state->waiting.count / 4);
+	size_t wanted = state->has_more_ready
+				? 0
+				: state->waiting.count + MAX(rows, state->waiting.count / 4);
 	while (state->next_source < state->sources.count && state->waiting.count < wanted)
 		TRY(read_source(matcher, state->sources.items[state->next_source++].chunk,
 				&state->waiting));
-	state->ready_ns = state->next_source < state->sources.count
-				  ? state->sources.items[state->next_source].begin_ns
-				  : INT64_MAX;
+	int64_t unread_ns = state->next_source < state->sources.count
+				    ? state->sources.items[state->next_source].begin_ns
+				    : INT64_MAX;
+	int64_t third_ns = state->waiting.count > 8 * rows ? find_third(state) : INT64_MAX;
+	state->has_more_ready = third_ns < unread_ns;
+	state->ready_ns = MIN(third_ns, unread_ns);
 	return group(state);
 }
 

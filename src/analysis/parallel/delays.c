@@ -23,8 +23,9 @@ struct draft {
 	struct branch branch;
 	bool is_explained;
 	double cost_ns, kind_ns[LATENESSES], late_ns, waiting_ns, coreless_ns;
-	double main_ns; /* of the charge that gives `waiter_stack` and `longest` */
-	const struct charge *main;
+	/* For each kind, the charge that has the most here, and how much. */
+	const struct charge *mains[LATENESSES];
+	double main_ns[LATENESSES];
 	struct map by_rank, by_place; /* the values of the second may be negative */
 };
 
@@ -133,9 +134,9 @@ static struct err *add_cost(struct draft *draft, const struct charge *charge, do
 	draft->cost_ns += cost_ns;
 	draft->kind_ns[charge->kind] += cost_ns;
 	draft->coreless_ns += charge->coreless_ns * cost_ns / charge->cost_ns;
-	if (cost_ns > draft->main_ns) {
-		draft->main_ns = cost_ns;
-		draft->main = charge;
+	if (cost_ns > draft->main_ns[charge->kind]) {
+		draft->main_ns[charge->kind] = cost_ns;
+		draft->mains[charge->kind] = charge;
 	}
 	return charge->rank == NO_RANK ? NULL
 				       : map_add(&draft->by_rank, charge->rank, (uint64_t)cost_ns);
@@ -233,17 +234,31 @@ static struct err *name_code(const struct namer *namer, const struct draft *draf
 	return NULL;
 }
 
+/*
+ * A rank that is late for a message is late for the collective after it too, where many more wait.
+ * So a collective's waiting counts as that of one rank.
+ */
+static enum lateness kind_of(const struct mpi_job *job, const struct draft *draft)
+{
+	const double *kind_ns = draft->kind_ns;
+	enum lateness kind =
+		kind_ns[LATE_RECEIVER] > kind_ns[LATE_SENDER] ? LATE_RECEIVER : LATE_SENDER;
+	return kind_ns[kind] * (double)job->ranks.count > kind_ns[LATE_AT_COLLECTIVE]
+		       ? kind
+		       : LATE_AT_COLLECTIVE;
+}
+
 static struct err *add_delay(const struct namer *namer, const struct draft *draft)
 {
-	struct delay delay = { .waited_ns = (int64_t)draft->cost_ns,
+	enum lateness kind = kind_of(namer->job, draft);
+	struct delay delay = { kind,
+			       .waited_ns = (int64_t)draft->cost_ns,
 			       .is_explained = draft->is_explained,
 			       .lacks_core = draft->coreless_ns > draft->cost_ns / 2,
 			       .place = draft->branch.caller,
 			       .routine = draft->branch.caller.function,
-			       .waiter_stack = draft->main->stack,
-			       .longest = draft->main->longest };
-	for (enum lateness kind = 0; kind < LATENESSES; kind++)
-		delay.kind = draft->kind_ns[kind] > draft->kind_ns[delay.kind] ? kind : delay.kind;
+			       .waiter_stack = draft->mains[kind]->stack,
+			       .longest = draft->mains[kind]->longest };
 	TRY(name_ranks(namer->job, draft, &delay));
 	if (draft->is_explained)
 		TRY(name_code(namer, draft, &delay));

@@ -83,7 +83,7 @@ struct size_class {
 
 /* Code in which some ranks spend longer than those that then wait for them. */
 struct delay {
-	enum lateness kind; /* of most of the waiting that it causes directly */
+	enum lateness kind; /* of the longest waiting that it causes directly */
 	int64_t waited_ns;  /* summed over all ranks that wait, also for each other */
 	const char *ranks;  /* the late ones, as "2, 5-7" */
 	size_t rank_count;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/parallel/job.h"
+#include "model/scan.h"
 
 static struct err *add_time(struct scaling *scaling, const char *name, int64_t time_ns)
 {
@@ -29,14 +30,8 @@ static struct err *add_job(struct scaling *scaling, const struct summary *summar
 	run->is_complete &= !job->problems.count;
 	VEC_FOR(rank, &job->ranks)
 		run->workers += rank->is_counted ? rank->busy_threads : 0;
-	run->workers = MAX(run->workers, 1);
 	VEC_FOR(site, &job->sites)
 		TRY(add_time(scaling, site->name, site->time.mean));
-	VEC_FOR(work_ns, &job->work_ns) {
-		const struct place *leaf = stack_leaf(summary->model, work_ns - job->work_ns.items);
-		TRY(add_time(scaling, model_function_name(summary->model, leaf->function),
-			     *work_ns / run->workers));
-	}
 	return add_time(scaling, "[off CPU]", summary->split.parts_ns[ACTIVITY_WAITING]);
 }
 
@@ -48,11 +43,37 @@ static struct err *add_threads(struct scaling *scaling, const struct summary *su
 	VEC_FOR(use, &uses)
 		run->workers += use->cpu_ns > uses.items->cpu_ns / 20;
 	run->workers = MAX(run->workers, 1);
-	VEC_FOR(row, &summary->functions)
-		TRY(add_time(scaling, model_function_name(summary->model, row->routine),
-			     row->self_ns / run->workers));
 	return add_time(scaling, "[off CPU]",
 			run->wall_ns - summary->weights.all_cpu_ns / run->workers);
+}
+
+/* The mean over workers would make work that one of them does alone seem to scale. */
+static struct err *add_code(struct scaling *scaling, const struct summary *summary, int64_t workers)
+{
+	struct model *model = summary->model;
+	AUTO(map_deinit) struct map by_track = { 0 }, sums = { 0 }, mosts = { 0 };
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SAMPLES);
+	for (const struct sample_row *sample; (sample = scan_next(&scan));) {
+		if (summary->traits[sample->stack].mpi_entry ||
+		    (summary_has_ranks(summary) && !job_rank_of(summary->job, sample->track)))
+			continue;
+		int64_t name =
+			model_function(model, stack_leaf(model, sample->stack)->function)->name;
+		TRY(map_add(&by_track, map_key_pair(name, sample->track), sample->weight_ns));
+	}
+	TRY(TAKE(scan.err));
+	size_t position = 0;
+	for (const struct map_entry *cell; (cell = map_next(&by_track, &position));) {
+		TRY(map_add(&sums, cell->key >> 32, cell->value));
+		if (cell->value > map_get(&mosts, cell->key >> 32))
+			TRY(map_put(&mosts, cell->key >> 32, cell->value));
+	}
+	position = 0;
+	for (const struct map_entry *sum; (sum = map_next(&sums, &position));)
+		TRY(add_time(
+			scaling, model_text(model, (int64_t)sum->key),
+			(int64_t)MAX(map_get(&mosts, sum->key), sum->value / MAX(workers, 1))));
+	return NULL;
 }
 
 struct err *scaling_add(struct scaling *scaling, const struct summary *summary)
@@ -65,6 +86,7 @@ struct err *scaling_add(struct scaling *scaling, const struct summary *summary)
 		return err_no_memory();
 	TRY(summary_has_ranks(summary) ? add_job(scaling, summary, &run)
 				       : add_threads(scaling, summary, &run));
+	TRY(add_code(scaling, summary, run.workers));
 	return vec_push(&scaling->runs, run);
 }
 

@@ -18,7 +18,7 @@ struct scaling_run {
 
 struct scaling_function {
 	const char *name;
-	int64_t time_ns[SCALING_MAX_RUNS]; /* its own, of the mean worker; see `column` */
+	int64_t time_ns[SCALING_MAX_RUNS]; /* its own, on the worker with most; see `column` */
 	int64_t lost_ns; /* in the last run, beyond perfect scaling from the first */
 	/* The workers of the run after which it gains less than half of what it should; or 0. */
 	int64_t stops_at;

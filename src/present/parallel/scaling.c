@@ -45,9 +45,8 @@ static bool matters(const struct scaling *scaling, const struct scaling_function
 struct err *scaling_print(FILE *out, const struct scaling *scaling, size_t limit)
 {
 	TRY(print_runs(out, scaling));
-	fputs("\nEach function's own time for the mean worker, and what it loses in the largest "
-	      "run "
-	      "against perfect scaling\n",
+	fputs("\nOwn time on the busiest worker (in MPI, the mean), and the loss against perfect "
+	      "scaling\n",
 	      out);
 	AUTO(sheet_deinit) struct sheet sheet = { .out = out };
 	sheet_column(&sheet, SHEET_TEXT, "workers");
