@@ -191,7 +191,7 @@ static unsigned reach_of(uint64_t address, CUdevice device, bool may_be_pageable
 					CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL };
 	void *answers[] = { &type, &is_managed, &owner };
 	if (address <= UINT32_MAX / 1024 ||
-	    DRIVER(PointerGetAttributes, COUNT_OF(asked), asked, answers, address) !=
+	    CALL_DRIVER(PointerGetAttributes, COUNT_OF(asked), asked, answers, address) !=
 		    CUDA_SUCCESS ||
 	    is_managed)
 		return 0;
@@ -211,14 +211,14 @@ static unsigned reach_of_arguments(const struct launch *launch, CUfunction funct
 {
 	CUdevice device = 0;
 	int reaches_pageable = 0;
-	DRIVER(CtxGetDevice, &device);
-	DRIVER(DeviceGetAttribute, &reaches_pageable, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS,
-	       device);
+	CALL_DRIVER(CtxGetDevice, &device);
+	CALL_DRIVER(DeviceGetAttribute, &reaches_pageable,
+		    CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device);
 	size_t offset = 0, size_bytes = 0;
 	unsigned reach = 0;
 	for (size_t i = 0;
 	     launch->arguments && i < MAX_ARGUMENTS &&
-	     DRIVER(FuncGetParamInfo, function, i, &offset, &size_bytes) == CUDA_SUCCESS;
+	     CALL_DRIVER(FuncGetParamInfo, function, i, &offset, &size_bytes) == CUDA_SUCCESS;
 	     i++) {
 		/* A struct's padding may hold any old host address. */
 		bool may_be_pageable = reaches_pageable && size_bytes == sizeof(void *);
@@ -239,9 +239,9 @@ const char *launch_hazard(const struct launch *launch)
 	/* Lazy loading would otherwise bring the module, and its variables, after the checkpoint.
 	 */
 	CUfunction function = NULL;
-	if (DRIVER(KernelGetFunction, &function, (CUkernel)launch->function) != CUDA_SUCCESS)
+	if (CALL_DRIVER(KernelGetFunction, &function, (CUkernel)launch->function) != CUDA_SUCCESS)
 		function = launch->function;
-	DRIVER(FuncLoad, function);
+	CALL_DRIVER(FuncLoad, function);
 	_Atomic(uint64_t) *printer = find_printer(launch_hash(launch->symbol));
 	if (!printer || *printer)
 		return "calls printf, so a replay would repeat its output";
@@ -259,13 +259,13 @@ CUptiResult launch_run(const struct launch *launch)
 	const CUlaunchConfig *config = &launch->config;
 	CUresult result =
 		launch->is_cooperative
-			? DRIVER(LaunchCooperativeKernel, launch->function, config->gridDimX,
-				 config->gridDimY, config->gridDimZ, config->blockDimX,
-				 config->blockDimY, config->blockDimZ, config->sharedMemBytes,
-				 config->hStream, launch->arguments)
-			: DRIVER(LaunchKernelEx, config, launch->function, launch->arguments,
-				 launch->extra);
+			? CALL_DRIVER(LaunchCooperativeKernel, launch->function, config->gridDimX,
+				      config->gridDimY, config->gridDimZ, config->blockDimX,
+				      config->blockDimY, config->blockDimZ, config->sharedMemBytes,
+				      config->hStream, launch->arguments)
+			: CALL_DRIVER(LaunchKernelEx, config, launch->function, launch->arguments,
+				      launch->extra);
 	if (result == CUDA_SUCCESS)
-		result = DRIVER(CtxSynchronize, );
+		result = CALL_DRIVER(CtxSynchronize, );
 	return result == CUDA_SUCCESS ? CUPTI_SUCCESS : LAUNCH_FAILED;
 }

@@ -30,7 +30,7 @@ extern const struct collector stall_collector, throughput_collector, replay_coll
 #define PROFILER_TEXT(function) #function
 #define CUPTI(name, ...)                                                                           \
 	LATE_CALL(session.library, cupti##name, CUPTI_ERROR_API_NOT_IMPLEMENTED, __VA_ARGS__)
-#define DRIVER(name, ...)                                                                          \
+#define CALL_DRIVER(name, ...)                                                                     \
 	LATE_CALL(profiler_driver(), cu##name, CUDA_ERROR_NOT_SUPPORTED, __VA_ARGS__)
 
 /* Returns from the calling function unless the call succeeds. */

@@ -110,8 +110,8 @@ static void *run_replay(void *context)
 {
 	pthread_setname_np(pthread_self(), "warpline-replay");
 	is_replaying = true;
-	bool is_idle = DRIVER(CtxSetCurrent, context) == CUDA_SUCCESS &&
-		       DRIVER(CtxSynchronize, ) == CUDA_SUCCESS;
+	bool is_idle = CALL_DRIVER(CtxSetCurrent, context) == CUDA_SUCCESS &&
+		       CALL_DRIVER(CtxSynchronize, ) == CUDA_SUCCESS;
 	if (!atomic_compare_exchange_strong(&replay.stage, &(enum stage){ STAGE_WAITING },
 					    STAGE_MEASURING)) {
 		replay.stage = STAGE_NONE;

@@ -221,9 +221,10 @@ static void flush(bool is_last)
 			continue;
 		if (!is_last) {
 			fetch(stalls.samplers[i]);
-		} else if (DRIVER(CtxPushCurrent, stalls.samplers[i]->context) == CUDA_SUCCESS) {
+		} else if (CALL_DRIVER(CtxPushCurrent, stalls.samplers[i]->context) ==
+			   CUDA_SUCCESS) {
 			finish(TAKE(stalls.samplers[i]));
-			DRIVER(CtxPopCurrent, &(CUcontext){ NULL });
+			CALL_DRIVER(CtxPopCurrent, &(CUcontext){ NULL });
 		} else {
 			finish(TAKE(stalls.samplers[i]));
 		}

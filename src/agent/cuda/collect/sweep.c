@@ -26,8 +26,8 @@ static const char discarder[] =
 static void load(const char *program, CUfunction *function_out)
 {
 	CUmodule module = NULL;
-	if (DRIVER(ModuleLoadData, &module, program) == CUDA_SUCCESS)
-		DRIVER(ModuleGetFunction, function_out, module, "warpline_sweep");
+	if (CALL_DRIVER(ModuleLoadData, &module, program) == CUDA_SUCCESS)
+		CALL_DRIVER(ModuleGetFunction, function_out, module, "warpline_sweep");
 }
 
 bool sweep_begin(struct sweep *sweep, CUdevice device)
@@ -37,16 +37,17 @@ bool sweep_begin(struct sweep *sweep, CUdevice device)
 		load(discarder, &sweep->discarder);
 	}
 	int cache_bytes = 0;
-	DRIVER(DeviceGetAttribute, &cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
+	CALL_DRIVER(DeviceGetAttribute, &cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device);
 	sweep->size_bytes = (size_t)cache_bytes * TIMES_THE_CACHE;
-	return sweep->reader && DRIVER(MemAlloc, &sweep->memory, sweep->size_bytes) == CUDA_SUCCESS;
+	return sweep->reader &&
+	       CALL_DRIVER(MemAlloc, &sweep->memory, sweep->size_bytes) == CUDA_SUCCESS;
 }
 
 static void launch(struct sweep *sweep, CUfunction function, size_t step_bytes)
 {
 	void *arguments[] = { &sweep->memory };
-	DRIVER(LaunchKernel, function, sweep->size_bytes / step_bytes / THREADS, 1, 1, THREADS, 1,
-	       1, 0, NULL, arguments, NULL);
+	CALL_DRIVER(LaunchKernel, function, sweep->size_bytes / step_bytes / THREADS, 1, 1, THREADS,
+		    1, 1, 0, NULL, arguments, NULL);
 }
 
 void sweep_run(struct sweep *sweep)
@@ -56,12 +57,12 @@ void sweep_run(struct sweep *sweep)
 	launch(sweep, sweep->reader, SECTOR_BYTES);
 	if (sweep->discarder)
 		launch(sweep, sweep->discarder, LINE_BYTES);
-	DRIVER(CtxSynchronize, );
+	CALL_DRIVER(CtxSynchronize, );
 }
 
 void sweep_end(struct sweep *sweep)
 {
 	if (sweep->memory)
-		DRIVER(MemFree, sweep->memory);
+		CALL_DRIVER(MemFree, sweep->memory);
 	sweep->memory = 0;
 }
