@@ -7,6 +7,7 @@ import { percent, place, weight } from "./format.js";
 import { codeLink, pageOf } from "./links.js";
 import { go, state } from "./state.js";
 import { loadTree, matches, switchFor, treeControls, treeInputs, treeRemarks } from "./tree.js";
+import { Twins, compareControls, isComparing } from "./twins.js";
 
 /** @typedef {import("./tree.js").Branch} Branch */
 /** @typedef {{branch: Branch, depth: number, x: number, width: number}} Box */
@@ -73,6 +74,8 @@ export class FlameView {
 	constructor() {
 		/** @type {import("./tree.js").Tree?} */
 		this.tree = null;
+		/** @type {Twins?} */
+		this.twins = null;
 		/** @type {Box[]} */
 		this.boxes = [];
 		this.laidOut = "";
@@ -95,9 +98,12 @@ export class FlameView {
 	}
 
 	async update() {
-		const loading = this.slot.load(treeInputs(), async (signal) => {
+		const loading = this.slot.load([...treeInputs(), state.compare], async (signal) => {
 			this.tree = null;
-			this.tree = await loadTree(signal);
+			const tree = await loadTree(signal);
+			const twins = isComparing() ? await Twins.load(tree, signal) : null;
+			signal.throwIfAborted();
+			Object.assign(this, { twins, tree: twins?.shown ?? tree });
 			return [this.canvas, this.scroller];
 		});
 		this.showControls();
@@ -121,6 +127,7 @@ export class FlameView {
 			this.controls,
 			...treeControls(),
 			switchFor("inverted", "Inverted", "Start from the innermost functions"),
+			...compareControls(),
 			tree && h("span", "faint", treeRemarks(tree)),
 			tree &&
 				state.search &&
@@ -168,7 +175,8 @@ export class FlameView {
 		for (const { branch, depth, x, width } of this.boxes) {
 			const y = base + depth * step;
 			if (y < -LINE || y > height) continue;
-			pen.fillStyle = colourOf(branch.code);
+			pen.fillStyle =
+				this.twins && !state.search ? colour(this.twins.tint(branch)) : colourOf(branch.code);
 			pen.fillRect(x, y, width > 2 ? width - 1 : width, LINE - 1);
 			pen.fillStyle = colour("on-tint");
 			writeName(pen, branch.code.name ?? "", x + 4, y + LINE / 2, width - 7);
@@ -195,6 +203,7 @@ export class FlameView {
 			event,
 			h("b", {}, branch.code.name?.slice(0, 400)),
 			`${weight(branch.total)}, ${percent(branch.total, this.tree.root.total)}${own}`,
+			this.twins && h("div", {}, this.twins.describe(branch)),
 			h(
 				"div",
 				"faint",

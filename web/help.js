@@ -1,7 +1,7 @@
 import { button, h, table } from "./dom.js";
 
 const KEYS = [
-	["1 to 7", "Go to a view"],
+	["1 to 9", "Go to a view"],
 	["/", "Search; Enter and Shift-Enter step through the timeline's matches"],
 	["Wheel, W, S", "Zoom at the pointer"],
 	["Drag, A, D, Shift-wheel", "Pan"],
@@ -10,6 +10,7 @@ const KEYS = [
 	["Click", "Show an event's details, stack and links"],
 	["F, double click", "Zoom to the chosen event, or to the selection"],
 	["M", "Select the chosen event's time"],
+	["C", "Show or hide the critical path"],
 	["0", "Show the whole run"],
 	["Esc", "Drop the chosen event, then the search, then the selection"],
 	["T", "Light or dark"],

@@ -1,6 +1,7 @@
 // The frame around the views.
 import { ask, isSaved } from "./api.js";
 import { forgetColours } from "./canvas.js";
+import { ChangesView } from "./changes.js";
 import { button, fill, h, hideTip, notice } from "./dom.js";
 import { FlameView } from "./flame.js";
 import { counted, counting, duration, instant } from "./format.js";
@@ -16,6 +17,7 @@ import { SummaryView } from "./summary.js";
 import { TableView } from "./tables.js";
 import { Timeline } from "./timeline.js";
 import { offerMetrics } from "./tree.js";
+import { against } from "./twins.js";
 
 /** @typedef {import("./types.js").Recording} Recording */
 /** @typedef {{element: HTMLElement, update(): unknown, leave(): void, key?(key: string): boolean}} View */
@@ -40,6 +42,7 @@ function switchTheme() {
 function viewsOf(recording) {
 	/** @type {[string, string, View][]} */
 	const views = [["summary", "Summary", new SummaryView()]];
+	if (recording.against) views.unshift(["changes", "Changes", new ChangesView()]);
 	if (recording.lanes.length) views.push(["timeline", "Timeline", new Timeline(recording)]);
 	else if (!counting.events.length) return views;
 	if (recording.processes.some((process) => process.rank !== null))
@@ -97,6 +100,7 @@ function escape() {
 /** @param {Recording} recording */
 function start(recording) {
 	counting.events = recording.counted;
+	against.file = recording.against ?? "";
 	const command = recording.arguments.join(" ") || recording.file;
 	const views = viewsOf(recording),
 		strip = overview(recording),
@@ -136,7 +140,7 @@ function start(recording) {
 	let shown = null;
 	onChange(() => {
 		if (isSaved) Object.assign(state, { time: "", event: "" });
-		state.view ||= first;
+		state.view ||= against.file ? "changes" : first;
 		state.metric ||= metric;
 		const [current, , view] = views.find(([name]) => name === state.view) ?? views[0];
 		if (view !== shown) {

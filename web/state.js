@@ -19,6 +19,8 @@ const DEFAULTS = {
 	id: "", // tells functions of one name apart; "gpu" for a kernel
 	line: "",
 	kernel: "",
+	path: "", // whether the timeline shows the critical path
+	compare: "", // in the flame graph: "before" for the other recording's widths, or "off"
 };
 
 /** @typedef {typeof DEFAULTS} State */

@@ -1,5 +1,6 @@
 // The report's page, with charts.
 import { Slot, summarise } from "./api.js";
+import { blameCards } from "./blame.js";
 import { eventsCard, tracedCard } from "./counted.js";
 import { bar, card, h, swatch, table } from "./dom.js";
 import { count, counted, duration, percent, place, scaled, weight } from "./format.js";
@@ -12,6 +13,12 @@ import { around, state } from "./state.js";
 /** @typedef {import("./types.js").Work} Work */
 
 const ROWS = 12;
+
+const SPLIT_TITLES = {
+	critical_path: "Where the time went, along the critical path",
+	mean_rank: "Where the mean rank's time went",
+	priority: "Where the time went",
+};
 
 /** @type {Record<string, string>} */
 const SPLIT_COLOURS = {
@@ -230,7 +237,7 @@ function jobFigures(job) {
 
 /** @param {Summary} summary */
 function page(summary) {
-	const { cpu, counts, kernels, copies, findings, losses, mpi } = summary;
+	const { cpu, counts, kernels, copies, findings, losses, mpi, runs } = summary;
 	const missing = summary.notes.filter((note) => note.kind !== "method");
 	const methods = summary.notes.filter((note) => note.kind === "method");
 	return [
@@ -244,6 +251,12 @@ function page(summary) {
 						duration(summary.wall_ns),
 						summary.wall_ns < summary.run_ns ? "selected" : "wall time",
 					),
+			runs?.margin_ns
+				? figure(
+						`${duration(runs.mean_ns)} ± ${duration(runs.margin_ns)}`,
+						`over ${runs.count} runs; all else is of run ${runs.shown}`,
+					)
+				: null,
 			cpu.cpu_ns > 0 && figure(duration(cpu.cpu_ns), `CPU time, ${counted(cpu.samples, "sample")}`),
 			...(mpi ? jobFigures(mpi) : []),
 			!mpi &&
@@ -260,12 +273,13 @@ function page(summary) {
 			h(
 				"div",
 				"columns",
-				card(mpi ? "Where the mean rank's time went" : "Where the time went", splitChart(summary)),
+				card(SPLIT_TITLES[summary.split_basis], splitChart(summary)),
 				card(
 					"What to fix first",
-					findings.length ? findingsList(findings) : h("p", "faint", "No known fault stands out."),
+					findings.length ? findingsList(findings) : h("p", "faint", "Nothing significant."),
 				),
 			),
+		...blameCards(summary),
 		...(mpi ? jobCards(mpi) : []),
 		counts &&
 			card(

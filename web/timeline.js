@@ -5,6 +5,7 @@ import { Details, describe } from "./details.js";
 import { clamp, drag, fill, h, hideTip, showTip } from "./dom.js";
 import { duration } from "./format.js";
 import { paintArrow, paintSelection, paintTag, paintTicks } from "./paint.js";
+import { CriticalPath } from "./path.js";
 import { MAX_IDS, MAX_WIDTH, Pictures } from "./pictures.js";
 import {
 	LINE,
@@ -45,6 +46,7 @@ export class Timeline {
 		this.redraw = perFrame(() => this.draw());
 		this.pictures = new Pictures(this.redraw);
 		this.details = new Details(recording, this.redraw);
+		this.path = new CriticalPath(recording.has_path, this.redraw);
 		this.layout = layOut(this.tracks, this.pictures);
 		/** @type {Range?} a selection that is being dragged out */
 		this.dragged = null;
@@ -59,7 +61,15 @@ export class Timeline {
 		this.status = h("div", "status faint");
 		this.spacer = h("div");
 		this.scroller = h("div", "scroller", this.spacer);
-		this.plot = h("div", "plot", this.canvas, this.scroller, this.labels, this.status);
+		this.plot = h(
+			"div",
+			"plot",
+			this.canvas,
+			this.scroller,
+			this.labels,
+			this.status,
+			this.path.button,
+		);
 		this.element = h("div", "timeline", this.plot, this.details.slot.element);
 		this.scroller.onscroll = this.redraw;
 		this.scroller.onpointerdown = (event) => this.press(event);
@@ -171,6 +181,7 @@ export class Timeline {
 			if (row.isPinned) clear(this.rowY(row), row.height);
 			paintRow({ pen, scale, y: this.rowY(row), height: row.height }, row, this.pictures);
 		}
+		this.path.draw(pen, scale, this.layout.rows, (row) => this.rowY(row));
 		this.drawArrows(pen, scale);
 		clear(0, RULER);
 		paintTicks({ ...whole, height: RULER });
@@ -220,8 +231,9 @@ export class Timeline {
 		this.labelled = labelled;
 		this.status.textContent =
 			pictures.problem ||
+			this.path.problem ||
 			`${duration(scale.to - scale.from)} in view${pictures.last?.exact === false ? ", refining…" : ""}`;
-		this.plot.ariaBusy = String(!pictures.isSettled);
+		this.plot.ariaBusy = String(!pictures.isSettled || this.path.isAsking);
 	}
 
 	/** @param {CanvasRenderingContext2D} pen @param {Scale} scale */
@@ -325,6 +337,7 @@ export class Timeline {
 			arrowright: () => this.pan(width / 10),
 			arrowup: () => this.scroller.scrollBy(0, -3 * LINE),
 			arrowdown: () => this.scroller.scrollBy(0, 3 * LINE),
+			c: () => this.path.toggle(),
 			f: () => this.fit(),
 			m: () => event && go({ time: pair(event.start_ns, event.end_ns), event: "" }),
 			0: () => go({ zoom: "" }),

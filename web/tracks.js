@@ -29,7 +29,7 @@ const OPEN_DEPTH = 12;
 export const MAX_DEPTH = 64;
 
 /** @template T, K @param {T[]} items @param {(item: T) => K} keyOf */
-function groupBy(items, keyOf) {
+export function groupBy(items, keyOf) {
 	/** @type {Map<K, T[]>} */
 	const groups = new Map();
 	for (const item of items) {

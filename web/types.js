@@ -36,6 +36,8 @@
  * @property {Thread[]} threads
  * @property {Lane[]} lanes
  * @property {string[]} counted its events, if it has them in place of time
+ * @property {boolean} has_path whether it has a critical path
+ * @property {string?} against the recording that it is compared with
  * @property {boolean} [narrowed] whether a saved report was made for a part of the run
  * @property {number} [processes_left_out] of a saved report's timeline
  */
@@ -104,6 +106,29 @@
  *   launched_from: Place}} Work
  */
 
+/** @typedef {Place & {kind: string, name: string, pid: number?, rank: number?, time_ns: number}} Blame */
+
+/**
+ * @typedef {object} Difference
+ * @property {string} name
+ * @property {string} [title]
+ * @property {"ns" | "count" | "bytes" | "share"} unit
+ * @property {number} before
+ * @property {number} after
+ * @property {number} change
+ * @property {number?} margin
+ * @property {"unknown" | "noise" | "real" | "exact"} verdict
+ * @property {Record<"before" | "after", {file: string, line: number?, source: string?}?>} [place]
+ */
+
+/**
+ * @typedef {"totals" | "split" | "kernels" | "kernel_lines" | "copies" | "mpi_calls" | "functions" |
+ *   "lines" | "instruction_kinds" | "waits"} DifferenceTable
+ * @typedef {Record<DifferenceTable, Difference[]> & Record<"before" | "after", {file: string}> & {
+ *   causes: {kind: string, text: string}[], code: string?, verdict: string?, notes: string[],
+ *   kernel_code: {name: string, changes: Record<"subject" | "before" | "after", string>[]}[]}} Comparison
+ */
+
 /**
  * @typedef {object} Summary
  * @property {number} wall_ns
@@ -119,6 +144,10 @@
  * @property {Summary["split"]?} [waiting] what the waiting in `split` was for
  * @property {(Place & {cause: string, object: string?, total_ns: number, count: number,
  *   holder: Place?})[]} [waits]
+ * @property {"critical_path" | "mean_rank" | "priority"} split_basis
+ * @property {Blame[]} [critical_path]
+ * @property {Blame[]} [gpu_gaps]
+ * @property {{count: number, shown: number, mean_ns: number, margin_ns: number?}} [runs]
  * @property {Finding[]} findings
  * @property {(Code & {self_ns: number, total_ns: number})[]} functions
  * @property {Summary["functions"]} [python_lines]

@@ -25,6 +25,7 @@ extern const struct command command_simulate;
 extern const struct command command_emulate, command_check;
 extern const struct command command_merge;
 extern const struct command command_whatif;
+extern const struct command command_diff;
 
 enum { EXIT_USAGE = 2 };
 

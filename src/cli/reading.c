@@ -19,6 +19,7 @@ const char reading_help[] =
 	"  --range NAME          only the time inside NVTX or ITT ranges of this name\n"
 	"  --pid [HOST:]PID      only this process\n"
 	"  --rank N              only this MPI rank\n"
+	"  --run N               this run of a repeated recording, rather than the median one\n"
 	"  --source-map OLD=NEW  read source paths that start with OLD as starting with NEW\n";
 
 static struct err *parse_stretch(const char *text, struct interval *time_out)
@@ -67,6 +68,8 @@ struct err *reading_option(struct reading *reading, int option, const char *valu
 	case OPTION_RANK:
 		reading->narrowing.has_rank = true;
 		return cli_parse_number("--rank", value, 0, INT32_MAX, &reading->narrowing.rank);
+	case OPTION_RUN:
+		return cli_parse_number("--run", value, 1, READER_MAX_RUNS, &reading->run);
 	default:
 		if (!strchr(value, '=') || *value == '=')
 			return err_new(ERR_USAGE, "--source-map takes OLD=NEW, not \"%s\"", value);
@@ -118,7 +121,7 @@ struct err *reading_open(struct reading *reading)
 	const char *path = reading->path;
 	if (!path)
 		TRY(find_newest(&found, &path));
-	struct model_options options = { 0 };
+	struct model_options options = { .run = reading->run };
 	if (reading->source_maps.count) {
 		TRY(vec_push(&reading->source_maps, NULL));
 		options.source_maps = reading->source_maps.items;
@@ -150,6 +153,10 @@ void reading_warn(const struct reading *reading)
 	if (!model->is_complete)
 		cli_say("%s is incomplete: it ends after %s", model->path,
 			text_duration(model->wall_ns).text);
+	if (model_run_count(model) > 1 && !reading->run)
+		cli_say("%s holds %zu runs; this is run %zu, the median one (--run N reads "
+			"another)",
+			model->path, model_run_count(model), model->readers[0].run + 1);
 	if (model->lost_events)
 		cli_say("%s lost %s %s; `warpline report` says which", model->path,
 			text_count(model->lost_events).text,

@@ -11,6 +11,7 @@ enum {
 	OPTION_PID,
 	OPTION_RANK,
 	OPTION_SOURCE_MAP,
+	OPTION_RUN,
 	OPTION_OWN
 };
 
@@ -22,6 +23,7 @@ enum {
 	{ "range", required_argument, NULL, OPTION_RANGE },                                        \
 	{ "pid", required_argument, NULL, OPTION_PID },                                            \
 	{ "rank", required_argument, NULL, OPTION_RANK },                                          \
+	{ "run", required_argument, NULL, OPTION_RUN },                                            \
 	{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },                              \
 	{ "help", no_argument, NULL, 'h' },                                                        \
 	{ 0 }
@@ -33,6 +35,7 @@ extern const char reading_help[];
 struct reading {
 	const char *path;
 	bool as_json;
+	int64_t run; /* as in struct model_options */
 	struct narrowing narrowing;
 	char host[256]; /* for `narrowing` */
 	VEC(const char *) source_maps;

@@ -148,6 +148,11 @@ static struct err *take_heap(struct record_request *request, const char *text)
 	return NULL;
 }
 
+static struct err *take_repeat(struct record_request *request, const char *text)
+{
+	return repeat_take_option(&request->repeat, text);
+}
+
 /* Each option once: its letter or 0, its name, whether it has a value, its function, its help. */
 /* clang-format off */
 #define RECORD_OPTIONS(X) \
@@ -156,6 +161,10 @@ static struct err *take_heap(struct record_request *request, const char *text)
 	X('F', "frequency", true, take_frequency, \
 	  "  -F, --frequency HZ    CPU samples a second, for each thread (default 1000; in Python,\n" \
 	  "                        or with --sampler=agent, 500)\n") \
+	X(0, "repeat", true, take_repeat, \
+	  "  --repeat N            run the command N times into one file, to measure its noise\n") \
+	X(0, "append", false, take_repeat, \
+	  "  --append              add the runs to those that the file of -o holds\n") \
 	X('e', "event", true, take_event, \
 	  "  -e, --event LIST      also sample these events (`warpline stat --list`); \"hardware\"\n" \
 	  "                        gives IPC, cache misses and branch misses\n") \
@@ -284,4 +293,5 @@ void record_request_deinit(struct record_request *request)
 {
 	event_list_deinit(&request->recorder.events);
 	vec_deinit(&request->recorder.traced);
+	vec_deinit(&request->repeat.uses);
 }

@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/gpu_options.h"
+#include "cli/repeat.h"
 #include "record/recorder.h"
 
 /* What the command line asked for. Its texts point into argv. */
@@ -11,6 +12,7 @@ struct record_request {
 	const char *output_path; /* NULL for a numbered name */
 	const char *job_name;
 	struct gpu_options gpu;
+	struct repeat_options repeat;
 };
 
 extern const char record_help[], record_short_form_help[];

@@ -12,10 +12,12 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "cli/reading.h"
+#include "cli/comparing.h"
+#include "present/diff/diff.h"
 #include "present/view/view.h"
 
-enum { OPTION_NO_OPEN = OPTION_OWN, OPTION_PORT };
+enum { OPTION_NO_OPEN = OPTION_OWN, OPTION_PORT, OPTION_AGAINST };
+enum { COMPARED_ROWS = 100 };
 
 /* If it gives NULL, dlerror() says why. */
 static struct err *load_server(__typeof__(http_serve) **serve_out)
@@ -119,21 +121,43 @@ static struct err *serve_view(struct view *view, int64_t port, bool opens_browse
 	return number ? err_os(number, "cannot start the server") : NULL;
 }
 
+static struct err *serve_comparison(const struct reading *options, const char *against,
+				    int64_t port, bool opens_browser)
+{
+	AUTO(comparing_deinit) struct comparing comparing = { 0 };
+	TRY(comparing_open(&comparing, options, against, options->path));
+	json_auto_t *comparison =
+		diff_json(&comparing.diff, &(struct diff_options){ .limit = COMPARED_ROWS });
+	if (!comparison)
+		return err_no_memory();
+	AUTO(view_deinit) struct view before = { 0 };
+	AUTO(view_deinit) struct view after = { .against = &before, .comparison = comparison };
+	TRY(view_init(&before, comparing.readings[BEFORE].model));
+	TRY(view_init(&after, comparing.readings[AFTER].model));
+	return serve_view(&after, port, opens_browser);
+}
+
 static struct err *run_view(const struct command *self, int argc, char **argv)
 {
-	static const struct option options[] = { { "no-open", no_argument, NULL, OPTION_NO_OPEN },
-						 { "port", required_argument, NULL, OPTION_PORT },
-						 { "source-map", required_argument, NULL,
-						   OPTION_SOURCE_MAP },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
+	static const struct option options[] = {
+		{ "no-open", no_argument, NULL, OPTION_NO_OPEN },
+		{ "port", required_argument, NULL, OPTION_PORT },
+		{ "against", required_argument, NULL, OPTION_AGAINST },
+		{ "run", required_argument, NULL, OPTION_RUN },
+		{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 }
+	};
 	AUTO(reading_deinit) struct reading reading = { 0 };
 	bool opens_browser = true;
 	int64_t port = 0;
+	const char *against = NULL;
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "", options, &err)) >= 0;) {
 		if (option == OPTION_NO_OPEN)
 			opens_browser = false;
+		else if (option == OPTION_AGAINST)
+			against = optarg;
 		else if (option == OPTION_PORT)
 			err = cli_parse_number("--port", optarg, 0, UINT16_MAX, &port);
 		else
@@ -141,6 +165,8 @@ static struct err *run_view(const struct command *self, int argc, char **argv)
 	}
 	TRY(err);
 	TRY(reading_operands(&reading, argc, argv, NULL));
+	if (against)
+		return serve_comparison(&reading, against, port, opens_browser);
 	TRY(reading_open(&reading));
 	AUTO(view_deinit) struct view view = { 0 };
 	TRY(view_init(&view, reading.model));
@@ -150,10 +176,12 @@ static struct err *run_view(const struct command *self, int argc, char **argv)
 const struct command command_view = {
 	.name = "view",
 	.summary = "Shows a recording in the browser: timeline, flame graph, source and kernels",
-	.help = "Usage: warpline view [FILE] [--no-open] [--port N]\n\n"
+	.help = "Usage: warpline view [FILE] [--against A] [--no-open] [--port N]\n\n"
 		"Serves the recording to this machine alone, prints the address, and runs until "
 		"Ctrl-C.\n"
 		"FILE defaults to the newest recording in this folder.\n\n"
+		"  --against A           compare with the recording A, also in the flame graph\n"
+		"  --run N               this run of a repeated recording, not the median one\n"
 		"  --no-open             do not start a browser ($BROWSER, else xdg-open)\n"
 		"  --port N              listen on this port, not on any free one\n"
 		"  --source-map OLD=NEW  read source paths that start with OLD as starting with "

@@ -225,3 +225,18 @@ struct err *merge_folder(const char *folder, const char *path, struct merge_resu
 		unlink(draft);
 	return err;
 }
+
+struct err *merge_add_run(struct sink *sink, struct reader *reader, struct run_mark mark)
+{
+	struct target target = { .sink = sink, .fd = -1 };
+	mark.size_bytes = share_of(reader).size_bytes;
+	/* A reader that knows nothing of runs would add them up. */
+	TRY(append(&target,
+		   (struct chunk_header){ .table = CHUNK_RUN,
+					  .flags = CHUNK_REQUIRED,
+					  .data_bytes = sizeof(mark),
+					  .zoom_checksum = chunk_checksum(&mark, 0),
+					  .data_checksum = chunk_checksum(&mark, sizeof(mark)) },
+		   &mark));
+	return copy(reader, &target);
+}

@@ -7,6 +7,7 @@
 
 #include "convert/team.h"
 #include "format/folder.h"
+#include "format/sink.h"
 
 struct merge_result {
 	size_t files;
@@ -33,3 +34,6 @@ MUST_USE struct err *merge_folder(const char *folder, const char *path,
 MUST_USE struct err *merge_together(const struct team *team, struct err *failure,
 				    const struct file_list *inputs, const char *path,
 				    struct merge_result *result_out);
+
+/* Appends what `reader` holds as one run of a repeated recording. Sets the mark's size itself. */
+MUST_USE struct err *merge_add_run(struct sink *sink, struct reader *reader, struct run_mark mark);

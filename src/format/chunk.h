@@ -25,6 +25,8 @@ enum {
 	 * data is that file's name and what was wrong with it, each ending in a zero byte.
 	 */
 	CHUNK_PART = 0xfffe,
+	/* In place of a table: one of several runs follows. The data is a struct run_mark. */
+	CHUNK_RUN = 0xfffd,
 	CHUNK_REQUIRED = 1 << 0, /* a flag: a reader that does not know the table must refuse */
 	CHUNK_MAX_ROWS = 1 << 16,
 	CHUNK_MAX_BLOCK_BYTES = 64 << 20, /* of a block, packed or unpacked */
@@ -39,6 +41,13 @@ struct chunk_header {
 	uint32_t zoom_bytes, data_bytes;
 	uint32_t zoom_checksum, data_checksum;
 	uint32_t checksum; /* of the fields before it */
+};
+
+/* Enough of a run to choose among them, and to give an interval, without reading each. */
+struct run_mark {
+	int64_t wall_ns;
+	uint64_t size_bytes; /* of the run's chunks, after this one */
+	uint64_t planned;    /* how many runs the file was to have */
 };
 
 /* Follows the index, and ends a complete recording. */

@@ -84,6 +84,9 @@ static struct err *add_file(struct reader *folder, const char *path, uint32_t *s
 		return err_code(fault) == ERR_NO_MEMORY
 			       ? TAKE(fault)
 			       : add_part(folder, path, "", err_message(fault));
+	if (file.runs.count > 1)
+		return err_new(ERR_UNSUPPORTED, "%s holds several runs, and so is no part of a job",
+			       path);
 
 	AUTO(map_deinit) struct map numbers = { 0 };
 	VEC_FOR(chunk, &file.chunks) {
@@ -109,17 +112,19 @@ struct err *folder_open(const char *const *paths, size_t count, struct reader *r
 	return NULL;
 }
 
-struct err *folder_or_file_open(const char *path, struct reader *reader_out)
+struct err *folder_or_file_open(const char *path, size_t run, struct reader *reader_out)
 {
 	if (!is_folder(path)) {
 		int fd = io_open(path, O_RDONLY | O_NONBLOCK);
 		if (fd < 0)
 			return err_os(errno, "cannot open %s", path);
-		AUTO(err_release) struct err *err = reader_open(fd, reader_out);
+		AUTO(err_release) struct err *err = reader_open_run(fd, run, reader_out);
 		if (!err || err_code(err) == ERR_NO_MEMORY)
 			return TAKE(err);
 		return err_new(err_code(err), "%s %s", path, err_message(err));
 	}
+	if (run > 1)
+		return err_new(ERR_NOT_FOUND, "%s is a folder, which holds only one run", path);
 	AUTO(file_list_deinit) struct file_list list = { 0 };
 	TRY(file_list_add(&list, path));
 	AUTO(reader_close) struct reader folder = { .fd = -1 };

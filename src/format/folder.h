@@ -20,5 +20,6 @@ void file_list_deinit(struct file_list *list);
 /* Opens these files. The reader holds one descriptor, however many they are. */
 MUST_USE struct err *folder_open(const char *const *paths, size_t count, struct reader *reader_out);
 
-/* Opens a recording or a folder of them. Messages are whole, and name `path`. */
-MUST_USE struct err *folder_or_file_open(const char *path, struct reader *reader_out);
+/* Opens a recording or a folder of them. `run` is as for reader_open_run(). Messages are whole,
+ * and name `path`. */
+MUST_USE struct err *folder_or_file_open(const char *path, size_t run, struct reader *reader_out);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "format/runs.h"
 
 static struct err *check_file_header(int fd, uint64_t size_bytes)
 {
@@ -41,8 +42,9 @@ static bool is_sound(const struct chunk_header *header)
 static struct err *add_chunk(struct reader *reader, const struct chunk *chunk)
 {
 	unsigned table = chunk->header.table;
+	reader->end_offset = chunk->file_offset + chunk_size_bytes(&chunk->header);
 	if ((table > TABLE_NONE && table < TABLE_COUNT && table != TABLE_ZOOM) ||
-	    table == CHUNK_PART)
+	    table == CHUNK_PART || table == CHUNK_RUN)
 		return vec_push(&reader->chunks, *chunk);
 	if (chunk->header.flags & CHUNK_REQUIRED)
 		return err_new(ERR_UNSUPPORTED,
@@ -150,6 +152,11 @@ static struct err *list_parts(struct reader *reader)
 
 struct err *reader_open(int fd, struct reader *reader_out)
 {
+	return reader_open_run(fd, 0, reader_out);
+}
+
+struct err *reader_open_run(int fd, size_t run, struct reader *reader_out)
+{
 	AUTO(reader_close) struct reader reader = { .fd = fd };
 	struct stat status;
 	if (fstat(fd, &status) < 0)
@@ -164,6 +171,7 @@ struct err *reader_open(int fd, struct reader *reader_out)
 		TRY(list_from_index(&reader, index_offset));
 	else
 		TRY(list_from_headers(&reader, status.st_size));
+	TRY(runs_choose(&reader, run));
 	TRY(list_parts(&reader));
 	*reader_out = reader;
 	reader = (struct reader){ .fd = -1 };
@@ -175,6 +183,7 @@ void reader_close(struct reader *reader)
 	fd_release(&reader->fd);
 	vec_deinit(&reader->chunks);
 	vec_deinit(&reader->parts);
+	vec_deinit(&reader->runs);
 	arena_deinit(&reader->arena);
 	vec_deinit(&reader->packed);
 	block_codec_deinit(&reader->codec);

@@ -19,13 +19,17 @@ struct reader_part {
 	const char *path;  /* in a folder, the file that holds it; else NULL */
 };
 
-enum { READER_MAX_PARTS = 1 << 17 };
+enum { READER_MAX_PARTS = 1 << 17, READER_MAX_RUNS = 1000 };
 
 struct reader {
 	int fd;
 	bool is_complete;	  /* the recorder of every part closed it */
 	VEC(struct chunk) chunks; /* in file order; only of tables that this version knows */
 	VEC(struct reader_part) parts;
+	/* Of a repeated recording, else empty. All else here is of the one run at `run`. */
+	VEC(struct run_mark) runs;
+	size_t run;
+	uint64_t end_offset;   /* of the last whole chunk */
 	const char *open_path; /* of a folder's files, only this one is open, as `fd` */
 	struct arena arena;
 	struct block_codec codec;
@@ -37,6 +41,9 @@ struct reader {
  * are whole. Messages continue a sentence that starts with the file's name.
  */
 MUST_USE struct err *reader_open(int fd, struct reader *reader_out);
+
+/* The same for a chosen run, from 1. With 0, as above, it is the one of median wall time. */
+MUST_USE struct err *reader_open_run(int fd, size_t run, struct reader *reader_out);
 void reader_close(struct reader *reader);
 
 /* Replaces `packed` with a chunk's blocks as they are in the file, if their checksums hold. */

@@ -75,7 +75,7 @@ static struct err *open_shifted(const char *path, const struct model_options *op
 		model->readers[0] = earlier->readers[0];
 		earlier->readers[0] = (struct reader){ .fd = -1 };
 	} else {
-		TRY(folder_or_file_open(path, &model->readers[0]));
+		TRY(folder_or_file_open(path, options->run, &model->readers[0]));
 	}
 	TRY(model_blame(model, load(model, options->supplement_fd)));
 	*model_out = TAKE(model);

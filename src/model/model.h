@@ -123,6 +123,7 @@ struct model_options {
 	/* If above 0, a second recording to read with the first, such as symbols added later.
 	 * Borrowed. */
 	int supplement_fd;
+	size_t run; /* of a repeated recording, from 1; 0 for the one of median wall time */
 };
 
 /* `path` is a recording, or a folder with the files of one job. */
@@ -207,6 +208,12 @@ bool model_is_emulated(const struct model *model);
 
 /* True of those, and of an imported trace without samples: CPU time is unknown, rather than 0. */
 bool model_lacks_cpu_time(const struct model *model);
+
+/* How many runs the file holds. The model is of one: `readers[0].run`, from 0. */
+static inline size_t model_run_count(const struct model *model)
+{
+	return MAX(model->readers[0].runs.count, 1);
+}
 
 /* Whether any process has a queue on a device. */
 bool model_has_streams(const struct model *model);

@@ -10,6 +10,7 @@
 #include "present/parallel/job_page.h"
 #include "present/path_tables.h"
 #include "present/regions.h"
+#include "present/runs.h"
 #include "present/sampled_events.h"
 #include "present/traced.h"
 #include "present/waits.h"
@@ -294,6 +295,7 @@ static void print_next(FILE *out, const struct summary *summary, const struct pa
 struct err *page_print(FILE *out, const struct summary *summary, const struct page_options *options)
 {
 	TRY(print_title(out, summary, options));
+	runs_print(out, summary->model);
 	job_print_verdict(out, summary);
 	print_split(out, summary);
 	waits_print_resources(out, summary);

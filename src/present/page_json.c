@@ -7,6 +7,7 @@
 #include "present/page.h"
 #include "present/parallel/job_json.h"
 #include "present/regions.h"
+#include "present/runs.h"
 #include "present/sampled_events.h"
 #include "present/traced.h"
 #include "present/waits.h"
@@ -185,6 +186,7 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 	}
 	if (model_is_emulated(model) && json_object_set_new(document, "emulated", json_true()) < 0)
 		return err_no_memory();
+	TRY(runs_add_json(model, document));
 	TRY(counts_add_json(summary, document));
 	TRY(sampled_events_add_json(summary, document));
 	TRY(traced_add_json(summary, document));

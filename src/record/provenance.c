@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
@@ -80,6 +81,30 @@ static void write_machine(struct writer *writer)
 	cpu_set_t allowed[8];
 	if (sched_getaffinity(0, sizeof(allowed), allowed) == 0)
 		writer_fact(writer, 0, FACT_CPU_COUNT, NULL, CPU_COUNT_S(sizeof(allowed), allowed));
+	if (io_first_line("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", sizeof(model),
+			  model))
+		writer_fact(writer, 0, FACT_CPU_GOVERNOR, model, 0);
+}
+
+void provenance_write_load(struct writer *writer, const char *key)
+{
+	enum { IDLE = 3, IO_WAIT, STEAL = 7 }; /* the fields of a line, as in proc(5) */
+	cpu_set_t allowed[8];
+	AUTO(file_release) FILE *file = fopen("/proc/stat", "re");
+	if (!file || sched_getaffinity(0, sizeof(allowed), allowed) < 0)
+		return;
+	int64_t ticks = 0;
+	for (char line[256]; fgets(line, sizeof(line), file) && strncmp(line, "cpu", 3) == 0;) {
+		char *at = line + 3;
+		if (*at == ' ' || !CPU_ISSET_S(strtoul(at, &at, 10), sizeof(allowed), allowed))
+			continue;
+		for (int field = 0; field <= STEAL; field++) {
+			int64_t value = strtoll(at, &at, 10);
+			ticks += field == IDLE || field == IO_WAIT ? 0 : value;
+		}
+	}
+	if (ticks)
+		writer_fact(writer, 0, key, NULL, ticks * (NS_PER_S / sysconf(_SC_CLK_TCK)));
 }
 
 void provenance_write(struct writer *writer, char *const *arguments, char *const *environment)

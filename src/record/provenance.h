@@ -5,6 +5,9 @@
 
 void provenance_write(struct writer *writer, char *const *arguments, char *const *environment);
 
+/* Writes FACT_BUSY_BEFORE_NS or FACT_BUSY_AFTER_NS, if the system tells it. */
+void provenance_write_load(struct writer *writer, const char *key);
+
 /* Whether a recording may hold the value of the variable `entry`, which is NAME=VALUE. */
 bool provenance_keeps_value(const char *entry);
 

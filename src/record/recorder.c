@@ -149,6 +149,7 @@ static struct err *write_provenance(struct recorder *recorder)
 	if (!arguments || !environment)
 		return err_no_memory();
 	provenance_write(recorder->run.writer, arguments, environment);
+	provenance_write_load(recorder->run.writer, FACT_BUSY_BEFORE_NS);
 	if (options->symbols.without_source)
 		writer_fact(recorder->run.writer, 0, FACT_NO_SOURCE, NULL, 1);
 	return NULL;
@@ -392,6 +393,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 	bool has_status = recorder->options->program && !node && !recorder->leaves_command;
 	int status = has_status ? launch_reap(&recorder->launch, &usage) : 0;
 	int64_t now_ns = run_now_ns(run);
+	provenance_write_load(run->writer, FACT_BUSY_AFTER_NS);
 	if (!has_status || recorder->events.scope != PERF_SCOPE_NEW)
 		perf_events_enable(&recorder->events, false);
 	drain(recorder, now_ns);

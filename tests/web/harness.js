@@ -54,8 +54,8 @@ export async function settle() {
 	assert.deepEqual(faults.splice(0), []);
 }
 
-async function serve(file) {
-	const child = spawn(WARPLINE, ["view", file, "--no-open"], {
+async function serve(file, options) {
+	const child = spawn(WARPLINE, ["view", file, "--no-open", ...options], {
 		cwd: folder,
 		stdio: ["ignore", "pipe", "ignore"],
 	});
@@ -65,12 +65,13 @@ async function serve(file) {
 }
 
 /** Opens a recording through its server, or a saved report. */
-export async function open(file, state = {}) {
+export async function open(file, state = {}, options = []) {
 	const isSaved = file.endsWith(".html");
-	if (!isSaved && !servers.has(file)) servers.set(file, await serve(file));
+	const key = [file, ...options].join(" ");
+	if (!isSaved && !servers.has(key)) servers.set(key, await serve(file, options));
 	await page.goto("about:blank");
 	await page.goto(
-		`${isSaved ? pathToFileURL(join(folder, file)) : servers.get(file).url}#${new URLSearchParams(state)}`,
+		`${isSaved ? pathToFileURL(join(folder, file)) : servers.get(key).url}#${new URLSearchParams(state)}`,
 	);
 	await settle();
 }

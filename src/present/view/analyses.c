@@ -162,3 +162,13 @@ struct err *view_kernel(struct view *view, const struct http_request *request, j
 	TRY(view_narrow(view, request));
 	return kernel_json(view->model, name, answer_out);
 }
+
+struct err *view_diff(struct view *view, const struct http_request *request, json_t **answer_out)
+{
+	(void)request;
+	if (!view->against)
+		return err_new(ERR_NOT_FOUND,
+			       "there is nothing to compare with; see `view --against`");
+	*answer_out = json_incref(view->comparison);
+	return NULL;
+}

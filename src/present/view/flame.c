@@ -222,6 +222,9 @@ static struct err *tree_json(const struct view *view, const struct tree *tree, i
 
 struct err *view_flame(struct view *view, const struct http_request *request, json_t **answer_out)
 {
+	if (request->parameter(request, "against") && !(view = view->against))
+		return err_new(ERR_NOT_FOUND,
+			       "there is nothing to compare with; see `view --against`");
 	const char *metric = request->parameter(request, "metric");
 	bool is_gpu = metric && strcmp(metric, "gpu") == 0;
 	bool is_wall = metric && strcmp(metric, "wall") == 0;

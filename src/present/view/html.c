@@ -256,6 +256,10 @@ static struct err *gather(struct saver *saver)
 		TRY(view_ranks_json(saver->summary, RANKS_WIDTH, &answer));
 		TRY(keep(saver, "ranks", "", answer));
 	}
+	if (legs_exist(saver->summary->model)) {
+		TRY(ask(saver, view_path, (const char *[]){ NULL }, &answer));
+		TRY(keep(saver, "path", "", answer));
+	}
 	static const char *const metrics[] = { "cpu", "wall", "gpu" };
 	for (size_t i = 0; i < COUNT_OF(metrics); i++) {
 		TRY(ask(saver, view_flame,

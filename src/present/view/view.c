@@ -20,6 +20,7 @@ static const struct route {
 	{ "api/find", view_find, SLOW },       { "api/flame", view_flame, SLOW },
 	{ "api/summary", view_summary, SLOW }, { "api/listing", view_listing, SLOW },
 	{ "api/kernel", view_kernel, SLOW },   { "api/ranks", view_ranks, SLOW },
+	{ "api/path", view_path, QUICK },      { "api/diff", view_diff, QUICK },
 };
 
 struct err *view_init(struct view *view, struct model *model)
@@ -37,6 +38,7 @@ void view_deinit(struct view *view)
 	timeline_deinit(&view->timeline);
 	mem_free(TAKE(view->traits));
 	map_deinit(&view->wakers);
+	vec_deinit(&view->legs);
 }
 
 struct err *view_number(const struct http_request *request, const char *name, int64_t least,

@@ -5,6 +5,7 @@
 #include "model/timeline.h"
 #include "present/json.h"
 #include "present/view/http.h"
+#include "present/view/path_legs.h"
 
 struct view {
 	struct model *model;
@@ -12,6 +13,11 @@ struct view {
 	struct stack_traits *traits;
 	struct map wakers; /* the id of the span that ended each wait; read when first drawn */
 	bool has_samples, has_wakers;
+	struct legs legs; /* of the critical path; found when first drawn */
+	/* NULL, or the recording that this is compared with, and `diff --json` of the two.
+	 * Borrowed. */
+	struct view *against;
+	json_t *comparison;
 };
 
 /* `view` starts zeroed, and needs view_deinit() even after a failure. Borrows the model. */
@@ -29,7 +35,7 @@ struct http_reply view_answer(void *view, const struct http_request *request, FI
 typedef struct err *view_route(struct view *view, const struct http_request *request,
 			       json_t **answer_out);
 MUST_USE view_route view_tracks, view_timeline, view_event, view_links, view_find, view_flame,
-	view_summary, view_listing, view_kernel, view_ranks;
+	view_summary, view_listing, view_kernel, view_ranks, view_path, view_diff;
 
 /* Far past any run, and exact in a JavaScript number. */
 #define VIEW_MAX_NS (INT64_C(1) << 53)
