@@ -99,7 +99,9 @@ def test_sql_joins_samples_to_frames(split):
     assert rows == [["function", "ns"], ["sixty", str(split.report()["functions"][0]["self_ns"])]]
 
 
-@pytest.mark.parametrize("bound", ["= 0", "= 2", "< 2", "<= 1", "= -1", "< 1.5", "= 1 OR depth = 3"])
+@pytest.mark.parametrize(
+    "bound", ["= 0", "= 2", "< 2", "<= 1", "= -1", "< 1.5", "= 1 OR depth = 3"]
+)
 def test_sql_stops_at_a_depth_and_loses_no_frame(split, bound):
     for rows in "frames", "samples JOIN frames USING (stack_id)":
         sql = f"SELECT count(*), sum(stack_id), sum(depth) FROM {rows} WHERE "
