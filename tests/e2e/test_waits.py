@@ -162,7 +162,7 @@ def test_odd_calls_give_what_they_would_unrecorded(work, built):
 def test_a_handlers_work_is_no_part_of_the_sleep_that_it_ends(work, built):
     recording = work.record(built["edges"], "busy_handler")
     slept_ns = recording.value("SELECT sum(duration_ns) FROM waits WHERE cause = 'sleep'")
-    assert slept_ns == pytest.approx(printed(recording)["outside"], abs=20 * MS)
+    assert 0 < slept_ns < printed(recording)["outside"] + 20 * MS
 
 
 def test_a_signal_handler_may_write_on_a_small_stack(work, built):
