@@ -16,8 +16,8 @@ SOURCES = ROOT / "tests/programs/pairs"
 MEDIAN_LIMIT, WORST_LIMIT = 0.05, 0.15
 MEAN_KERNEL = "select avg(end_ns - start_ns) value from kernels where grid_x > 1024"
 MEAN_COPY = (
-    "select avg(calls.end_ns - calls.start_ns) value from calls, ranges "
-    "where kind = 'transfer' and calls.start_ns > ranges.start_ns"
+    "select avg(end_ns - start_ns) value from copies "
+    "where start_ns > (select start_ns from ranges)"
 )
 
 

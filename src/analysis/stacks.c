@@ -164,6 +164,9 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 					   !is_library && !text_matches(model, is_system_file,
 									place->file, system_files),
 					   traits);
+			traits->is_importing |=
+				(function->flags & FUNCTION_PYTHON) &&
+				strstr(model_text(model, place->file), "<frozen importlib");
 			if (!place->file || is_library)
 				continue;
 			if (is_stub(model, place)) {
@@ -172,6 +175,7 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 						 system_files)) {
 				outer_own[id] = traits->own;
 				traits->own = place;
+				traits->is_importing = false;
 			}
 		}
 	}

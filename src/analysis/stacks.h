@@ -17,7 +17,8 @@ struct stack_traits {
 	/* In an MPI job: this stack up to its way into the MPI library, or 0 if it is outside. */
 	uint32_t mpi_entry;
 	bool has_own_python;
-	bool has_code; /* more than markers */
+	bool is_importing; /* a Python module, below the user's own code */
+	bool has_code;	   /* more than markers */
 	bool is_cut;
 	bool is_too_deep; /* the cause of the cut */
 	bool is_in_kernel;

@@ -28,7 +28,7 @@ struct thread {
 struct play {
 	struct writer *writer; /* NULL if it is only timed */
 	double factors[NAMES];
-	bool has_syncs;
+	int syncs, only_sync; /* so far; if not 0, the one that is kept, or -1 for none */
 	int64_t process, stacks[FUNCTIONS], next_id;
 	struct thread threads[THREADS];
 	struct {
@@ -93,6 +93,12 @@ static void await(struct play *play, int stream, const char *name)
 	thread->now_ns = end_ns;
 }
 
+static void await_needlessly(struct play *play, int stream)
+{
+	if (++play->syncs == play->only_sync || !play->only_sync)
+		await(play, stream, "needless");
+}
+
 /* As in a real run, the last to arrive does not wait. */
 static void meet(struct play *play)
 {
@@ -132,8 +138,8 @@ static void act(struct play *play, struct thread *thread, uint64_t *seed)
 		compute(play, thread, name, milliseconds);
 	else if (name < NAMES)
 		launch(play, stream, name, milliseconds);
-	else if (play->has_syncs)
-		await(play, stream, "needless");
+	else
+		await_needlessly(play, stream);
 }
 
 static void add_birth(struct play *play, int thread)
@@ -151,8 +157,7 @@ static int64_t run(struct play *play, uint64_t seed)
 	add_birth(play, 0);
 	for (int name = 0; name < NAMES; name++)
 		name < FUNCTIONS ? compute(play, play->threads, name, 4) : launch(play, 0, name, 4);
-	if (play->has_syncs)
-		await(play, 0, "needless");
+	await_needlessly(play, 0);
 	for (int i = 1; i < THREADS; i++) {
 		play->threads[i].now_ns = play->threads->now_ns + 1;
 		add_birth(play, i);
@@ -187,7 +192,7 @@ static struct model *record(uint64_t seed)
 	char path[40];
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	struct sink *sink = NULL;
-	struct play play = { .factors = { 1, 1, 1, 1, 1 }, .has_syncs = true };
+	struct play play = { .factors = { 1, 1, 1, 1, 1 } };
 	assert_ok(sink_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, &sink));
 	assert_ok(writer_new(sink, &play.writer));
 	struct writer *writer = play.writer;
@@ -246,14 +251,18 @@ static void predictions_come_true(void **state)
 		assert_ok(stack_traits_new(model, &traits));
 		assert_ok(critical_new(model, traits, &critical));
 		check_path(critical);
+		struct play whole = { .factors = { 1, 1, 1, 1, 1 } };
+		assert_int_equal(run(&whole, seed), model->wall_ns);
 		for (int name = 0; name < NAMES; name++) {
-			struct play play = { .factors = { 1, 1, 1, 1, 1 }, .has_syncs = trial % 3 };
+			struct play play = { .factors = { 1, 1, 1, 1, 1 } };
+			if (trial % 3 == 0)
+				play.only_sync = whole.syncs > 1 ? whole.syncs : -1;
 			play.factors[name] = factors[(trial + name) % COUNT_OF(factors)];
 			struct wish wishes[] = { { WISH_SPEEDUP, names[name],
 						   .factor = play.factors[name] },
 						 { WISH_NO_SYNC, "needless", .factor = INFINITY } };
 			struct prediction prediction;
-			assert_ok(whatif_predict(critical, wishes, play.has_syncs ? 1 : 2,
+			assert_ok(whatif_predict(critical, wishes, play.only_sync ? 2 : 1,
 						 &prediction));
 			int64_t true_ns = run(&play, seed);
 			assert_in_range(prediction.predicted_ns, true_ns - NS_PER_MS / 2,

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import FIXTURES, Workspace
+from harness import FIXTURES, ROOT, Recording, Workspace
 from mpi_harness import OPEN_MPI
 
 GPU_PAIRS = FIXTURES / "gpu" / "pairs"
@@ -127,3 +127,58 @@ def test_balanced_ranks_take_the_mean_time(work):
     assert saved > 0.25 * on_path(report, "render")
     assert 0 <= whatif(recording, "--ideal-network")["gain_ns"]
     assert saved < whatif(recording, "--speedup=render=inf")["gain_ns"]
+
+
+# What each scene of pairs/cuda.cu took on the H100 after its fix, in milliseconds.
+@pytest.mark.parametrize(
+    "scene, kind, function, after_ms",
+    [
+        ("idle", "idle_gpu", "checksum", None),
+        ("stride", "uncoalesced", "by_columns", None),
+        ("launches", "launch_bound", "launch_steps", None),
+        ("waiting", "needless_sync", "waiting", 312),
+        ("unpinned", "pageable_copies", "unpinned", 131),
+        ("allocations", "gpu_allocation_loop", "allocations", 154),
+        ("rows", "small_copies", "rows", 22.5),
+        ("turns", "serial_copies", "turns", 149),
+        ("shared_stream", "default_stream", "shared_stream", 91),
+    ],
+)
+def test_a_planted_gpu_fault_comes_first(work, scene, kind, function, after_ms):
+    recording = Recording(work, GPU_PAIRS / f"{scene}.wl")
+    first = recording.report("--range=scene")["findings"][0]
+    assert (first["kind"], first["function"]) == (kind, function)
+    before_ns = whatif(recording, "--range=scene", "--speedup=main=1")["predicted_wall_ns"]
+    if after_ms:
+        assert (before_ns - first["gain_ns"]) / 1e6 == pytest.approx(after_ms, rel=0.15, abs=8)
+
+
+def test_without_its_sync_the_cpu_runs_beside_the_gpu(work):
+    answer = whatif(
+        Recording(work, GPU_PAIRS / "waiting.wl"), "--range=scene", "--without-sync=waiting"
+    )
+    assert answer["predicted_wall_ns"] == pytest.approx(313e6, rel=0.02)
+
+
+def test_a_busy_gpu_has_nothing_to_fix(work):
+    assert Recording(work, GPU_PAIRS / "healthy.wl").report("--range=scene")["findings"] == []
+
+
+@pytest.mark.parametrize("fault, kind", [("loader", "idle_gpu"), ("item", "needless_sync")])
+def test_a_starved_training_loop_is_blamed_on_its_line(work, fault, kind):
+    report = Recording(work, GPU_PAIRS / f"starved-{fault}.wl").report()
+    lines = (ROOT / "tests/gpu/programs/starved.py").read_text().splitlines()
+    first = report["findings"][0]
+    assert first["kind"] == kind and lines[first["line"] - 1].endswith(f"planted: {fault}")
+    if fault == "loader":
+        assert report["gpu_gaps"][0]["line"] == first["line"]
+
+
+def test_every_gpu_gap_is_charged(work):
+    report = Recording(work, GPU_PAIRS / "waiting.wl").report("--range=scene")
+    busy_ns = sum(kernel["total_ns"] for kernel in report["kernels"])
+    gaps = report["gpu_gaps"]
+    assert sum(gap["time_ns"] for gap in gaps) == pytest.approx(
+        report["wall_ns"] - busy_ns, rel=0.01
+    )
+    assert gaps[0]["name"] == "render"

@@ -2,7 +2,6 @@
 #include "analysis/findings.h"
 #include "analysis/gpu/launches.h"
 #include "analysis/graph/culprit.h"
-#include "analysis/python.h"
 
 enum { MOSTLY_IDLE_PERCENT = 50, SAME_GAIN_PERCENT = 70 };
 
@@ -27,16 +26,6 @@ static struct err *find_function(struct summary *summary, int64_t explained_ns)
 {
 	struct culprit_function culprit;
 	TRY(culprit_find(summary->critical, &summary->weights, &summary->split.gpu_idle, &culprit));
-	/* A script spends its first seconds importing, which is no work for a GPU. */
-	if (culprit.line.kind && python_is_function(summary->model, culprit.line.place.function) &&
-	    culprit.line.longest.end_ns < summary->split.gpu_use.start_ns) {
-		AUTO(vec_deinit) struct intervals later = { 0 };
-		struct interval before = { INT64_MIN, summary->split.gpu_use.start_ns };
-		TRY(vec_append(&later, summary->split.gpu_idle.items,
-			       summary->split.gpu_idle.count));
-		TRY(intervals_subtract(&later, &(struct intervals){ &before, 1, 1 }));
-		TRY(culprit_find(summary->critical, &summary->weights, &later, &culprit));
-	}
 	struct blame_row row = culprit.line;
 	if (!row.kind)
 		return NULL;
@@ -70,14 +59,13 @@ static struct err *find_function(struct summary *summary, int64_t explained_ns)
 	return findings_add(summary, finding);
 }
 
-static struct err *find_gaps(struct summary *summary, int64_t explained_ns)
+static struct err *find_gaps(struct summary *summary)
 {
 	const struct split *split = &summary->split;
 	struct interval use = split->gpu_use, longest = { 0 };
 	int64_t use_ns = intervals_overlap_ns(&summary->model->window, use.start_ns, use.end_ns);
 	int64_t idle_ns = intervals_overlap_ns(&split->gpu_idle, use.start_ns, use.end_ns);
-	if (use_ns <= 0 || idle_ns < use_ns / 100 * MOSTLY_IDLE_PERCENT ||
-	    explained_ns > idle_ns / 5)
+	if (use_ns <= 0 || idle_ns < use_ns / 100 * MOSTLY_IDLE_PERCENT)
 		return NULL;
 	VEC_FOR(gap, &split->gpu_idle)
 		if (gap->start_ns >= use.start_ns && gap->end_ns <= use.end_ns &&
@@ -125,5 +113,5 @@ struct err *find_idle_gpu(struct summary *summary)
 		TRY(find_allocation_loop(summary));
 		TRY(find_default_stream(summary));
 	}
-	return find_gaps(summary, best_gain_ns(summary, first));
+	return summary->findings.count > first ? NULL : find_gaps(summary);
 }

@@ -4,7 +4,8 @@
 static uint64_t routine_of(const struct graph *graph, int64_t stack)
 {
 	const struct stack_traits *traits = &graph->traits[stack];
-	if (!traits->own || traits->is_in_gpu_driver || traits->mpi_entry || traits->is_spinning)
+	if (!traits->own || traits->is_in_gpu_driver || traits->mpi_entry || traits->is_spinning ||
+	    traits->is_importing)
 		return 0;
 	bool is_top =
 		strcmp(model_function_name(graph->model, traits->own->function), "<module>") == 0;

@@ -19,6 +19,7 @@ struct search {
 	struct suggestions suggestions;
 	size_t file_length; /* if the name is FILE:LINE */
 	uint32_t line;
+	bool drops_calls;
 };
 
 static bool is_function(const void *context, const struct place *place)
@@ -210,6 +211,22 @@ static bool is_sync(const struct search *search, const struct step *step)
 		(strcmp(name, CAUSE_BARRIER) == 0 || strcmp(name, CAUSE_LOCK) == 0));
 }
 
+/* A thread's last wait for its GPU stays, unless it is the only one: something must wait. */
+static struct err *drop_sync(struct search *search, const struct step *sync, struct map *latest)
+{
+	const struct step *kept = map_get_pointer(latest, sync->lane);
+	if (!span_is_runtime_call(sync->kind)) {
+		change_drop_sync(search->change, sync);
+		return NULL;
+	}
+	if (kept) {
+		change_drop_sync(search->change, kept->start_ns < sync->start_ns ? kept : sync);
+		search->drops_calls = true;
+	}
+	return kept && kept->start_ns >= sync->start_ns ? NULL
+							: map_put_pointer(latest, sync->lane, sync);
+}
+
 /* Marks the stacks that hold the function or line with a scale of 0, until the syncs are dropped.
  */
 static struct err *find_sync(struct search *search)
@@ -219,6 +236,7 @@ static struct err *find_sync(struct search *search)
 	TRY(change_init(&marks, graph));
 	change_scale_code(&marks, 0, search->line ? is_line : is_function, search);
 	AUTO(map_deinit) struct map offered = { 0 };
+	AUTO(map_deinit) struct map latest = { 0 }; /* by lane */
 	VEC_FOR(step, &graph->steps) {
 		bool is_copy = step_is_read_to_wait(step);
 		const struct step *sync = is_copy ? &graph->steps.items[step->launcher] : step;
@@ -226,7 +244,7 @@ static struct err *find_sync(struct search *search)
 			continue;
 		const char *name = model_text(search->model, sync->name);
 		if (marks.by_stack[sync->stack] == 0 || strcmp(name, search->name) == 0) {
-			change_drop_sync(search->change, sync);
+			TRY(drop_sync(search, sync, &latest));
 			search->found = search->name;
 		} else if (!map_get(&offered, map_key_pair(sync->name, sync->stack))) {
 			TRY(map_put(&offered, map_key_pair(sync->name, sync->stack), 1));
@@ -237,6 +255,10 @@ static struct err *find_sync(struct search *search)
 						    blame_place(graph, sync->stack).function));
 		}
 	}
+	size_t position = 0;
+	for (const struct map_entry *only;
+	     !search->drops_calls && (only = map_next(&latest, &position));)
+		change_drop_sync(search->change, map_get_pointer(&latest, only->key));
 	return NULL;
 }
 
