@@ -4,9 +4,8 @@
 
 #include "base/mem.h"
 #include "base/pool.h"
-#include "format/chunk.h"
 #include "format/fold.h"
-#include "format/zoom.h"
+#include "format/packer.h"
 
 /* Small enough that decoding one chunk to answer a question takes about a millisecond. */
 enum { ROWS_PER_CHUNK = 16384, TEXT_BYTES_PER_CHUNK = 1 << 20 };
@@ -16,6 +15,7 @@ struct table_state {
 	unsigned columns;
 	uint64_t references;   /* a bit for each column that holds ids */
 	struct cells pending;  /* of a log */
+	struct packer aside;   /* for its full chunks, if the writer `packs_aside` */
 	struct pool current;   /* of a dictionary */
 	uint32_t written;      /* rows of `current` that are in the file */
 	struct pool previous;  /* the segment before */
@@ -31,10 +31,10 @@ struct writer {
 	bool (*drops)(void *context, enum table table, const void *row);
 	void *drops_context;
 	struct table_state tables[TABLE_COUNT];
-	struct block_codec codec;
+	struct packer packer;
 	struct cells cells;
-	struct bytes text, packed;
-	bool folds;
+	struct bytes text;
+	bool folds, packs_aside;
 	struct fold fold;
 };
 
@@ -45,34 +45,9 @@ static bool check(struct writer *writer, struct err *err)
 	return !err;
 }
 
-static struct err *write_chunk(struct writer *writer, enum table table, const struct block *zoom,
-			       const struct block *data)
+static struct chunk_place place_of(const struct writer *writer, enum table table)
 {
-	struct bytes *packed = &writer->packed;
-	packed->count = 0;
-	if (zoom)
-		TRY(block_pack(&writer->codec, zoom, false, packed));
-	size_t zoom_bytes = packed->count;
-	bool is_rare = table == TABLE_STRINGS || table == TABLE_INSTRUCTIONS;
-	TRY(block_pack(&writer->codec, data, is_rare, packed));
-
-	struct chunk_header header = {
-		.table = table,
-		.segment = writer->segment,
-		.rows = data->rows,
-		.zoom_bytes = zoom_bytes,
-		.data_bytes = packed->count - zoom_bytes,
-		.zoom_checksum = chunk_checksum(packed->items, zoom_bytes),
-	};
-	header.data_checksum = chunk_checksum(packed->items + zoom_bytes, header.data_bytes);
-	header.checksum = chunk_header_checksum(&header);
-	sink_append(writer->sink, &header, packed->items);
-	return NULL;
-}
-
-static struct block block_of(const struct cells *cells, unsigned columns)
-{
-	return (struct block){ cells->items, cells->count / columns, columns, NULL, 0 };
+	return (struct chunk_place){ writer->sink, table, writer->segment };
 }
 
 /* Texts go as a column of lengths, with their bytes in the block's tail. */
@@ -92,10 +67,10 @@ static struct err *write_dictionary_chunk(struct writer *writer, enum table tabl
 			TRY(vec_append(&writer->cells, item, columns));
 		}
 	}
-	struct block data = block_of(&writer->cells, MAX(columns, 1));
-	data.tail = writer->text.items;
-	data.tail_bytes = writer->text.count;
-	return write_chunk(writer, table, NULL, &data);
+	columns = MAX(columns, 1);
+	struct block data = { writer->cells.items, writer->cells.count / columns, columns,
+			      writer->text.items, writer->text.count };
+	return packer_write_dictionary(&writer->packer, place_of(writer, table), &data);
 }
 
 static struct err *write_dictionaries(struct writer *writer)
@@ -106,41 +81,14 @@ static struct err *write_dictionaries(struct writer *writer)
 	return NULL;
 }
 
-static struct err *write_rows(struct writer *writer, enum table table, struct cells *pending)
+static struct err *write_log(struct writer *writer, enum table table, bool is_aside)
 {
-	const struct table_schema *schema = schema_of(table);
+	struct table_state *state = &writer->tables[table];
 	TRY(write_dictionaries(writer));
-	if (schema->is_timed)
-		TRY(zoom_summarise(table, pending, &writer->cells));
-	struct block data = block_of(pending, schema->column_count);
-	struct block zoom = block_of(&writer->cells, schema_of(TABLE_ZOOM)->column_count);
-	pending->count = 0;
-	return write_chunk(writer, table, schema->is_timed ? &zoom : NULL, &data);
-}
-
-/* MPI calls far outnumber other spans, so they get chunks of their own, which scans can skip. */
-static struct err *write_log(struct writer *writer, enum table table)
-{
-	struct cells *pending = &writer->tables[table].pending;
-	struct span_row *spans = (struct span_row *)pending->items;
-	size_t columns = writer->tables[table].columns, calls = 0;
-	size_t count = table == TABLE_SPANS ? pending->count / columns : 0;
-	for (size_t i = 0; i < count; i++)
-		calls += spans[i].kind == SPAN_MPI;
-	if (!calls || calls == count)
-		return write_rows(writer, table, pending);
-
-	AUTO(vec_deinit) struct cells others = { 0 };
-	calls = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (spans[i].kind == SPAN_MPI)
-			spans[calls++] = spans[i];
-		else
-			TRY(vec_append(&others, (const int64_t *)&spans[i], columns));
-	}
-	pending->count = calls * columns;
-	TRY(write_rows(writer, table, pending));
-	return write_rows(writer, table, &others);
+	if (!is_aside)
+		return packer_write_log(&writer->packer, place_of(writer, table), &state->pending);
+	packer_start_log(&state->aside, place_of(writer, table), &state->pending);
+	return NULL;
 }
 
 static uint32_t intern(struct writer *writer, enum table table, const void *item, size_t size_bytes)
@@ -256,7 +204,8 @@ static struct err *keep_row(struct writer *writer, enum table table, unsigned co
 {
 	struct cells *pending = &writer->tables[table].pending;
 	pending->count += columns;
-	return pending->count >= (size_t)ROWS_PER_CHUNK * columns ? write_log(writer, table) : NULL;
+	bool is_full = pending->count >= (size_t)ROWS_PER_CHUNK * columns;
+	return is_full ? write_log(writer, table, writer->packs_aside) : NULL;
 }
 
 /* Its rows hold numbers of the current segment. */
@@ -280,6 +229,11 @@ void writer_fold(struct writer *writer)
 	writer->folds = true;
 }
 
+void writer_pack_aside(struct writer *writer)
+{
+	writer->packs_aside = true;
+}
+
 void writer_free(struct writer *writer)
 {
 	if (!writer)
@@ -288,16 +242,16 @@ void writer_free(struct writer *writer)
 	writer_flush(writer);
 	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
 		struct table_state *state = &writer->tables[table];
+		packer_deinit(&state->aside);
 		vec_deinit(&state->pending);
 		vec_deinit(&state->carried);
 		pool_deinit(&state->current);
 		pool_deinit(&state->previous);
 	}
 	fold_clear(&writer->fold);
-	block_codec_deinit(&writer->codec);
+	packer_deinit(&writer->packer);
 	vec_deinit(&writer->cells);
 	vec_deinit(&writer->text);
-	vec_deinit(&writer->packed);
 	mem_free(writer);
 }
 
@@ -352,9 +306,11 @@ static struct err *flush(struct writer *writer)
 	bool ends_segment = memory_bytes > writer->segment_limit_bytes;
 	if (ends_segment || fold_is_due(&writer->fold))
 		TRY(end_period(writer));
-	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
+	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+		packer_wait(&writer->tables[table].aside);
 		if (writer->tables[table].pending.count)
-			TRY(write_log(writer, table));
+			TRY(write_log(writer, table, false));
+	}
 	return ends_segment ? start_segment(writer) : NULL;
 }
 

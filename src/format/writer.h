@@ -71,3 +71,6 @@ void writer_note(struct writer *writer, enum note_kind kind, int64_t process, co
 		 const char *reason, const char *remedy);
 void writer_loss(struct writer *writer, int64_t process, const char *what, const char *reason,
 		 int64_t count);
+
+/* From now on, other threads pack full chunks: for millions of rows a second, at more memory. */
+void writer_pack_aside(struct writer *writer);

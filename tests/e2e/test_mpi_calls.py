@@ -105,10 +105,11 @@ def test_fortran(work, mpi, binding):
 
 
 @pytest.mark.once
-def test_cpp_bound_at_once_and_not_relocatable(work):
+@pytest.mark.parametrize("mpi", BOTH)
+def test_cpp_bound_at_once_and_not_relocatable(work, mpi):
     flags = "-no-pie", "-fno-plt", "-Wl,-z,now,-z,relro", "-w"
-    program = OPEN_MPI.build(work, "mpi_ring.cpp", *flags, wrapper="mpicxx")
-    recording = OPEN_MPI.record(work, 2, program, sampler="agent")
+    program = mpi.build(work, "mpi_ring.cpp", *flags, wrapper="mpicxx")
+    recording = mpi.record(work, 2, program, sampler="agent")
     assert_ring(recording)
     assert places(recording, "MPI_Allreduce") == {planted_line("mpi_ring.cpp")}
 
@@ -153,3 +154,12 @@ def test_another_pmpi_tool_and_returned_errors_still_work(work):
     assert recording.result.stdout == "the tool saw 3 sends, 2 failed\n"
     assert calls(recording)[0, "MPI_Send"] == (3, 8)
     assert assert_causal(recording) == 1
+
+
+def test_a_flood_of_calls_is_written_whole(work):
+    rounds = 10000  # more rows than a chunk holds
+    recording = OPEN_MPI.record(work, 2, OPEN_MPI.build(work, "mpi_job.c"), "fine", rounds)
+    found = calls(recording)
+    for rank in 0, 1:
+        assert found[rank, "MPI_Send"] == found[rank, "MPI_Recv"] == (rounds, 4 * rounds)
+    assert recording.value("SELECT count(*) FROM messages") == 2 * rounds

@@ -1,11 +1,13 @@
 """LAMMPS, GROMACS and HPCC from Debian give unchanged results and sensible reports."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
-from harness import need
+from harness import PROGRAMS, need
 from mpi_harness import ENVIRONMENT, MPICH, OPEN_MPI, assert_causal, calls
+from test_mpi_calls import assert_ring
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -88,3 +90,13 @@ def test_a_static_mpi_is_named(work):
     program = MPICH.build(work, "mpi_job.c", "-static-mpi", "-lm")
     page = MPICH.record(work, 2, program, "fine").read("report")
     assert "MPI is linked into the program" in page and "never completed" not in page
+
+
+def test_mpi4py_under_mpich(work):
+    prefix = os.environ.get("WARPLINE_MPICH_PYTHON")
+    if not prefix:
+        pytest.skip("WARPLINE_MPICH_PYTHON names no conda environment with mpi4py and mpich")
+    tools = Path(prefix) / "bin"
+    recording = work.record(tools / "mpiexec", "-n", 2, tools / "python", PROGRAMS / "mpi_ring.py")
+    assert_ring(recording)
+    assert "MPICH" in recording.report()["mpi"]["library"]

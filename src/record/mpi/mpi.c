@@ -61,6 +61,7 @@ static bool introduce(struct rank *rank, struct cursor payload)
 	    message.thread_level >= COUNT_OF(levels) || !guest_is_plausible(message.time_ns))
 		return false;
 	struct run *run = rank->run;
+	writer_pack_aside(run->writer);
 	if (!run->mpi_ranks++)
 		writer_fact(run->writer, 0, FACT_MPI_MODE, run->is_summary ? "summary" : "trace",
 			    0);
