@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <limits.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -175,6 +174,23 @@ static void take_sync(struct clocks *clocks, int64_t *tolerance_ns)
 	pthread_mutex_unlock(&clocks->lock);
 }
 
+static bool is_own(struct sockaddr_in address)
+{
+	AUTO(fd_release) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	address.sin_port = 0;
+	return bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+}
+
+void clocks_drop_own(struct sockaddr_in *candidates, size_t capacity)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < capacity && candidates[i].sin_port; i++)
+		if (!is_own(candidates[i]))
+			candidates[kept++] = candidates[i];
+	if (kept && kept < capacity)
+		candidates[kept].sin_port = 0;
+}
+
 static bool read_address(struct clocks *clocks)
 {
 	AUTO(fd_release) int fd = open_in_folder(clocks, ADDRESS, O_RDONLY);
@@ -190,6 +206,7 @@ static void follow(struct clocks *clocks)
 	while (!read_address(clocks))
 		if (!pause_on(clocks, &pause_ms))
 			return;
+	clocks_drop_own(clocks->address.candidates, MAX_ADDRESSES);
 	clocks->socket_fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	int64_t tolerance_ns = 0;
 	pause_ms = 10 * FIRST_PAUSE_MS;

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "record/run.h"
 
 struct clocks;
@@ -17,3 +19,10 @@ void clocks_write(struct clocks *clocks, struct run *run);
 
 /* Takes and writes a last one, and frees `clocks`. */
 void clocks_finish(struct clocks *clocks, struct run *run);
+
+/*
+ * Of the first host's addresses, which end at a port of 0, drops those that lead to this host:
+ * another user could listen there, learn the token and answer with any time. If all do, the two
+ * share a network and the port is the first host's, so all stay.
+ */
+void clocks_drop_own(struct sockaddr_in *candidates, size_t capacity);
