@@ -44,31 +44,31 @@ static void do_nothing(void *context)
 static struct err *record_node(struct rank *rank, struct node *node, struct wire_farewell *farewell)
 {
 	AUTO(job_folder_deinit) struct job_folder folder = { .marker_fd = -1 };
-	TRY(job_folder_open(&folder, rank->job.key, rank->request->output_path,
-			    rank->options.program));
 	struct utsname system = { 0 };
 	uname(&system);
 	char name[sizeof(system.nodename) + 16];
 	snprintf(name, sizeof(name), "%s.%d", system.nodename, MAX(rank->job.rank, 0));
 	int fd = -1;
-	TRY(job_folder_add_part(&folder, name, &fd));
+	TRY(job_folder_join(&folder, &rank->job, rank->request->output_path, rank->options.program,
+			    name, &fd));
 
 	node_set_folder(node, folder.path);
 	rank->options.node = node;
 	rank->options.on_start = do_nothing;
 	struct recorder_result result;
 	struct err *err = recorder_run(&rank->options, fd, folder.part_path, &result);
-	if (result.stage != RECORDER_RAN) {
-		unlink(folder.part_path);
-		return err;
+	if (result.stage == RECORDER_RAN) {
+		err = err_wrap(err, "the recording is incomplete");
+		err_keep_first(&err, result.warning);
+		job_folder_end_part(&folder);
+	} else {
+		job_folder_drop_part(&folder);
 	}
-	err = err_wrap(err, "the recording is incomplete");
-	err_keep_first(&err, result.warning);
-	job_folder_end_part(&folder, node_started_ranks(node));
-	if (!rank->request->job_name && job_folder_is_mine_to_merge(&folder, rank->job.size)) {
-		err_keep_first(&err, job_folder_merge(&folder));
+	bool has_merged = false;
+	if (!rank->request->job_name)
+		err_keep_first(&err, job_folder_leave(&folder, &has_merged));
+	if (has_merged)
 		snprintf(farewell->path, sizeof(farewell->path), "%s", folder.path);
-	}
 	return err;
 }
 
@@ -83,6 +83,15 @@ static void be_recorder(int listening_fd, void *context)
 	if ((err = record_node(rank, node, &farewell)))
 		snprintf(farewell.complaint, sizeof(farewell.complaint), "%s", err_message(err));
 	node_leave(node, &farewell);
+}
+
+/* Ranks share a recorder if they mean the same file. */
+static uint64_t node_key(const struct job *job, const char *path)
+{
+	char here[PATH_MAX];
+	bool is_relative = !path || *path != '/';
+	return job_mix_key(job_mix_key(job->key, path),
+			   is_relative ? getcwd(here, sizeof(here)) : NULL);
 }
 
 static struct err *record_rank(const struct command *self, const struct record_request *request,
@@ -100,7 +109,7 @@ static struct err *record_rank(const struct command *self, const struct record_r
 	rank.options.guests.library_folder = libraries;
 
 	struct watcher_options options = { job,
-					   job_mix_key(job.key, request->output_path),
+					   node_key(&job, request->output_path),
 					   rank.options.arguments,
 					   program,
 					   be_recorder,
@@ -183,7 +192,7 @@ static struct err *follow_launcher(struct job_folder *folder, char *const *argum
 	}
 	writer_free(writer);
 	err_free(sink_close(sink)); /* the recording says so if this part is cut short */
-	job_folder_end_part(folder, 0);
+	job_folder_end_part(folder);
 	return err;
 }
 
@@ -200,8 +209,8 @@ static struct err *record_launcher(const struct command *self, char **argv,
 	snprintf(job_name, sizeof(job_name), "%x-%" PRIx64, getpid(),
 		 clock_read_ns(CLOCK_REALTIME));
 	AUTO(job_folder_deinit) struct job_folder folder = { .marker_fd = -1 };
-	TRY(job_folder_open(&folder, job_mix_key(0, job_name), request->output_path,
-			    arguments[programs->items[0]]));
+	struct job job = { .rank = -1, .key = job_mix_key(0, job_name) };
+	TRY(job_folder_open(&folder, &job, request->output_path, arguments[programs->items[0]]));
 
 	AUTO(arena_deinit) struct arena arena = { 0 };
 	AUTO(vec_deinit) struct words prefix = { 0 };

@@ -12,16 +12,25 @@
 #include "base/mem.h"
 #include "cli/output.h"
 #include "convert/merge.h"
+#include "record/mpi/tickets.h"
 
 #define JOB ".job-"
 #define OPEN ".open-"
 #define DONE ".done-"
+#define JOINING ".joining-"
 #define MERGING ".merging"
+#define EARLIER "+earlier.wl" /* what was merged before a late rank came */
 
-#define LOCK_PATIENCE_NS (20 * NS_PER_S)
-#define PART_PATIENCE_NS (120 * NS_PER_S)
+#define PATIENCE_NS (120 * NS_PER_S)
 
-enum { PAUSE_US = 10000 };
+enum { PAUSE_US = 10000, JOIN_ATTEMPTS = 100 };
+
+/* What a process asks for. */
+struct job_claim {
+	const struct job *job;
+	const char *path, *program;
+	char marker[32];
+};
 
 static void folder_release(DIR **listing)
 {
@@ -46,18 +55,25 @@ static size_t count_matches(const char *path, const char *pattern)
 	return count;
 }
 
-static int create_in(const char *folder, const char *name)
+static bool mark(const char *folder, const char *name)
 {
 	AUTO(mem_release) char *path = mem_printf("%s/%s", folder, name);
-	return path ? io_open(path, O_WRONLY | O_CREAT | O_EXCL) : -1;
+	AUTO(fd_release) int fd = path ? io_open(path, O_WRONLY | O_CREAT) : -1;
+	return fd >= 0;
+}
+
+static void unmark(const char *folder, const char *name)
+{
+	AUTO(mem_release) char *path = mem_printf("%s/%s", folder, name);
+	if (path)
+		unlink(path);
 }
 
 /* Leaves whatever a user has put there, and then the folder too. */
 static bool remove_folder(const char *path)
 {
-	static const char *const own[] = {
-		"*.wl", OPEN "*", DONE "*", ".clock-*", MERGING, JOB "*"
-	};
+	static const char *const own[] = { "*.wl",     OPEN "*", DONE "*", JOINING "*",
+					   ".clock-*", MERGING,	 JOB "*" };
 	for (size_t i = 0; i < COUNT_OF(own); i++) {
 		AUTO(folder_release) DIR *listing = opendir(path);
 		for (const char *name; (name = next_match(listing, own[i]));)
@@ -66,27 +82,48 @@ static bool remove_folder(const char *path)
 	return rmdir(path) == 0;
 }
 
-static struct err *find(struct job_folder *folder, const char *marker, const char *path)
+/* Through a link, it is the target that is a folder for a while. */
+static struct err *set_path(struct job_folder *folder, const char *path)
 {
-	AUTO(folder_release) DIR *here = path ? NULL : opendir(".");
-	const char *name = path ? path : next_match(here, "*.wl");
-	while (name && !count_matches(name, marker))
+	struct stat status;
+	char target[PATH_MAX];
+	bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+	folder->path = mem_strdup(is_link && realpath(path, target) ? target : path);
+	return folder->path ? NULL : err_no_memory();
+}
+
+static bool is_open_to(const char *path, const struct job_claim *claim)
+{
+	return count_matches(path, claim->marker) && !count_matches(path, MERGING);
+}
+
+static bool was_merged_without(const char *path, const struct job_claim *claim)
+{
+	return tickets_await(path, claim->job);
+}
+
+/* Leaves the folder's path NULL if nothing fits. */
+static struct err *find(struct job_folder *folder, const struct job_claim *claim,
+			bool (*fits)(const char *, const struct job_claim *))
+{
+	AUTO(folder_release) DIR *here = claim->path ? NULL : opendir(".");
+	const char *name = claim->path ? claim->path : next_match(here, "*.wl");
+	while (name && !fits(name, claim))
 		name = next_match(here, "*.wl");
-	return name && !(folder->path = mem_strdup(name)) ? err_no_memory() : NULL;
+	return name ? set_path(folder, name) : NULL;
 }
 
 /* Takes the name as a file first, which refuses and numbers as for any recording. */
-static struct err *make(struct job_folder *folder, const char *marker, const char *path,
-			const char *program)
+static struct err *make(struct job_folder *folder, const struct job_claim *claim)
 {
+	const char *path = claim->path;
 	if (path && count_matches(path, JOB "*") && !remove_folder(path))
 		return err_os(errno, "cannot replace the folder %s", path);
 	AUTO(output_deinit) struct output output = { .fd = -1 };
-	TRY(path ? output_create(&output, path) : output_create_numbered(&output, program));
+	TRY(path ? output_create(&output, path) : output_create_numbered(&output, claim->program));
 	fd_release(&output.fd);
-	bool is_made = unlink(output.path) == 0 && mkdir(output.path, 0777) == 0;
-	AUTO(fd_release) int fd = is_made ? create_in(output.path, marker) : -1;
-	if (fd < 0) {
+	if (unlink(output.path) != 0 || mkdir(output.path, 0777) != 0 ||
+	    !mark(output.path, claim->marker)) {
 		struct err *err = err_os(errno, "cannot create the folder %s", output.path);
 		rmdir(output.path);
 		output_undo(&output);
@@ -97,34 +134,59 @@ static struct err *make(struct job_folder *folder, const char *marker, const cha
 	return NULL;
 }
 
-struct err *job_folder_open(struct job_folder *folder, uint64_t key, const char *path,
+/* Turns the recording back into a folder, of which it is a part. */
+static struct err *reopen(const struct job_folder *folder, const struct job_claim *claim)
+{
+	const char *path = folder->path;
+	AUTO(mem_release) char *aside = mem_printf("%s.%d.whole", path, getpid());
+	AUTO(mem_release) char *part = mem_printf("%s/" EARLIER, path);
+	if (!aside || !part)
+		return err_no_memory();
+	if (rename(path, aside) == 0 && mkdir(path, 0777) == 0 && rename(aside, part) == 0 &&
+	    mark(path, DONE EARLIER) && mark(path, claim->marker))
+		return NULL;
+	struct err *err = err_os(errno, "cannot add to %s", path);
+	rmdir(path);
+	rename(aside, path);
+	return err;
+}
+
+static struct err *open_locked(struct job_folder *folder, const struct job_claim *claim)
+{
+	TRY(find(folder, claim, is_open_to));
+	if (folder->path)
+		return NULL;
+	TRY(find(folder, claim, was_merged_without));
+	return folder->path ? reopen(folder, claim) : make(folder, claim);
+}
+
+struct err *job_folder_open(struct job_folder *folder, const struct job *job, const char *path,
 			    const char *program)
 {
-	char marker[32];
-	snprintf(marker, sizeof(marker), JOB "%016" PRIx64, key);
-	int parent_length = path ? (int)(io_base_name(path) - path) : 0;
-	AUTO(mem_release)
-	char *lock = mem_printf("%.*s.warpline%s", parent_length, path ? path : "", marker);
-	if (!lock)
+	struct job_claim claim = { job, path, program, "" };
+	snprintf(claim.marker, sizeof(claim.marker), JOB "%016" PRIx64, job->key);
+	const char *name = path ? io_base_name(path) : NULL;
+	mem_free(TAKE(folder->path));
+	mem_free(folder->lock_path);
+	folder->lock_path = mem_printf("%.*s.warpline-%016" PRIx64, (int)(path ? name - path : 0),
+				       path ? path : "", job_mix_key(job->key, name));
+	if (!folder->lock_path)
 		return err_no_memory();
-	for (int64_t end_ns = clock_read_ns(CLOCK_MONOTONIC) + LOCK_PATIENCE_NS;;
-	     usleep(PAUSE_US)) {
-		TRY(find(folder, marker, path));
+	for (int64_t end_ns = clock_read_ns(CLOCK_MONOTONIC) + PATIENCE_NS;; usleep(PAUSE_US)) {
+		TRY(find(folder, &claim, is_open_to));
 		if (folder->path)
 			return NULL;
-		if (mkdir(lock, 0700) == 0)
+		if (mkdir(folder->lock_path, 0700) == 0)
 			break;
 		if (errno != EEXIST)
 			return err_os(errno, "cannot create %s",
 				      path ? path : "a recording in this folder");
 		if (clock_read_ns(CLOCK_MONOTONIC) > end_ns)
 			return err_new(ERR_OS, "another rank holds %s and does not give it back",
-				       lock);
+				       folder->lock_path);
 	}
-	struct err *err = find(folder, marker, path);
-	if (!err && !folder->path)
-		err = make(folder, marker, path, program);
-	rmdir(lock);
+	struct err *err = open_locked(folder, &claim);
+	rmdir(folder->lock_path);
 	return err;
 }
 
@@ -151,28 +213,70 @@ struct err *job_folder_add_part(struct job_folder *folder, const char *name, int
 	return NULL;
 }
 
-void job_folder_end_part(struct job_folder *folder, int ranks)
+/* Whoever joins and whoever merges each leave a mark before they look for the other's. */
+struct err *job_folder_join(struct job_folder *folder, const struct job *job, const char *path,
+			    const char *program, const char *name, int *fd_out)
+{
+	AUTO(mem_release) char *joining = mem_printf(JOINING "%s.%d", name, getpid());
+	if (!joining)
+		return err_no_memory();
+	for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
+		TRY(job_folder_open(folder, job, path, program));
+		bool is_in = mark(folder->path, joining) && !count_matches(folder->path, MERGING) &&
+			     count_matches(folder->path, JOINING "*");
+		struct err *err = is_in ? job_folder_add_part(folder, name, fd_out) : NULL;
+		unmark(folder->path, joining);
+		if (is_in)
+			return err;
+	}
+	return err_new(ERR_OS, "cannot add a file to the folder %s", folder->path);
+}
+
+void job_folder_end_part(struct job_folder *folder)
 {
 	AUTO(mem_release)
-	char *done = mem_printf("%s/" DONE "%d-%s", folder->path, ranks,
-				io_base_name(folder->part_path));
+	char *done = mem_printf("%s/" DONE "%s", folder->path, io_base_name(folder->part_path));
 	/* Closed first, since NFS cannot remove a file that is open. */
 	fd_release(&folder->marker_fd);
 	if (done && folder->marker_path)
 		rename(folder->marker_path, done);
 }
 
-bool job_folder_is_mine_to_merge(const struct job_folder *folder, int size)
+void job_folder_drop_part(struct job_folder *folder)
 {
-	AUTO(folder_release) DIR *listing = opendir(folder->path);
-	int64_t ranks = 0;
-	size_t parts = 0;
-	for (const char *name; (name = next_match(listing, DONE "*")); parts++)
-		ranks += strtol(name + strlen(DONE), NULL, 10);
-	if (ranks < size || parts < count_matches(folder->path, "*.wl"))
-		return false;
-	AUTO(fd_release) int claim = create_in(folder->path, MERGING);
-	return claim >= 0;
+	fd_release(&folder->marker_fd);
+	unlink(folder->part_path);
+	if (folder->marker_path)
+		unlink(folder->marker_path);
+}
+
+static bool are_all_done(const char *path)
+{
+	size_t done = count_matches(path, DONE "*");
+	return count_matches(path, JOB "*") && done >= count_matches(path, "*.wl");
+}
+
+struct err *job_folder_leave(const struct job_folder *folder, bool *has_merged_out)
+{
+	for (int64_t end_ns = clock_read_ns(CLOCK_MONOTONIC) + PATIENCE_NS;; usleep(PAUSE_US)) {
+		if (!are_all_done(folder->path) || clock_read_ns(CLOCK_MONOTONIC) > end_ns)
+			return NULL;
+		if (mkdir(folder->lock_path, 0700) == 0)
+			break;
+		if (errno != EEXIST)
+			return err_os(errno, "cannot replace the folder %s", folder->path);
+	}
+	struct err *err = NULL;
+	if (mark(folder->path, MERGING) && !count_matches(folder->path, JOINING "*") &&
+	    are_all_done(folder->path)) {
+		if ((*has_merged_out = count_matches(folder->path, "*.wl")))
+			err = job_folder_merge(folder);
+		else
+			remove_folder(folder->path);
+	}
+	unmark(folder->path, MERGING);
+	rmdir(folder->lock_path);
+	return err;
 }
 
 static bool has_live_recorder(const char *path)
@@ -188,7 +292,7 @@ static bool has_live_recorder(const char *path)
 
 size_t job_folder_await_parts(const struct job_folder *folder)
 {
-	int64_t end_ns = clock_read_ns(CLOCK_MONOTONIC) + PART_PATIENCE_NS;
+	int64_t end_ns = clock_read_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 	while (has_live_recorder(folder->path) && clock_read_ns(CLOCK_MONOTONIC) < end_ns)
 		usleep(PAUSE_US);
 	return count_matches(folder->path, "*.wl");
@@ -220,6 +324,7 @@ void job_folder_deinit(struct job_folder *folder)
 {
 	fd_release(&folder->marker_fd);
 	mem_free(folder->path);
+	mem_free(folder->lock_path);
 	mem_free(folder->part_path);
 	mem_free(folder->marker_path);
 }

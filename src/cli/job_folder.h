@@ -5,29 +5,40 @@
 #pragma once
 
 #include "base/err.h"
+#include "record/mpi/job.h"
 
 /* Start with `marker_fd` at -1. */
 struct job_folder {
-	char *path;
+	char *path, *lock_path;
 	char *part_path, *marker_path; /* this process's file, and the sign that it is open */
 	int marker_fd;
 };
 
 /*
- * Finds or makes the folder of the job with this key: at `path`, where it replaces only a
- * recording, or if that is NULL at NAME.N.wl, after `program`. Many hosts may call this at once.
+ * Finds or makes the folder of the job: at `path`, where it replaces only a recording, or if that
+ * is NULL at NAME.N.wl, after `program`. A recording of this job that lacks this rank becomes a
+ * folder again. Many hosts may call this at once.
  */
-MUST_USE struct err *job_folder_open(struct job_folder *folder, uint64_t key, const char *path,
-				     const char *program);
+MUST_USE struct err *job_folder_open(struct job_folder *folder, const struct job *job,
+				     const char *path, const char *program);
 
 /* Creates NAME.wl, or NAME.N.wl if that is taken. The caller closes it. */
 MUST_USE struct err *job_folder_add_part(struct job_folder *folder, const char *name, int *fd_out);
 
-/* Marks the part as written, with the number of ranks that it vouches for. */
-void job_folder_end_part(struct job_folder *folder, int ranks);
+/* Both of those, for a folder that another node may be about to leave. */
+MUST_USE struct err *job_folder_join(struct job_folder *folder, const struct job *job,
+				     const char *path, const char *program, const char *name,
+				     int *fd_out);
 
-/* True for one caller only, once all parts are written and vouch for `size` ranks. */
-bool job_folder_is_mine_to_merge(const struct job_folder *folder, int size);
+/* Marks the part as written, or removes it. */
+void job_folder_end_part(struct job_folder *folder);
+void job_folder_drop_part(struct job_folder *folder);
+
+/*
+ * Merges the folder if all its parts are written, and removes it if it has none. Nobody can tell
+ * whether more ranks will come: they may have another -o, or be unmeasured.
+ */
+MUST_USE struct err *job_folder_leave(const struct job_folder *folder, bool *has_merged_out);
 
 /* Waits a while for the parts whose recorders still live. Returns how many parts there are. */
 size_t job_folder_await_parts(const struct job_folder *folder);

@@ -154,3 +154,48 @@ def test_a_launcher_that_starts_nothing_leaves_nothing(work):
 def test_calls_that_were_not_measured_are_no_fault_of_the_ranks(work, jobs):
     page = MPICH.record(work, 2, jobs[MPICH], "fine", flags=["--mpi=off"]).read("report")
     assert "Not measured: MPI calls (--mpi=off)" in page and "never completed" not in page
+
+
+def as_task(rank):
+    """What `srun -n 3` tells a task."""
+    step = {"JOB_ID": 7, "STEP_ID": 0, "STEP_NUM_TASKS": 3, "PROCID": rank}
+    return {f"SLURM_{name}": str(value) for name, value in step.items()}
+
+
+@pytest.mark.parametrize(
+    "script, paths",
+    [
+        ('exec "$0" record -o out.$PMI_RANK.wl true', ["out.0.wl", "out.1.wl"]),
+        ('cd $PMI_RANK && exec "$0" record -o out.wl sleep 0.2', ["0/out.wl", "1/out.wl"]),
+        ('[ $PMI_RANK = 0 ] || exec "$0" record true', ["true.1.wl"]),
+    ],
+    ids=["own names", "own folders", "one rank"],
+)
+def test_ranks_that_share_no_recording_leave_plain_files(work, script, paths):
+    for rank in "01":
+        (work.path / rank).mkdir()
+    work.run(MPICH.launcher, "-n", 2, "sh", "-c", script, WARPLINE)
+    left = {str(path.relative_to(work.path)) for path in work.path.rglob("*")}
+    assert left == {"0", "1", *paths}
+    for path in paths:
+        recording = Recording(work, work.path / path)
+        assert recording.path.is_file()
+        assert len(facts(recording, "job.exit_code")) == 1
+
+
+@pytest.mark.parametrize("flags", [["-o", "true.1.wl"], []], ids=["named", "numbered"])
+def test_a_rank_that_starts_after_the_others_ended_joins_their_recording(work, flags):
+    recording = Recording(work, work.path / "true.1.wl")
+    for rank in range(3):
+        work.warpline("record", *flags, "true", env=as_task(rank))
+        assert os.listdir(work.path) == ["true.1.wl"] and recording.path.is_file()
+    assert facts(recording, "job.exit_code") == {0: 0, 1: 0, 2: 0}
+    assert recording.report()["complete"]
+
+    work.warpline("record", "-o", "true.1.wl", "false", env=as_task(1), status=1)
+    assert facts(recording, "job.exit_code") == {1: 1}
+
+
+def test_a_rank_that_cannot_be_recorded_leaves_no_folder(work):
+    work.warpline("record", "--trace", "no_such_function", "true", env=as_task(0), status=None)
+    assert [path for path in work.path.iterdir() if path.is_dir()] == []

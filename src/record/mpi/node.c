@@ -12,6 +12,7 @@
 #include "format/keys.h"
 #include "format/mpi_keys.h"
 #include "record/mpi/clocks.h"
+#include "record/mpi/tickets.h"
 
 #define FIRST_RANK_NS (20 * NS_PER_S)
 
@@ -33,7 +34,6 @@ struct node {
 	VEC(struct member) members;
 	int present, started;
 	struct clocks *clocks;
-	bool has_mpi;
 
 	int64_t end_ns, user_ns, system_ns;
 	int endings, status; /* that of the first to fail */
@@ -143,6 +143,7 @@ static void note_start(struct node *node, struct member *member, struct cursor b
 	writer_fact(run->writer, id, FACT_JOB_RANK, NULL, member->rank);
 	writer_fact(run->writer, id, FACT_JOB_SIZE, NULL, node->job.size);
 	writer_fact(run->writer, id, FACT_JOB_LAUNCHER, node->job.launcher, 0);
+	writer_fact(run->writer, id, FACT_JOB_TICKET, NULL, ticket_of(node->job.key, member->rank));
 	writer_flush(run->writer);
 }
 
@@ -247,18 +248,12 @@ void node_finish(struct node *node)
 	struct run *run = node->run;
 	fd_release(&node->listening_fd);
 	clocks_finish(TAKE(node->clocks), run);
-	node->has_mpi = run->mpi_ranks;
 	if (node->endings == node->started) {
 		writer_fact(run->writer, 0, FACT_USER_NS, NULL, node->user_ns);
 		writer_fact(run->writer, 0, FACT_SYSTEM_NS, NULL, node->system_ns);
 	}
 	if (node->status || node->endings == node->started)
 		write_status(run, 0, FACT_EXIT_CODE, FACT_SIGNAL, node->status);
-}
-
-int node_started_ranks(const struct node *node)
-{
-	return node->has_mpi ? node->job.size : node->started;
 }
 
 void node_leave(struct node *node, const struct wire_farewell *farewell)

@@ -38,6 +38,3 @@ int64_t node_end_ns(const struct node *node, int64_t now_ns);
 
 /* Writes how the ranks ended. */
 void node_finish(struct node *node);
-
-/* How many of the job's ranks are known to have started: all, once an MPI_Init has returned. */
-int node_started_ranks(const struct node *node);
