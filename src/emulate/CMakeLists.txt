@@ -7,11 +7,11 @@ file(GLOB hot CONFIGURE_DEPENDS exec/ops/*.c check/races.c check/order.c
 file(GLOB_RECURSE cold CONFIGURE_DEPENDS ptx/*.c exec/*.c check/*.c)
 list(REMOVE_ITEM cold ${hot})
 # Each operation must round once, and as the instruction says.
-set(exact -O2 -ffp-contract=off -frounding-math -fno-math-errno -fno-trapping-math)
+set(exact -O2 -ffp-contract=off -fno-math-errno -fno-trapping-math)
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
 	list(APPEND exact -ftree-vectorize -fvect-cost-model=dynamic -fpeel-loops -Wno-psabi)
 else()
-	list(APPEND exact -Wno-pass-failed -Wno-overriding-t-option)
+	list(APPEND exact -Wno-pass-failed)
 endif()
 
 # emulator_objects(NAME SOURCE...): code for other people's processes, so never sanitized.
@@ -35,7 +35,7 @@ endforeach()
 # For the tests, and for whatever runs kernels in Warpline's own process.
 if(WARPLINE_SANITIZE)
 	add_library(emulate STATIC ${cold} ${hot})
-	target_compile_options(emulate PRIVATE ${exact} -O1)
+	target_compile_options(emulate PRIVATE ${exact} -O0) # optimising it takes far longer than its tests
 else()
 	add_library(emulate STATIC $<TARGET_OBJECTS:emulator-cold> $<TARGET_OBJECTS:emulator-portable>)
 endif()

@@ -194,7 +194,7 @@ void order_acquire(struct warp *warp, const struct op *op, const struct piece *p
 }
 
 unsigned order_knows(const struct warp *warp, unsigned lane, uint64_t block, uint32_t thread,
-		     uint32_t time)
+		     uint32_t time, bool is_flag)
 {
 	const struct block_order *order = order_of(warp);
 	const struct warp_order *own = &order->warps[warp->index];
@@ -205,7 +205,7 @@ unsigned order_knows(const struct warp *warp, unsigned lane, uint64_t block, uin
 		return 0;
 	unsigned level = knowledge_search(lock_knowledge(warp->launch),
 					  (struct knower *[]){ own->knower, order->knower }, block,
-					  thread, time);
+					  thread, is_flag ? 0 : time);
 	unlock_knowledge(warp->worker);
 	return level;
 }

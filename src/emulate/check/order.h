@@ -58,7 +58,7 @@ void order_release(struct warp *warp, const struct op *op, const struct piece *p
 
 /* As knowledge_search(), for an access that no barrier of the lane's own block precedes. */
 unsigned order_knows(const struct warp *warp, unsigned lane, uint64_t block, uint32_t thread,
-		     uint32_t time);
+		     uint32_t time, bool is_flag);
 
 /* The bits of a packed access below its site. */
 enum { RACES_FIXED_BITS = 13 };

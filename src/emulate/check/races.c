@@ -83,12 +83,14 @@ static __attribute__((noinline)) void examine(struct probe *probe, uint64_t own,
 	const struct checker *checker = probe->checker;
 	unsigned lane = thread_of(own) % LANES;
 	uint64_t moment = other >> checker->time_shift;
+	/* An atomic that released comes after its own fence, but is over once it has been seen. */
+	bool is_flag = other & IS_STRONG && other & WRITES;
 	if (moment == probe->known || probe->racers >> lane & 1)
 		return;
-	unsigned level =
-		order_knows(probe->warp, lane, (other >> checker->block_shift) - 1,
-			    thread_of(other), (other & ~probe->block_mask) >> checker->time_shift);
-	probe->known = level == 3 ? moment : probe->known;
+	unsigned level = order_knows(probe->warp, lane, (other >> checker->block_shift) - 1,
+				     thread_of(other),
+				     (other & ~probe->block_mask) >> checker->time_shift, is_flag);
+	probe->known = level == 3 && !is_flag ? moment : probe->known;
 	if (level || (other & WRITES && stores_the_same(probe, lane, other)))
 		return;
 	probe->rival = probe->racers ? probe->rival : other;
@@ -107,18 +109,21 @@ static ALWAYS_INLINE void compare(struct probe *probe, uint64_t own, uint64_t ot
 }
 
 /* Of the uses that may yet race, the newest is kept, and the one that is farthest from it. */
-static ALWAYS_INLINE void visit(struct probe *probe, struct cell *cell, uint64_t own,
-				bool is_plain_write)
+static ALWAYS_INLINE void visit(struct probe *probe, struct cells *cells, unsigned index,
+				uint64_t own, bool is_plain_write)
 {
-	uint64_t newest = cell->uses[0], farthest = cell->uses[1];
-	if (__builtin_expect(!is_plainly_past(probe, own, cell->write), false))
-		compare(probe, own, cell->write);
+	uint64_t *write = &cells->items[index],
+		 *uses[] = { write + cells->count, write + 2 * cells->count };
+	uint64_t newest = *uses[0], farthest = *uses[1];
+	if (__builtin_expect(!is_plainly_past(probe, own, *write), false))
+		compare(probe, own, *write);
 	if ((own | newest | farthest) & WRITES) {
 		compare(probe, own, newest);
 		compare(probe, own, farthest);
 	}
 	if (is_plain_write) {
-		*cell = (struct cell){ own, { 0 } };
+		*write = own;
+		*uses[0] = *uses[1] = 0;
 		return;
 	}
 	/* Whoever writes next is in another block than one of these, and workers keep the line. */
@@ -127,8 +132,71 @@ static ALWAYS_INLINE void visit(struct probe *probe, struct cell *cell, uint64_t
 		return;
 	uint64_t far = is_old(probe, farthest) ? 0 : (farthest ^ own) & probe->who;
 	if (!is_old(probe, newest) && ((newest ^ own) & probe->who) >= far)
-		cell->uses[1] = newest;
-	cell->uses[0] = own;
+		*uses[1] = newest;
+	*uses[0] = own;
+}
+
+typedef uint64_t four __attribute__((vector_size(32), aligned(8)));
+
+#define ARE_OLD(others)                                                                            \
+	((four)((others) == 0) | (four)((others)-probe->block_start < probe->past_span))
+#define ARE_PAST(others) (ARE_OLD(others) | (four)((((others) ^ own) & probe->who) == 0))
+#define ANY(tests) ((tests)[0] | (tests)[1] | (tests)[2] | (tests)[3])
+
+/* As visit(), for four lanes that plainly use neighbouring words; false if one needs a look. */
+static ALWAYS_INLINE bool visit_four(const struct probe *probe, struct cells *cells, unsigned index,
+				     unsigned lane, bool is_plain_write)
+{
+	four own = probe->own + ((lane + (four){ 0, 1, 2, 3 }) << THREAD_SHIFT);
+	four *write = (four *)&cells->items[index],
+	     *newest = (four *)&cells->items[cells->count + index],
+	     *farthest = (four *)&cells->items[2 * cells->count + index];
+	four doubts =
+		~ARE_PAST(*write) | (is_plain_write ? ~(ARE_PAST(*newest) & ARE_PAST(*farthest))
+						    : (*newest | *farthest) & WRITES);
+	if (ANY(doubts))
+		return false;
+	if (is_plain_write) {
+		*write = own;
+		*newest = *farthest = (four){ 0 };
+		return true;
+	}
+	four open =
+		(four)(*farthest == 0) | (four)(((*newest ^ *farthest) & probe->block_mask) == 0);
+	if (!probe->checker->has_strong_sites && !ANY(open))
+		return true;
+	four far = ~ARE_OLD(*farthest) & (*farthest ^ own) & probe->who;
+	four moves = ~ARE_OLD(*newest) & (four)(((*newest ^ own) & probe->who) >= far);
+	*farthest ^= (*farthest ^ *newest) & moves;
+	*newest = own;
+	return true;
+}
+
+/* Deals with the runs of eight lanes that are plainly in order, and returns the other lanes. */
+static ALWAYS_INLINE uint32_t visit_runs(const struct probe *probe, struct shadow *shadow,
+					 uint64_t start, uint64_t era, bool is_plain_write)
+{
+	enum { RUN_BYTES = 32 };
+	static const uint8_t all_set[RUN_BYTES] = { [0 ... RUN_BYTES - 1] = true };
+	const struct pattern *pattern = probe->piece->pattern;
+	uint32_t lanes = pattern->mask;
+	LANES_OF(group, probe->own & IS_STRONG ? 0 : pattern->runs) {
+		uint64_t offset = start + pattern->deltas[8 * group],
+			 within = offset % SHADOW_PAGE_BYTES;
+		bool is_page_set = shadow->is_page_set[offset / SHADOW_PAGE_BYTES];
+		struct cells *cells = shadow_cells(shadow, offset, era, false);
+		if ((lanes >> 8 * group & 0xff) != 0xff || within > SHADOW_PAGE_BYTES - RUN_BYTES ||
+		    !cells || !cells->shift ||
+		    (!is_plain_write && !is_page_set &&
+		     memcmp(shadow->is_set + offset, all_set, RUN_BYTES) != 0))
+			continue;
+		if (is_plain_write && !is_page_set)
+			memset(shadow->is_set + offset, true, RUN_BYTES);
+		for (unsigned i = 0; i < 8; i += 4)
+			if (visit_four(probe, cells, within / 4 + i, 8 * group + i, is_plain_write))
+				lanes &= ~(0xfu << (8 * group + i));
+	}
+	return lanes;
 }
 
 static ALWAYS_INLINE bool is_any_set(const uint8_t *is_set, unsigned bytes)
@@ -149,11 +217,19 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 	struct cells *cells = NULL;
 	uint64_t page = UINT64_MAX;
 	bool is_page_set = false;
-	uint32_t lanes = pattern->mask;
-	/* Where eight lanes read one word, the first and the last stand for all. */
-	for (unsigned group = 0; !sets && group < LANES / 8; group++)
-		if (pattern->repeats >> group & 1 && (lanes >> 8 * group & 0xff) == 0xff)
-			lanes &= ~(0x7eu << 8 * group);
+	uint32_t lanes =
+		bytes == 4 ? visit_runs(probe, shadow, start, era, is_plain_write) : pattern->mask;
+	/* Where neighbouring lanes read one word, the first and the last stand for all. */
+	LANES_OF(group, sets ? 0 : pattern->repeats) {
+		unsigned first = 8 * group;
+		if ((pattern->mask >> first & 0xff) != 0xff)
+			continue;
+		lanes &= ~(0x7eu << first);
+		if (group && pattern->repeats >> (group - 1) & 1 &&
+		    (pattern->mask >> (first - 8) & 0xff) == 0xff &&
+		    pattern->deltas[first - 1] == pattern->deltas[first])
+			lanes &= ~(3u << (first - 1));
+	}
 	LANES_OF(lane, lanes) {
 		uint64_t offset = start + pattern->deltas[lane],
 			 own = probe->own + (lane << THREAD_SHIFT);
@@ -171,10 +247,10 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 		unsigned first = offset % SHADOW_PAGE_BYTES,
 			 last = MIN(first + bytes, SHADOW_PAGE_BYTES) - 1;
 		if (bytes == 4 && cells->shift)
-			visit(probe, &cells->items[first / 4], own, is_plain_write);
+			visit(probe, cells, first / 4, own, is_plain_write);
 		else
 			for (unsigned i = first >> cells->shift; i <= last >> cells->shift; i++)
-				visit(probe, &cells->items[i], own, is_plain_write);
+				visit(probe, cells, i, own, is_plain_write);
 	}
 }
 

@@ -44,8 +44,8 @@ void shadow_free(struct shadow *shadow)
 static struct cells *room_for(struct cells **cells, unsigned shift, size_t count)
 {
 	if (!*cells &&
-	    (*cells = mem_resize(NULL, 1, sizeof(**cells) + count * sizeof(struct cell))))
-		(*cells)->shift = shift;
+	    (*cells = mem_resize(NULL, 1, sizeof(**cells) + CELL_PARTS * count * sizeof(uint64_t))))
+		**cells = (struct cells){ count, shift };
 	return *cells;
 }
 
@@ -56,13 +56,13 @@ struct cells *shadow_renew(struct shadow *shadow, struct page *page, uint64_t er
 	pthread_mutex_lock(&shadow->lock);
 	struct cells *cells = page->current;
 	if (page->era != era && (cells = room_for(&page->words, 2, words))) {
-		memset(cells->items, 0, words * sizeof(struct cell));
+		memset(cells->items, 0, CELL_PARTS * words * sizeof(uint64_t));
 		page->current = cells;
 		__atomic_store_n(&page->era, era, __ATOMIC_RELEASE);
 	}
 	if (cells && needs_bytes && cells->shift &&
 	    (cells = room_for(&page->bytes, 0, 4 * words))) {
-		for (size_t i = 0; i < 4 * words; i++)
+		for (size_t i = 0; i < CELL_PARTS * 4 * words; i++)
 			cells->items[i] = page->words->items[i / 4];
 		__atomic_store_n(&page->current, cells, __ATOMIC_RELEASE);
 	}

@@ -11,15 +11,17 @@
 
 enum { SHADOW_PAGE_BYTES = 1024 };
 
-/* Accesses, as the checker packs them; 0 for none. Atomics count as uses, not as the write. */
-struct cell {
-	uint64_t write, uses[2];
+/*
+ * Three arrays of `count` accesses, as the checker packs them, with 0 for none: the last plain
+ * write, and two of the uses since then. Atomics count as uses.
+ */
+struct cells {
+	uint32_t count;
+	uint32_t shift; /* a cell stands for 4 bytes, until a smaller access needs one for each */
+	uint64_t items[];
 };
 
-struct cells {
-	unsigned shift; /* a cell stands for 4 bytes, until a smaller access needs one for each */
-	struct cell items[];
-};
+enum { CELL_PARTS = 3 };
 
 struct page {
 	uint64_t era; /* cells of another are stale */

@@ -127,6 +127,7 @@ API(cudaDeviceGetAttribute, int *value_out, int attribute, int device)
 
 API(cudaGetDeviceCount, int *count_out)
 {
+	LOCK();
 	return give(count_out, 1);
 }
 

@@ -37,7 +37,13 @@ static cudaError_t give_text(const char **out, int error, bool wants_name)
 	return cudaSuccess;
 }
 
-DRIVER(cuInit, flags ? cudaErrorInvalidValue : cudaSuccess, unsigned flags)
+static cudaError_t initialize(unsigned flags)
+{
+	LOCK();
+	return flags ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+DRIVER(cuInit, initialize(flags), unsigned flags)
 DRIVER(cuGetErrorName, give_text(out, code, true), int code, const char **out)
 DRIVER(cuGetErrorString, give_text(out, code, false), int code, const char **out)
 DRIVER(cuDeviceGet, on_device(device, GIVE(out, int, 0)), int *out, int device)

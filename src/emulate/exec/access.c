@@ -191,6 +191,8 @@ static void report(struct warp *warp, const struct op *op, const struct view *vi
 	}
 	const struct allocation *allocation = view->region.allocation;
 	bool is_within = !distance(&view->region, address);
+	if (is_within && address & ((bytes & -bytes) - 1))
+		fault.kind = FAULT_MISALIGNED;
 	if (allocation && is_within && allocation->is_freed)
 		fault.kind = FAULT_USE_AFTER_FREE;
 	else if (allocation && is_within && !view->reach_bytes)

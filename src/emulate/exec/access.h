@@ -67,6 +67,36 @@ static ALWAYS_INLINE bool access_is_alike(const struct pattern *pattern, const v
 	return !(wide_differs | narrow_differs);
 }
 
+/* For words, the usual case without a call: a whole warp repeats its pattern, and nobody watches.
+ */
+static ALWAYS_INLINE bool access_repeat(struct warp *warp, const struct op *op, uintptr_t registers,
+					bool is_wide, unsigned address_at, struct piece *piece_out)
+{
+	const struct site *site = op->site;
+	struct memo *memo = &warp->memos[site->index];
+	const struct pattern *pattern = &memo->pattern;
+	const void *row = op_row(registers, op->at[address_at]);
+	uint64_t first = row_get(row, 0, is_wide), address = first + site->offset;
+	uint64_t offset = (is_wide ? address : (uint32_t)address) - memo->start;
+	bool is_shared = !memo->host;
+	unsigned known = pattern->transactions[is_shared ? 0 : address % SECTOR_BYTES];
+	if (warp->observer || (warp->mask & pattern->mask) != ALL_LANES || !known ||
+	    offset >= memo->reach_bytes || (int64_t)offset + pattern->low < 0 ||
+	    offset + pattern->high + sizeof(uint32_t) > memo->reach_bytes ||
+	    (address | pattern->all_bits) % sizeof(uint32_t) ||
+	    !access_is_alike(pattern, row, is_wide, ALL_LANES, first))
+		return false;
+	memo->transactions[is_shared] += known;
+	memo->ideal[is_shared] += pattern->ideal;
+	*piece_out = (struct piece){
+		.host = (is_shared ? warp->shared + memo->region.start : memo->host) + offset,
+		.pattern = pattern,
+		.region = &memo->region,
+		.registers = registers
+	};
+	return true;
+}
+
 /* Runs an op that has a site. Returns the lanes that were moved. */
 static ALWAYS_INLINE uint32_t access_run(struct warp *warp, const struct op *op,
 					 uintptr_t registers, bool is_wide, access_mover *move,

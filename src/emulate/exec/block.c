@@ -146,7 +146,8 @@ void block_report_deadlock(struct block *block)
 		fault.threads += __builtin_popcount(warp->alive);
 		for (const struct path *path = warp->paths; path < warp->paths + warp->path_count;
 		     path++) {
-			bool is_spinning = path->state <= PATH_DEFERRED;
+			bool is_spinning =
+				path->state <= PATH_DEFERRED && block->runnable >> index & 1;
 			struct actor actor =
 				warp_actor(warp, path->frame, path->block->last, path->mask,
 					   is_spinning ? "spins" : "waits");

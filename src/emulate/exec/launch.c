@@ -2,7 +2,6 @@
 #include "emulate/exec/launch.h"
 
 #include <fenv.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -19,6 +18,7 @@ enum {
 	SHUFFLED_BLOCKS = 16,  /* a seed reorders blocks within groups of this many */
 	SHUFFLED_RESIDENT = 4, /* and runs this many in turns */
 	PATIENT_PASSES = 256,  /* then a block may be waiting for one that has not begun */
+	EAGER_PASSES = 16,
 	DIGESTS = 8,
 };
 
@@ -149,7 +149,9 @@ static void watch_for_deadlock(struct worker *worker, struct watch *watch)
 	if (!watch->passes++ || changes != watch->changes)
 		watch->since_ns = now_ns;
 	watch->changes = changes;
-	sched_yield();
+	/* The worker that it waits for may have no core. */
+	if (watch->passes > EAGER_PASSES)
+		nanosleep(&(struct timespec){ .tv_nsec = 100 * NS_PER_US }, NULL);
 	int64_t waited_ns = now_ns - watch->since_ns;
 	if (waited_ns < STUCK_NS / 2)
 		return;

@@ -192,7 +192,7 @@ static void judge_barrier(struct block *block, const struct barrier *barrier)
 	}
 }
 
-static void open_if_full(struct block *block, struct barrier *barrier)
+void sync_open_if_full(struct block *block, struct barrier *barrier)
 {
 	uint32_t alive = __builtin_popcount(block->alive);
 	if (barrier->expected_warps
@@ -205,7 +205,7 @@ static void open_if_full(struct block *block, struct barrier *barrier)
 		judge_barrier(block, barrier);
 	if (observer && observer->barrier_opens)
 		observer->barrier_opens(block, barrier);
-	LANES_OF(index, barrier->waiting) {
+	LANES_OF(index, barrier->waiting & ~barrier->parked) {
 		struct warp *warp = &block->warps[index];
 		uint32_t variant = warp->paths->block->last->variant;
 		if (variant & BARRIER_REDUCES) {
@@ -238,7 +238,7 @@ static void arrive_if_whole(struct warp *warp)
 		warp->has_arrived = true;
 	}
 	if (barrier->expected_warps || !(warp->block->alive & ~barrier->arrived))
-		open_if_full(warp->block, barrier);
+		sync_open_if_full(warp->block, barrier);
 }
 
 static void judge_place(struct warp *warp, const struct path *path, struct barrier *barrier)
@@ -294,7 +294,7 @@ void sync_after_exit(struct warp *warp)
 	if (block->alive != block->runnable)
 		for (struct barrier *at = block->barriers; at < block->barriers + BARRIERS; at++)
 			if (at->waiting)
-				open_if_full(block, at);
+				sync_open_if_full(block, at);
 }
 
 bool sync_force(struct warp *warp)

@@ -10,6 +10,7 @@ enum {
 	BARRIER_COUNTS = 4,
 	BARRIER_ALL = 8,
 	BARRIER_ANY = 16,
+	BARRIER_IS_PLAIN = 32, /* number 0, for the whole block, and nothing more */
 	BARRIER_REDUCES = BARRIER_COUNTS | BARRIER_ALL | BARRIER_ANY,
 };
 
@@ -48,6 +49,24 @@ bool sync_exchange(struct warp *warp, const struct path *path);
 /* These take over a path that is at the end of its block. */
 void sync_wait_to_exchange(struct warp *warp, struct path path);
 void sync_barrier(struct warp *warp, struct path path);
+
+void sync_open_if_full(struct block *block, struct barrier *barrier);
+
+/* Parks a whole warp past a plain barrier, so that opening it has nothing to do for that warp. */
+static ALWAYS_INLINE void sync_park(struct warp *warp, struct path path)
+{
+	struct block *block = warp->block;
+	struct barrier *barrier = block->barriers;
+	uint32_t own = 1u << warp->index;
+	warp->paths[0] = path_along(path, &path.block->next, path.mask);
+	warp->path_count = 1;
+	warp->has_arrived = true;
+	block->runnable &= ~own;
+	barrier->parked |= own;
+	barrier->waiting |= own;
+	if (!(block->alive & ~(barrier->arrived |= own)))
+		sync_open_if_full(block, barrier);
+}
 
 /* Lets go of those that only waited for lanes that have now exited. */
 void sync_after_exit(struct warp *warp);

@@ -141,6 +141,12 @@ static uint64_t turn_of(const struct path *path)
 /* Takes out the path to run. `limit_out` is the rank at which another should have a go. */
 static ALWAYS_INLINE bool pick(struct warp *warp, struct path *path_out, uint32_t *limit_out)
 {
+	if (warp->path_count == 1 && warp->paths->state == PATH_READY) {
+		warp->path_count = 0;
+		*path_out = warp->paths[0];
+		*limit_out = UINT32_MAX;
+		return true;
+	}
 	struct path *best = NULL;
 	uint64_t first = UINT64_MAX, second = UINT64_MAX;
 	for (struct path *path = warp->paths; path < warp->paths + warp->path_count; path++) {
@@ -387,6 +393,10 @@ static ALWAYS_INLINE void run_path(struct warp *warp, struct path path, uint32_t
 		}
 		if (on && block->ending == END_BRANCH) {
 			edge = &block->target;
+		} else if (on == warp->alive && block->ending == END_BARRIER &&
+			   block->last->variant & BARRIER_IS_PLAIN && !warp->observer) {
+			sync_park(warp, path);
+			return;
 		} else if (on && (block->ending != END_EXCHANGE || !sync_exchange(warp, &path))) {
 			end_block(warp, path);
 			return;
@@ -409,7 +419,9 @@ enum warp_outcome warp_run(struct warp *warp)
 {
 	enum warp_outcome outcome = WARP_WAITS;
 	struct path path;
-	for (uint32_t limit; outcome != WARP_YIELDS && pick(warp, &path, &limit);)
+	warp->has_arrived = false;
+	for (uint32_t limit;
+	     outcome != WARP_YIELDS && !warp->has_arrived && pick(warp, &path, &limit);)
 		run_path(warp, path, limit, &outcome);
 	warp->worker->has_changed_memory |= warp->has_changed_memory;
 	if (outcome == WARP_YIELDS || warp->has_arrived)

@@ -115,6 +115,7 @@ struct warp {
 
 struct barrier {
 	uint32_t arrived, waiting; /* a bit for each warp */
+	uint32_t parked;	   /* those of them that are already past it */
 	uint32_t expected_warps;   /* 0 for all that are alive */
 	uint32_t votes, threads;
 	const struct basic_block *place; /* where the first thread came, and which it was */

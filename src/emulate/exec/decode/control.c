@@ -119,6 +119,8 @@ void decode_barrier(struct decoder *decoder)
 	variant |= reduces ? BARRIER_COUNTS << logic : action == 1 ? BARRIER_ONLY_ARRIVES : 0;
 	unsigned count = decoder->instruction->operand_count;
 	int64_t zero = decoder->builder->zero;
+	variant |= !action && count == 1 && at->kind == PTX_INTEGER && !at->value ? BARRIER_IS_PLAIN
+										  : 0;
 	end_with(decoder, END_BARRIER, variant,
 		 OPERANDS(source(decoder, &at[reduces], PTX_U32),
 			  count > least ? source(decoder, &at[reduces + 1], PTX_U32) : zero,

@@ -5,7 +5,7 @@
 #include "emulate/exec/access.h"
 #include "emulate/exec/ops/ops.h"
 
-enum { MAX_TEXT_BYTES = 1 << 16, HEAP_GRAIN = 16 };
+enum { MAX_TEXT_BYTES = 1 << 15, HEAP_GRAIN = 16 };
 
 static void *slot_of(struct warp *warp, unsigned lane, const struct slot *slot)
 {
@@ -108,7 +108,7 @@ static const char *convert(struct printer *printer, const char *at)
 static HANDLER(print)
 {
 	struct launch *launch = warp->launch;
-	static __thread struct printer printer;
+	struct printer printer;
 	LANES_OF(lane, warp->mask) {
 		printer.warp = warp;
 		printer.op = op;

@@ -166,7 +166,7 @@ static void clear_results(const struct op *op, uintptr_t registers, uint32_t lan
 }
 
 #define ACCESSOR(name, is_wide, move)                                                              \
-	static HANDLER(name)                                                                       \
+	static __attribute__((noinline)) HANDLER(name)                                             \
 	{                                                                                          \
 		uint32_t moved = access_run(warp, op, registers, is_wide, move, NULL);             \
 		if (__builtin_expect(moved != warp->mask, false))                                  \
@@ -181,6 +181,20 @@ ACCESSOR(store_words_wide, true, store_words)
 ACCESSOR(store_narrow, false, store_any)
 ACCESSOR(store_wide, true, store_any)
 
+#define REPEATER(name, is_wide, address_at, move)                                                  \
+	static HANDLER(name##_again)                                                               \
+	{                                                                                          \
+		struct piece piece;                                                                \
+		if (access_repeat(warp, op, registers, is_wide, address_at, &piece))               \
+			move;                                                                      \
+		else                                                                               \
+			name(op, registers, warp);                                                 \
+	}
+REPEATER(load_words_narrow, false, 1, gather_words(op_row(registers, op->at[0]), &piece))
+REPEATER(load_words_wide, true, 1, gather_words(op_row(registers, op->at[0]), &piece))
+REPEATER(store_words_narrow, false, 0, store_words(warp, op, &piece, NULL))
+REPEATER(store_words_wide, true, 0, store_words(warp, op, &piece, NULL))
+
 static bool moves_plain_words(const struct site *site)
 {
 	return site->bytes == 4 && site->element_bytes == 4 && !site->order;
@@ -189,14 +203,14 @@ static bool moves_plain_words(const struct site *site)
 op_handler *ops_loader(const struct site *site)
 {
 	if (moves_plain_words(site))
-		return site->is_wide ? load_words_wide : load_words_narrow;
+		return site->is_wide ? load_words_wide_again : load_words_narrow_again;
 	return site->is_wide ? load_wide : load_narrow;
 }
 
 op_handler *ops_storer(const struct site *site)
 {
 	if (moves_plain_words(site))
-		return site->is_wide ? store_words_wide : store_words_narrow;
+		return site->is_wide ? store_words_wide_again : store_words_narrow_again;
 	return site->is_wide ? store_wide : store_narrow;
 }
 
