@@ -123,6 +123,7 @@ function page(kernel) {
 			roofline.peak_flops_per_s,
 			roofline.peak_bytes_per_s,
 		].every((value) => value > 0);
+	const isEmulated = kernel.instruction_set === "PTX";
 	const sourceOf = (/** @type {number?} */ line) => ({
 		view: "source",
 		function: kernel.name,
@@ -140,17 +141,20 @@ function page(kernel) {
 		h(
 			"div",
 			"figures",
-			figure(
-				duration(kernel.total_ns),
-				counted(kernel.timed_launches, "launch", "launches") +
-					(kernel.launches > kernel.timed_launches
-						? `, and ${count(kernel.launches - kernel.timed_launches)} replayed`
-						: ""),
-			),
-			figure(
-				duration(kernel.mean_ns),
-				`mean; ${duration(kernel.min_ns)} to ${duration(kernel.max_ns)}`,
-			),
+			isEmulated && figure(count(kernel.launches), "emulated launches; counts are of PTX"),
+			!isEmulated &&
+				figure(
+					duration(kernel.total_ns),
+					counted(kernel.timed_launches, "launch", "launches") +
+						(kernel.launches > kernel.timed_launches
+							? `, and ${count(kernel.launches - kernel.timed_launches)} replayed`
+							: ""),
+				),
+			!isEmulated &&
+				figure(
+					duration(kernel.mean_ns),
+					`mean; ${duration(kernel.min_ns)} to ${duration(kernel.max_ns)}`,
+				),
 			kernel.limit?.kind && figure(kernel.limit.kind.replace("_", " "), "limits it"),
 		),
 		kernel.limit?.text && h("p", "verdict", kernel.limit.text),

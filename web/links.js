@@ -47,5 +47,10 @@ export function placeLink(where) {
 /** A line of the list beside a page. @param {string} name @param {number} ns @param {Change} change @param {boolean} isChosen */
 export function entry(name, ns, change, isChosen) {
 	const anchor = Object.assign(link(unscoped(name), change, "code"), { title: name });
-	return h("div", isChosen ? "entry chosen" : "entry", anchor, h("span", "faint", weight(ns)));
+	return h(
+		"div",
+		isChosen ? "entry chosen" : "entry",
+		anchor,
+		h("span", "faint", ns === null ? "" : weight(ns)),
+	);
 }

@@ -101,6 +101,19 @@ export function functionsTable({ functions, cpu, counts }, isNarrow = false) {
 
 /** @param {Work[]} kernels */
 export function kernelsTable(kernels, isNarrow = false) {
+	const most = kernels[0]?.warp_instructions;
+	if (most !== undefined)
+		return table(
+			["<Kernel", ">PTX warp instructions", ">Launches", ""],
+			kernels
+				.slice(0, ROWS)
+				.map(({ name, warp_instructions: run = 0, count: times }) => [
+					codeLink({ name, role: "kernel" }),
+					count(run),
+					count(times),
+					bar(run / most, "gpu"),
+				]),
+		);
 	const rows = kernels
 		.slice(0, ROWS)
 		.map((row) => [
@@ -146,7 +159,7 @@ function copiesTable(copies) {
 			.slice(0, ROWS)
 			.map(({ name, total_ns, count: times, bytes = 0, launched_from }) => [
 				name,
-				duration(total_ns),
+				total_ns === null ? "" : duration(total_ns),
 				count(times),
 				scaled(bytes, "B"),
 				total_ns ? scaled((bytes / total_ns) * 1e9, "B/s") : "",
@@ -245,8 +258,11 @@ function page(summary) {
 		h(
 			"div",
 			"figures",
-			counts
-				? figure(counts.simulator ? "Simulated" : "Counted", "no time was measured")
+			counts || summary.emulated
+				? figure(
+						!counts ? "Emulated" : counts.simulator ? "Simulated" : "Counted",
+						"no time was measured",
+					)
 				: figure(
 						duration(summary.wall_ns),
 						summary.wall_ns < summary.run_ns ? "selected" : "wall time",

@@ -103,7 +103,7 @@
  *   start_ns?: number?, end_ns?: number?}} Finding
  * @typedef {{kind?: string, subject: string, reason: string?, remedy: string?}} Note
  * @typedef {{name: string, count: number, total_ns: number, max_ns: number, bytes?: number,
- *   launched_from: Place}} Work
+ *   warp_instructions?: number, launched_from: Place}} Work
  */
 
 /** @typedef {Place & {kind: string, name: string, pid: number?, rank: number?, time_ns: number}} Blame */
@@ -138,6 +138,7 @@
  * @property {number?} exit_code
  * @property {number?} signal
  * @property {string[]} gpus
+ * @property {boolean} [emulated]
  * @property {{simulator: string?, event: string, events: Record<string, number>}} [counts]
  * @property {{cpu_ns: number, samples: number}} cpu
  * @property {{kind: string, title: string, time_ns: number}[]} split
@@ -219,6 +220,7 @@
  * @property {string?} gpu
  * @property {number} launches
  * @property {number} timed_launches
+ * @property {string} instruction_set
  * @property {number?} samples
  * @property {number} total_ns
  * @property {number} mean_ns
