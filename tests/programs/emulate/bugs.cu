@@ -95,8 +95,8 @@ KERNEL(overwritten_tile)
 	int sum = 0;
 #pragma unroll 1
 	for (int round = 0; round < 4; round++) {
-		tile[threadIdx.x] =
-			data[round * 64 + threadIdx.x] + round; /* bug: overwritten_tile */
+		int value = data[round * 64 + threadIdx.x] + round;
+		tile[threadIdx.x] = value; /* bug: overwritten_tile */
 		__syncthreads();
 		sum += tile[63 - threadIdx.x]; /* bug: overwritten_tile */
 		if (fixed)
@@ -118,8 +118,8 @@ KERNEL(across_blocks)
 KERNEL(bytes)
 {
 	char *text = (char *)data;
-	text[fixed ? blockIdx.x * 64 + threadIdx.x : threadIdx.x / 2] =
-		threadIdx.x + 1; /* bug: bytes */
+	int index = fixed ? blockIdx.x * 64 + threadIdx.x : threadIdx.x / 2;
+	text[index] = threadIdx.x + 1; /* bug: bytes */
 }
 
 KERNEL(unfenced_flag)
@@ -272,9 +272,9 @@ int main(int argc, char **argv)
 		printf("%s\n", cudaGetErrorName(cudaDeviceSynchronize()));
 		if (has("host_access"))
 			printf("%d\n", data[1]); /* bug: host_access */
+		auto kind = cudaMemcpyDeviceToHost;
 		if (has("long_copy"))
-			cudaMemcpy(host, data, sizeof(host),
-				   cudaMemcpyDeviceToHost); /* bug: long_copy */
+			cudaMemcpy(host, data, sizeof(host), kind); /* bug: long_copy */
 		if (!has("leak"))
 			cudaFree(data);
 		if (has("double_free"))
