@@ -159,7 +159,7 @@ static struct err *replicate(char **argv)
 				 .ranks = strtol(argv[2], NULL, 10),
 				 .nodes = strtol(argv[3], NULL, 10),
 				 .host = host };
-	TRY(folder_or_file_open(argv[1], &copier.reader));
+	TRY(folder_or_file_open(argv[1], 0, &copier.reader));
 	for (; copier.node < copier.nodes; copier.node++) {
 		AUTO(mem_release) char *path = mem_printf("%s/%d.wl", argv[4], (int)copier.node);
 		int fd = path ? io_open(path, O_WRONLY | O_CREAT | O_TRUNC) : -1;
