@@ -17,6 +17,7 @@ const TABLES = [
 	["kernel_lines", "Kernels' lines, instructions a launch"],
 	["copies", "Copies"],
 	["mpi_calls", "MPI calls, of the mean rank"],
+	["ranges", "Ranges, with those inside them"],
 	["functions", "Functions, without their callees"],
 	["lines", "Lines"],
 	["instruction_kinds", "Kinds of instruction"],

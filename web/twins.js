@@ -40,7 +40,10 @@ function poolUnnamed(...sides) {
 		[...side.keys()].filter((key) => /\+0x[\da-f]+$/.test(key) && !sides[1 - i].has(key)),
 	);
 	sides.forEach((side, i) => {
-		side.set("+0x", lone[i].flatMap((key) => side.get(key) ?? []));
+		side.set(
+			"+0x",
+			lone[i].flatMap((key) => side.get(key) ?? []),
+		);
 		for (const key of lone[i]) side.delete(key);
 	});
 }

@@ -123,7 +123,7 @@
 
 /**
  * @typedef {"totals" | "split" | "kernels" | "kernel_lines" | "copies" | "mpi_calls" | "functions" |
- *   "lines" | "instruction_kinds" | "waits"} DifferenceTable
+ *   "lines" | "ranges" | "instruction_kinds" | "waits"} DifferenceTable
  * @typedef {Record<DifferenceTable, Difference[]> & Record<"before" | "after", {file: string}> & {
  *   causes: {kind: string, text: string}[], code: string?, verdict: string?, notes: string[],
  *   kernel_code: {name: string, changes: Record<"subject" | "before" | "after", string>[]}[]}} Comparison

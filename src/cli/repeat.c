@@ -100,6 +100,7 @@ static struct err *check_earlier(struct repeater *repeater, const char *path)
 			"%s is not a recording of this command, so --append will not add to it",
 			path);
 	repeater->earlier = model_run_count(model);
+	repeater->status = W_EXITCODE((int)(model_fact_number(model, FACT_EXIT_CODE) & 0xff), 0);
 	return NULL;
 }
 
@@ -146,7 +147,7 @@ static int await_run(struct repeater *repeater)
 /* A run that ended unlike the first did other work, so its time would spoil the interval. */
 static struct err *run_once(struct repeater *repeater, bool *goes_on_out)
 {
-	bool is_first = repeater->kept == repeater->earlier;
+	bool is_first = !repeater->kept;
 	int first_status = repeater->status;
 	*goes_on_out = false;
 	TRY(launch_start(&repeater->launch, "/proc/self/exe", (char *const *)repeater->words.items,
@@ -162,9 +163,7 @@ static struct err *run_once(struct repeater *repeater, bool *goes_on_out)
 	bool is_sound = model->is_complete && !repeater->is_interrupted &&
 			!WIFSIGNALED(repeater->status) &&
 			(is_first || repeater->status == first_status);
-	if (is_sound && is_first && repeater->earlier && repeater->status)
-		is_sound = false;
-	if (is_sound || !repeater->kept)
+	if (is_sound || is_first)
 		TRY(add_run(repeater, model));
 	else
 		cli_say("run %zu %s, and is left out", repeater->kept + 1,

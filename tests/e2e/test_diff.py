@@ -226,11 +226,13 @@ def test_unrelated_incomplete_and_imported_recordings_get_notes(work):
     for file, length in ("a", 100), ("b", 300):
         event = dict(ph="X", cat="kernel", name=name, pid=0, tid=7, ts=0, dur=length)
         trace = {"traceEvents": [{**event, "args": {"stream": 7, "correlation": 1}}]}
+        trace["traceEvents"].append(dict(ph="X", name="step", pid=1, tid=1, ts=0, dur=2 * length))
         (work.path / f"{file}.json").write_text(json.dumps(trace))
         work.warpline("import", f"{file}.json", "-o", f"{file}.wl")
     result = diff(work, "a.wl", "b.wl")
     assert result["identical_code"] is None and "imported" in str(result["notes"])
     assert row(result, "kernels", name)["change"] == 200_000
+    assert row(result, "ranges", "step")["change"] == 400_000
     assert r"| \<b\>\|\*x\* |" in work.warpline("diff", "a.wl", "b.wl", "--markdown").stdout
     assert not diff(work, GPU / "edges.wl", "b.wl")["functions"]
 

@@ -2,8 +2,8 @@
 #include "analysis/cpu/mix.h"
 #include "analysis/diff/parts.h"
 #include "analysis/parallel/job.h"
-#include "base/io.h"
 #include "format/keys.h"
+#include "model/scan.h"
 
 struct run {
 	struct diff *diff;
@@ -184,6 +184,28 @@ static struct err *add_work(const struct run *run)
 	return NULL;
 }
 
+static struct err *add_ranges(const struct run *run)
+{
+	AUTO(map_deinit) struct map times = { 0 };
+	AUTO(map_deinit) struct map counts = { 0 };
+	AUTO(scan_deinit) struct scan scan = scan_selected(run->model, TABLE_SPANS);
+	scan.track_kinds = 1 << TRACK_RANGES;
+	for (const struct span_row *span; (span = scan_next(&scan));) {
+		if (span->kind != SPAN_RANGE ||
+		    model_track(run->model, span->track)->kind != TRACK_RANGES)
+			continue;
+		TRY(map_add(&times, span->name, span->duration_ns));
+		TRY(map_add(&counts, span->name, 1));
+	}
+	size_t position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&times, &position));)
+		TRY(add_named(
+			run, DIFF_RANGES,
+			diff_text(run->diff, "%s", model_text(run->model, (int64_t)entry->key)),
+			(int64_t)entry->value, (int64_t)map_get(&counts, entry->key)));
+	return TAKE(scan.err);
+}
+
 struct err *diff_add_run(struct diff *diff, enum side side, struct summary *summary)
 {
 	struct run run = { diff, side, summary, summary->model, 1 };
@@ -197,6 +219,7 @@ struct err *diff_add_run(struct diff *diff, enum side side, struct summary *summ
 	if (diff->code_unit == DIFF_COUNT)
 		TRY(add_classes(&run));
 	TRY(add_work(&run));
+	TRY(add_ranges(&run));
 	VEC_FOR(row, &diff->rows) {
 		struct diff_cell *cell = &(*row)->cells[side];
 		cell->sum += cell->current;

@@ -189,6 +189,7 @@ static bool is_comparable(const struct diff *diff, enum diff_table table, enum s
 	case DIFF_KERNELS:
 	case DIFF_COPIES:
 	case DIFF_MPI_CALLS:
+	case DIFF_RANGES:
 		return diff_is_timed(summary);
 	default:
 		return true;

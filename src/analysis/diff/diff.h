@@ -25,6 +25,7 @@ enum diff_table {
 	DIFF_KERNEL_LINES, /* instructions that warps ran, in one launch */
 	DIFF_COPIES,
 	DIFF_MPI_CALLS,
+	DIFF_RANGES,
 	DIFF_FUNCTIONS,
 	DIFF_LINES,
 	DIFF_CLASSES, /* of CPU instructions, in counted recordings */

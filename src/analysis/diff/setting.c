@@ -270,17 +270,20 @@ static struct err *compare_load(struct diff *diff)
 			      *own = diff_total(diff, TOTAL_OWN_WALL);
 	if (!wall || !own)
 		return NULL;
-	double a = fmax(wall->contrast.before - own->contrast.before, 0),
-	       b = fmax(wall->contrast.after - own->contrast.after, 0);
-	if (fabs(b - a) < LEAST_LOAD * fmax(wall->contrast.before, wall->contrast.after) ||
-	    (b - a) * contrast_change(&wall->contrast) <= 0)
+	const struct contrast *all = &wall->contrast, *alone = &own->contrast;
+	if (alone->before <= 0 || alone->after <= 0)
 		return NULL;
-	double share = fabs(b - a) / diff_moved(wall);
-	return diff_cause(diff, "load", diff_score(WEIGHT_LOAD, share * share), share,
+	/* Under an equal load, more work waits longer too. That is not the load's doing. */
+	double effect = all->after - alone->after * all->before / alone->before;
+	if (fabs(effect) < LEAST_LOAD * fmax(all->before, all->after) ||
+	    effect * contrast_change(all) <= 0)
+		return NULL;
+	double share = fabs(effect) / diff_moved(wall);
+	return diff_cause(diff, "load", diff_score(WEIGHT_LOAD, share * share), -1,
 			  "Other load on the machine kept it from a core for %.0f%% of the time in "
 			  "A, %.0f%% in B",
-			  100 * a / fmax(wall->contrast.before, 1),
-			  100 * b / fmax(wall->contrast.after, 1));
+			  100 * fmax(1 - alone->before / all->before, 0),
+			  100 * fmax(1 - alone->after / all->after, 0));
 }
 
 /* Means of the readings taken while the GPU was in use. */

@@ -1,22 +1,34 @@
 /* Finds the functions whose source text was edited. */
+#include <fnmatch.h>
+
 #include "analysis/diff/parts.h"
 
 enum { COMPARED_LINES = 200 };
 
-/* Compares from the first line to the last that had a cost on either side, where both are stored.
- */
+/* Moves past blank lines and comments. NULL where the stored text ends. */
+static const char *next_code(const struct source_texts *texts, const struct function_row *function,
+			     int64_t *offset)
+{
+	const char *text = NULL;
+	while ((text = names_source(texts, function->file, function->line + ++*offset)))
+		if (*text && strncmp(text, "//", 2) != 0 && strncmp(text, "# ", 2) != 0 &&
+		    fnmatch("/\\**\\*/", text, 0) != 0)
+			break;
+	return text;
+}
+
+/* Compares from the first line to the last that had a cost, as far as both are stored. */
 static bool is_edited(const struct source_texts texts[SIDES],
 		      const struct function_row *const functions[SIDES], int64_t lines)
 {
-	for (int64_t offset = 0; offset <= MIN(lines, COMPARED_LINES); offset++) {
-		const char *a = names_source(&texts[BEFORE], functions[BEFORE]->file,
-					     functions[BEFORE]->line + offset);
-		const char *b = names_source(&texts[AFTER], functions[AFTER]->file,
-					     functions[AFTER]->line + offset);
-		if (a && b && strcmp(a, b) != 0)
+	for (int64_t before = -1, after = -1;;) {
+		const char *a = next_code(&texts[BEFORE], functions[BEFORE], &before);
+		const char *b = next_code(&texts[AFTER], functions[AFTER], &after);
+		if (!a || !b || MAX(before, after) > MIN(lines, COMPARED_LINES))
+			return false;
+		if (strcmp(a, b) != 0)
 			return true;
 	}
-	return false;
 }
 
 struct sources {

@@ -144,15 +144,11 @@ static json_t *gate_json(struct arena *arena, const struct diff *diff, const str
 json_t *diff_json(const struct diff *diff, const struct diff_options *options)
 {
 	static const char *const keys[DIFF_MODULES] = {
-		[DIFF_TOTALS] = "totals",
-		[DIFF_SPLIT] = "split",
-		[DIFF_KERNELS] = "kernels",
-		[DIFF_KERNEL_LINES] = "kernel_lines",
-		[DIFF_COPIES] = "copies",
-		[DIFF_MPI_CALLS] = "mpi_calls",
-		[DIFF_FUNCTIONS] = "functions",
-		[DIFF_LINES] = "lines",
-		[DIFF_CLASSES] = "instruction_kinds",
+		[DIFF_TOTALS] = "totals",   [DIFF_SPLIT] = "split",
+		[DIFF_KERNELS] = "kernels", [DIFF_KERNEL_LINES] = "kernel_lines",
+		[DIFF_COPIES] = "copies",   [DIFF_MPI_CALLS] = "mpi_calls",
+		[DIFF_RANGES] = "ranges",   [DIFF_FUNCTIONS] = "functions",
+		[DIFF_LINES] = "lines",	    [DIFF_CLASSES] = "instruction_kinds",
 		[DIFF_WAITS] = "waits",
 	};
 	AUTO(arena_deinit) struct arena arena = { 0 };

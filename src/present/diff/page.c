@@ -146,6 +146,7 @@ static void add_remark(struct sheet *sheet, const struct diff_row *row)
 	const char *things = row->table == DIFF_KERNELS	    ? "launches"
 			     : row->table == DIFF_COPIES    ? "copies"
 			     : row->table == DIFF_MPI_CALLS ? "calls"
+			     : row->table == DIFF_RANGES    ? "ranges"
 							    : NULL;
 	if (things && llround(a->extra) != llround(b->extra))
 		sheet_cell(sheet, "%s → %s %s", text_count(llround(a->extra)).text,
@@ -250,6 +251,7 @@ static struct err *print_tables(struct page *page)
 		[DIFF_MPI_CALLS] = "MPI calls, of the mean rank",
 		[DIFF_FUNCTIONS] = arena_printf(&page->arena, "Functions, own %s", weight),
 		[DIFF_LINES] = arena_printf(&page->arena, "Lines, own %s", weight),
+		[DIFF_RANGES] = "Ranges, with those inside them",
 		[DIFF_CLASSES] = "Kinds of instruction",
 		[DIFF_WAITS] = "Waits, summed over threads",
 	};
