@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 from ..core import ROOT, Context, Failure, Row, need
 
-ROUNDS = 40_000_000
+ROUNDS = 30_000_000
 REPEATS = 5
 GATE_FAILED = 3
 

@@ -94,7 +94,7 @@ static struct err *list_builds(struct diff *diff, const struct summary *summary,
 	for (const struct map_entry *entry; (entry = map_next(&bodies, &at));) {
 		const struct function_row *body = model_function(model, (int64_t)entry->key);
 		size_t position = map_get(&positions, body->module);
-		if (position)
+		if (position && builds->items)
 			weigh_body(&builds->items[position - 1], body, (int64_t)entry->value);
 	}
 	vec_sort(builds, compare_builds);
@@ -303,6 +303,15 @@ static struct err *compare_files(struct comparer *comparer)
 			  comparer->minor);
 }
 
+/* Only its text tells one version of a script from another. */
+static bool hides_scripts(const struct model *model)
+{
+	for (uint32_t id = 1; id <= model_count(model, TABLE_MODULES); id++)
+		if (model_module(model, id)->kind == MODULE_PYTHON)
+			return model_fact(model, FACT_NO_SOURCE);
+	return false;
+}
+
 struct err *builds_compare(struct diff *diff)
 {
 	AUTO(comparer_deinit)
@@ -313,6 +322,8 @@ struct err *builds_compare(struct diff *diff)
 	 * cancel. */
 	comparer.moved = fmin(comparer.moved, diff_all_moved(diff, DIFF_FUNCTIONS));
 	TRY(compare_files(&comparer));
+	comparer.unknown += hides_scripts(diff_model(diff, BEFORE));
+	comparer.unknown += hides_scripts(diff_model(diff, AFTER));
 	TRY(compilers_compare_kernels(diff));
 	TRY(sources_compare(diff, comparer.moved));
 	diff->code = diff->causes.count			      ? CODE_DIFFERENT

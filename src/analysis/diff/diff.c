@@ -94,7 +94,9 @@ struct err *diff_add_total(struct diff *diff, enum side side, const char *name, 
 			   bool is_exact, double amount)
 {
 	struct diff_row *row = NULL;
-	TRY(diff_row(diff, DIFF_TOTALS, diff_text(diff, "%s", name), name, &row));
+	struct err *err = diff_row(diff, DIFF_TOTALS, diff_text(diff, "%s", name), name, &row);
+	if (err || !row)
+		return err;
 	bool is_new = !row->cells[BEFORE].is_seen && !row->cells[AFTER].is_seen;
 	row->unit = unit;
 	row->is_exact = is_exact && (is_new || row->is_exact);

@@ -75,10 +75,11 @@ struct err *series_of_capped(const double *values, size_t count, struct series *
 /* Student's two-sided quantile: a table, then the first terms of its expansion in 1/freedom. */
 static double quantile(double freedom, bool is_strict)
 {
-	static const double table[2][6] = { { 12.706, 4.303, 3.182, 2.776, 2.571, 2.447 },
-					    { 63.657, 9.925, 5.841, 4.604, 4.032, 3.707 } };
+	enum { TABLED = 6 };
+	static const double table[2][TABLED] = { { 12.706, 4.303, 3.182, 2.776, 2.571, 2.447 },
+						 { 63.657, 9.925, 5.841, 4.604, 4.032, 3.707 } };
 	freedom = fmax(freedom, 1);
-	if (freedom < COUNT_OF(table[0])) {
+	if (freedom < TABLED) {
 		const double *near = &table[is_strict][(size_t)freedom - 1];
 		return near[0] * pow(near[1] / near[0], freedom - floor(freedom));
 	}
