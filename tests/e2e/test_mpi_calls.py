@@ -163,3 +163,13 @@ def test_a_flood_of_calls_is_written_whole(work):
     for rank in 0, 1:
         assert found[rank, "MPI_Send"] == found[rank, "MPI_Recv"] == (rounds, 4 * rounds)
     assert recording.value("SELECT count(*) FROM messages") == 2 * rounds
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("steps, least, most", [(0, 0.6, None), (20, 0.02, 0.5)])
+def test_work_between_rapid_polls_is_not_polling(work, steps, least, most):
+    recording = MPICH.record(work, 1, MPICH.build(work, "mpi_polling.c"), steps)
+    assert calls(recording)[0, "MPI_Iprobe"] == (500000, 0)
+    polled_ns = recording.value("SELECT sum(end_ns - start_ns) FROM mpi_calls WHERE folded")
+    share = polled_ns / int(recording.result.stdout)
+    assert share > least and (most is None or share < most)

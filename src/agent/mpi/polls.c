@@ -8,6 +8,9 @@ enum {
 	SPINNING_NS = 200, /* a loop that does less between two polls does nothing else */
 	RAPID_NS = 1000,
 	RAPID_POLLS = 32,
+	FEWEST_PROBES = 32,
+	MOST_PROBES = 256,
+	INTERRUPTED_NS = 5000,
 	UNTIMED_POLLS = 126, /* 127 is a prime, so the sites of a loop take turns at being timed */
 };
 
@@ -16,12 +19,57 @@ int64_t polls_end_ns(const struct polls *polls, int64_t limit_ns)
 	return MIN(polls->last_ns + polls->untimed * polls->period_ns, limit_ns);
 }
 
+/* What timing a poll adds to it. */
+static int64_t clock_cost_ns(void)
+{
+	enum { TRIES = 8, READS = 16 };
+	static _Atomic int64_t known_ns;
+	int64_t least_ns = INT64_MAX;
+	for (int try = 0; !known_ns && try < TRIES; try++) {
+		int64_t start_ns = agent->now_ns(), end_ns = start_ns;
+		for (int i = 0; i < READS; i++)
+			end_ns = agent->now_ns();
+		least_ns = MIN(least_ns, (end_ns - start_ns) / READS);
+	}
+	if (!known_ns)
+		known_ns = MAX(least_ns, 1);
+	return known_ns;
+}
+
+static void probe(struct polls *polls, int64_t inside_ns)
+{
+	if (inside_ns > INTERRUPTED_NS)
+		return;
+	polls->probed_inside_ns += MAX(inside_ns - clock_cost_ns(), 0);
+	polls->probed_period_ns += polls->period_ns;
+	if (++polls->probes < MOST_PROBES)
+		return;
+	polls->probes /= 2;
+	polls->probed_inside_ns /= 2;
+	polls->probed_period_ns /= 2;
+}
+
+/* The program's own part of the run; 0 if it is mere upkeep, or too little for the clock to tell.
+ */
+static int64_t worked_ns(const struct polls *polls)
+{
+	int64_t outside_ns = polls->probed_period_ns - polls->probed_inside_ns;
+	if (polls->probes < FEWEST_PROBES || 3 * outside_ns <= polls->probed_period_ns ||
+	    outside_ns <= polls->probes * clock_cost_ns())
+		return 0;
+	int64_t spun_ns = polls->spun_ns;
+	if (polls->share_ns == polls->period_ns)
+		spun_ns += polls->untimed * polls->period_ns;
+	return spun_ns * outside_ns / polls->probed_period_ns;
+}
+
 /* The sites are laid end to end, so that each has its true time and none overlaps another. */
 static void send_run(struct polls *polls, int64_t end_ns)
 {
 	int64_t total_ns = 0, room_ns = MAX(end_ns - polls->first_ns, 0);
 	for (unsigned i = 0; i < polls->site_count; i++)
 		total_ns += polls->sites[i].inside_ns;
+	room_ns = MIN(room_ns, MAX(total_ns - worked_ns(polls), 0));
 	double scale = total_ns > room_ns ? (double)room_ns / (double)total_ns : 1;
 	int64_t start_ns = end_ns - MIN(total_ns, room_ns);
 	for (struct poll_site *site = polls->sites; site < polls->sites + polls->site_count;
@@ -44,6 +92,7 @@ static void send_run(struct polls *polls, int64_t end_ns)
 		}
 	}
 	polls->site_count = polls->untimed_left = polls->untimed = 0;
+	polls->spun_ns = 0;
 }
 
 void polls_flush(struct polls *polls, int64_t now_ns)
@@ -76,6 +125,10 @@ void polls_add(struct polls *polls, const struct poll_site *place, int64_t start
 		polls->period_ns = (end_ns - polls->last_ns) / count;
 		polls->share_ns =
 			polls->period_ns - inside_ns < SPINNING_NS ? polls->period_ns : inside_ns;
+		if (is_spinning && polls->untimed && polls->period_ns < RAPID_NS) {
+			polls->spun_ns += end_ns - polls->last_ns;
+			probe(polls, inside_ns);
+		}
 		/* Untimed polls that were given too much give it back. */
 		if (is_spinning)
 			inside_ns = end_ns - polls->last_ns - given_ns;

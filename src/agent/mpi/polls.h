@@ -1,7 +1,7 @@
 /*
  * Folds one thread's polls that find nothing into a few calls with `repeats`. Their counts are
- * exact. When they follow each other closely, the time between them counts as theirs, and only some
- * are timed, since reading the clock would cost as much as the poll.
+ * exact. When they follow each other closely, only some are timed, since reading the clock would
+ * cost as much as the poll. The time between them counts as theirs, unless the loop works too.
  */
 #pragma once
 
@@ -26,6 +26,11 @@ struct polls {
 	uint32_t rapid;	  /* in a row */
 	int64_t first_ns, last_ns;
 	int64_t period_ns, share_ns; /* between the last polls, and how much of that was theirs */
+
+	/* Of recent timed polls among untimed ones: their own times, and those of their loop. */
+	int64_t probed_inside_ns, probed_period_ns;
+	uint32_t probes;
+	int64_t spun_ns; /* what the run was given for whole turns of such a loop */
 };
 
 /* NULL if no poll of this run came from there. */
