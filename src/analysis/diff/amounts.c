@@ -31,7 +31,13 @@ static int64_t held_by_others_ns(const struct summary *summary)
 			   stalls_ns[STALL_RUNNABLE];
 	double unseen_ns = (double)stalls_ns[WAIT_OTHER] * (double)stalls_ns[STALL_RUNNABLE] /
 			   (double)MAX(ready_ns, 1);
-	return MAX(MIN(others_ns, stalls_ns[STALL_RUNNABLE] + (int64_t)unseen_ns), 0);
+	/* Nor can it have run for longer than its CPU time. */
+	const int64_t *parts_ns = summary->split.parts_ns;
+	int64_t excess_ns = parts_ns[ACTIVITY_COMPUTE] + parts_ns[ACTIVITY_SYSTEM] -
+			    summary->weights.all_cpu_ns;
+	return MAX(
+		MIN(others_ns, stalls_ns[STALL_RUNNABLE] + (int64_t)unseen_ns + MAX(excess_ns, 0)),
+		0);
 }
 
 static struct err *add_times(const struct run *run)
