@@ -48,6 +48,7 @@ KEPT void hold_mutex(void)
 	pthread_mutex_lock(&mutex); /* HOLDER */
 	sem_post(&ready);
 	outlast_main();
+	usleep(2 * HOLD_MS * 1000); /* so that a table of the longest waits has this one */
 	pthread_mutex_unlock(&mutex);
 }
 
