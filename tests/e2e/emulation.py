@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
@@ -36,7 +37,7 @@ def check(work, *arguments, **options):
 
 def h100_scenes():
     """What each scene of scenes.cu printed there."""
-    parts = (FIXTURES / "emulate" / "h100-scenes.txt").read_text().split("== ")[1:]
+    parts = re.split("(?m)^== ", (FIXTURES / "emulate" / "h100-scenes.txt").read_text())[1:]
     return dict(part.split("\n", 1) for part in parts)
 
 

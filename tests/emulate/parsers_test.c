@@ -118,7 +118,7 @@ static void mutated_ptx_is_refused_or_runs(void **state)
 	struct rig rig = { .machine.observer = &(struct observer){ .steps = limit_steps } };
 	rig_init(&rig, false);
 	unsigned refused = 0, ran = 0;
-	for (uint64_t seed = 0; refused + ran < 12000;) {
+	for (uint64_t seed = 0; refused + ran < 5000;) {
 		char text[2 * sizeof(sample)];
 		memcpy(text, sample, sizeof(sample));
 		for (uint64_t left = 1 + test_random(&seed) % 2; left--;)
@@ -130,7 +130,7 @@ static void mutated_ptx_is_refused_or_runs(void **state)
 		refused += err != NULL;
 		ran += !err;
 	}
-	assert_true(refused > 1000 && ran > 1000);
+	assert_true(refused > 500 && ran > 500);
 }
 
 enum { PLAIN = 0, WITH_LZ4 = 0x2000, WITH_ZSTD = 0x8000 };

@@ -233,7 +233,7 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 	LANES_OF(lane, lanes) {
 		uint64_t offset = start + pattern->deltas[lane],
 			 own = probe->own + (lane << THREAD_SHIFT);
-		if (offset / SHADOW_PAGE_BYTES != page) {
+		if (!cells || offset / SHADOW_PAGE_BYTES != page) {
 			page = offset / SHADOW_PAGE_BYTES;
 			is_page_set = shadow->is_page_set[page];
 			if (!(cells = shadow_cells(shadow, offset, era, bytes % 4)))
