@@ -125,11 +125,12 @@ uint64_t block_digest(const struct block *block)
 		for (const struct path *path = warp->paths; path < warp->paths + warp->path_count;
 		     path++) {
 			uint64_t part = map_key_pair(path->block->index, path->mask);
+			uint32_t local_bytes = path->frame->local_end;
 			for (const struct frame *frame = path->frame; frame; frame = frame->parent)
 				part = XXH64(op_row(frame->registers, INT64_MIN),
 					     frame->routine->register_bytes, part);
-			LANES_OF(lane, path->frame->local_end ? path->mask : 0)
-				part = XXH64(warp_local(warp, lane), path->frame->local_end, part);
+			LANES_OF(lane, local_bytes ? path->mask : 0)
+				part = XXH64(warp_local(warp, lane), local_bytes, part);
 			digest += part;
 		}
 	}

@@ -83,7 +83,12 @@ struct op *builder_add(struct builder *builder, op_handler *run, unsigned result
 		       const int64_t *operands, unsigned count);
 
 /* These return false, and refuse the instruction if the condition does not hold. */
-bool decoder_need(struct decoder *decoder, bool condition);
+static inline bool decoder_need(struct decoder *decoder, bool condition)
+{
+	decoder->is_refused |= !condition;
+	return condition && !decoder->is_refused;
+}
+
 bool decoder_need_shape(struct decoder *decoder, unsigned types, unsigned least_operands,
 			unsigned most_operands);
 

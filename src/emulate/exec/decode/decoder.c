@@ -4,12 +4,6 @@
 #include "emulate/exec/decode/builder.h"
 #include "emulate/exec/rows.h"
 
-bool decoder_need(struct decoder *decoder, bool condition)
-{
-	decoder->is_refused |= !condition;
-	return !decoder->is_refused;
-}
-
 bool decoder_need_shape(struct decoder *decoder, unsigned types, unsigned least_operands,
 			unsigned most_operands)
 {
@@ -179,11 +173,10 @@ int64_t source(struct decoder *decoder, const struct ptx_operand *operand, enum 
 	case PTX_VARIABLE:
 		return variable_address(decoder, operand, type);
 	case PTX_FUNCTION:
-		decoder_need(decoder,
-			     operand->function->definition && row_kind_of(type) == ROW_WIDE);
-		return decoder->is_refused
-			       ? builder->zero
-			       : constant(decoder, operand->function->definition->address, type);
+		if (!decoder_need(decoder,
+				  operand->function->definition && row_kind_of(type) == ROW_WIDE))
+			return builder->zero;
+		return constant(decoder, operand->function->definition->address, type);
 	default:
 		decoder_need(decoder, operand->kind == PTX_SINK);
 		return builder->zero;

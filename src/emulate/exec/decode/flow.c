@@ -74,7 +74,8 @@ static uint32_t mark_loop(struct flow *flow, uint32_t header)
 	flow->stack[depth++] = header;
 	flow->nodes[header].mark = first;
 	while (depth) {
-		for (uint32_t at = flow->nodes[flow->stack[--depth]].first_source; at;) {
+		for (uint32_t at = flow->nodes[flow->stack[--depth]].first_source;
+		     at && flow->sources.items;) {
 			const struct source *source = &flow->sources.items[at - 1];
 			struct node *node = &flow->nodes[source->block];
 			at = source->next;
