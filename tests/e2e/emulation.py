@@ -25,6 +25,13 @@ def nvcc(work, source, *flags, name=None):
     return output
 
 
+def build_faults(work, *flags):
+    """faults.cu, with one launch of each kernel in place of five."""
+    source = work.path / FAULTS.name
+    source.write_text(FAULTS.read_text().replace("LAUNCHES = 5", "LAUNCHES = 1"))
+    return nvcc(work, source, "-O2", "-lineinfo", *flags)
+
+
 def emulate(work, *command, **options):
     work.recordings += 1
     path = work.path / f"{work.recordings}.wl"

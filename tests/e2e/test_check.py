@@ -45,6 +45,7 @@ def bugs():
 
 
 @needs_emulator
+@pytest.mark.once
 @pytest.mark.parametrize("name", BUGS)
 def test_a_bug_is_found_on_its_lines_and_not_in_its_twin(work, bugs, name):
     [finding] = check(work, bugs, name, status=1)["findings"]
@@ -72,6 +73,7 @@ def test_a_report_names_threads_and_the_allocation(work, bugs):
 
 
 @needs_emulator
+@pytest.mark.once
 def test_a_seed_changes_the_schedule_repeatably(work, bugs):
     def racers(seed):
         [finding] = check(work, "--seed", seed, bugs, "across_blocks", status=1)["findings"]

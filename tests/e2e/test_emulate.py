@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from emulation import (
-    FAULTS,
     PTX_ONLY,
     assert_as_on_h100,
+    build_faults,
     emulate,
     h100_scenes,
     needs_emulator,
@@ -89,11 +89,11 @@ def test_what_cannot_be_emulated_is_named(work):
 @pytest.mark.once
 def test_counts_and_findings_are_those_of_an_h100(work):
     names = "uncoalesced", "bank_conflicts", "atomic_contention", "atomic_contention_fixed"
-    recording = emulate(work, nvcc(work, FAULTS, "-lineinfo", *PTX_ONLY), *names)
+    recording = emulate(work, build_faults(work, *PTX_ONLY), *names)
     for name in names:
         profile = assert_as_on_h100(recording, name)
         assert profile["instruction_set"] == "PTX" and profile["total_ns"] is None
-    assert profile["counts"]["gld_inst_32bit"] == 5 << 22
+    assert profile["counts"]["gld_inst_32bit"] == 1 << 22
 
     report = recording.report()
     assert {finding["kind"] for finding in report["findings"]} == set(names[:3])

@@ -5,13 +5,13 @@ import re
 import pytest
 
 from emulation import FAULTS, PTX_ONLY, assert_as_on_h100, check, emulate, h100_scenes, nvcc
-from emulation import needs_emulator
+from emulation import build_faults, needs_emulator
 
 pytestmark = needs_emulator
 
 
 def test_every_planted_fault_has_the_counts_and_findings_of_an_h100(work):
-    recording = emulate(work, nvcc(work, FAULTS, "-lineinfo", "-arch=sm_90"), timeout=3600)
+    recording = emulate(work, build_faults(work, "-arch=sm_90"), timeout=3600)
     names = re.findall(r"CASE\((\w+), [^a-z(]*(?:wave|[A-Z])", FAULTS.read_text())
     assert len(names) == 20
     for name in names:

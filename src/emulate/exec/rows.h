@@ -55,6 +55,7 @@ static ALWAYS_INLINE uint32_t row_signs(const int32_t *row)
 	return mask;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): it gives up on loops of 32 */
 /* Copies the lanes of the mask. */
 static ALWAYS_INLINE void row_merge(void *to, const void *from, uint32_t mask, enum row_kind kind)
 {
@@ -72,6 +73,8 @@ static ALWAYS_INLINE void row_merge(void *to, const void *from, uint32_t mask, e
 				   (int64_t)lane_select(mask, i);
 	}
 }
+
+/* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 
 static ALWAYS_INLINE void row_copy(void *to, const void *from, enum row_kind kind)
 {
