@@ -156,9 +156,9 @@ def test_calls_that_were_not_measured_are_no_fault_of_the_ranks(work, jobs):
     assert "Not measured: MPI calls (--mpi=off)" in page and "never completed" not in page
 
 
-def as_task(rank):
-    """What `srun -n 3` tells a task."""
-    step = {"JOB_ID": 7, "STEP_ID": 0, "STEP_NUM_TASKS": 3, "PROCID": rank}
+def as_task(rank, size=3):
+    """What `srun` tells a task."""
+    step = {"JOB_ID": 7, "STEP_ID": 0, "STEP_NUM_TASKS": size, "PROCID": rank}
     return {f"SLURM_{name}": str(value) for name, value in step.items()}
 
 
@@ -194,6 +194,8 @@ def test_a_rank_that_starts_after_the_others_ended_joins_their_recording(work, f
 
     work.warpline("record", "-o", "true.1.wl", "false", env=as_task(1), status=1)
     assert facts(recording, "job.exit_code") == {1: 1}
+    work.warpline("record", "-o", "true.1.wl", "true", env=as_task(3, size=4))
+    assert facts(recording, "job.exit_code") == {3: 0}
 
 
 def test_a_rank_that_cannot_be_recorded_leaves_no_folder(work):

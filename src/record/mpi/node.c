@@ -143,7 +143,7 @@ static void note_start(struct node *node, struct member *member, struct cursor b
 	writer_fact(run->writer, id, FACT_JOB_RANK, NULL, member->rank);
 	writer_fact(run->writer, id, FACT_JOB_SIZE, NULL, node->job.size);
 	writer_fact(run->writer, id, FACT_JOB_LAUNCHER, node->job.launcher, 0);
-	writer_fact(run->writer, id, FACT_JOB_TICKET, NULL, ticket_of(node->job.key, member->rank));
+	writer_fact(run->writer, id, FACT_JOB_TICKET, NULL, ticket_of(&node->job, member->rank));
 	writer_flush(run->writer);
 }
 

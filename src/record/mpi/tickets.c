@@ -9,10 +9,11 @@
 /* Tickets stay below 2^53, so that JSON carries them exactly. */
 enum { RANK_BITS = 20, JOB_BITS = 32 };
 
-int64_t ticket_of(uint64_t key, int rank)
+/* The size counts too, since Hydra's key repeats where its port is fixed. */
+int64_t ticket_of(const struct job *job, int rank)
 {
-	uint64_t job = UINT64_C(1) << JOB_BITS | (uint32_t)key;
-	return (int64_t)(job << RANK_BITS | (rank & ((1 << RANK_BITS) - 1)));
+	uint64_t number = UINT64_C(1) << JOB_BITS | (uint32_t)(job->key + job->size);
+	return (int64_t)(number << RANK_BITS | (rank & ((1 << RANK_BITS) - 1)));
 }
 
 /* No other fact is likely to have such a number, so the keys' texts need not be read. */
@@ -29,7 +30,7 @@ bool tickets_await(const char *path, const struct job *job)
 	if (err)
 		return false;
 
-	int64_t own = ticket_of(job->key, job->rank);
+	int64_t own = ticket_of(job, job->rank);
 	bool has_job = false, has_rank = false;
 	AUTO(vec_deinit) struct cells cells = { 0 };
 	VEC_FOR(chunk, &reader.chunks) {

@@ -5,7 +5,7 @@
 
 #define FACT_JOB_TICKET "job.ticket"
 
-int64_t ticket_of(uint64_t key, int rank);
+int64_t ticket_of(const struct job *job, int rank);
 
 /* Whether the file is a recording that has other ranks of this job, and not this one. */
 bool tickets_await(const char *path, const struct job *job);
