@@ -20,6 +20,7 @@ struct maker {
 	VEC(struct opening) openings;
 	struct map openings_by_key; /* by track and stack */
 	VEC(struct team_use) uses;  /* by process */
+	struct map rank_times;	    /* for spreads_sum() */
 };
 
 static void maker_deinit(struct maker *maker)
@@ -32,6 +33,7 @@ static void maker_deinit(struct maker *maker)
 	vec_deinit(&maker->openings);
 	map_deinit(&maker->openings_by_key);
 	vec_deinit(&maker->uses);
+	map_deinit(&maker->rank_times);
 }
 
 /* In the order of the fields of `struct region_times`. */
@@ -108,6 +110,27 @@ static void note_longest(struct region_row *row, int64_t start_ns, int64_t end_n
 		row->longest = (struct interval){ MAX(start_ns, 0), end_ns };
 }
 
+static struct err *add_to_rank(struct maker *maker, const struct region_row *row, int64_t track,
+			       int64_t time_ns)
+{
+	int32_t rank = model_track_process(maker->model, track)->rank;
+	return rank == NO_RANK
+		       ? NULL
+		       : spread_add(&maker->rank_times, row - maker->rows.items, rank, time_ns);
+}
+
+static struct err *add_spreads(struct maker *maker)
+{
+	size_t ranks = 0;
+	VEC_FOR(process, &maker->model->processes)
+		ranks += process->rank != NO_RANK && model_selects(maker->model, process);
+	AUTO(vec_deinit) struct spreads spreads = { 0 };
+	TRY(spreads_sum(&maker->rank_times, maker->rows.count, ranks, &spreads));
+	for (size_t i = 0; i < spreads.count; i++)
+		maker->rows.items[i].spread = spreads.items[i];
+	return NULL;
+}
+
 /* The same line may open an outermost region by one path, and a nested one by another. */
 static struct err *add_to_opener(struct maker *maker, const struct total_row *total, size_t field)
 {
@@ -162,8 +185,10 @@ static struct err *add_totals(struct maker *maker)
 			continue;
 		TRY(find_row(maker, total->track, total->subject, total->stack, &row));
 		*field_of(&row->times, field) += total->value;
-		if (field_of(&row->times, field) == &row->times.time_ns)
+		if (field_of(&row->times, field) == &row->times.time_ns) {
 			note_longest(row, total->time_ns - total->value, total->time_ns);
+			TRY(add_to_rank(maker, row, total->track, total->value));
+		}
 		if (strcmp(row->name, DIRECTIVE_PARALLEL) == 0)
 			TRY(add_to_opener(maker, total, field));
 		else if (directive_offloads(row->name))
@@ -191,6 +216,7 @@ static struct err *add_collectives(struct maker *maker)
 			model_attribute(model, span->attributes, ATTRIBUTE_NCCL_RANKS);
 		row->ranks = MAX(row->ranks, ranks ? ranks->number : 0);
 		note_longest(row, span->time_ns, span->time_ns + span->duration_ns);
+		TRY(add_to_rank(maker, row, span->track, span->duration_ns));
 		TRY(expect_work(maker, row, span->stack));
 	}
 	return TAKE(scan.err);
@@ -280,6 +306,7 @@ struct err *regions_make(struct model *model, const struct stack_traits *traits,
 	TRY(sum_by_process(&maker));
 	TRY(add_collectives(&maker));
 	TRY(add_device_work(&maker));
+	TRY(add_spreads(&maker));
 	regions->were_missed = !maker.fields.count && shows_regions(model);
 	vec_sort(&maker.rows, compare_rows);
 	VEC_FOR(row, &maker.rows) {

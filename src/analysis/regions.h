@@ -1,6 +1,7 @@
 /* OpenMP's and OpenACC's constructs and NCCL's calls, summed by their place in the source. */
 #pragma once
 
+#include "analysis/parallel/spread.h"
 #include "analysis/stacks.h"
 
 /* Times are sums over the selected processes. In each they are wall time, or a mean over threads.
@@ -20,6 +21,7 @@ struct region_row {
 	int64_t device_ns;	 /* of the kernels and copies that it queued */
 	int64_t copied_bytes;	 /* by those copies */
 	int64_t ranks;		 /* of its largest NCCL communicator */
+	struct spread spread;	 /* of its time over a job's ranks */
 	struct interval longest; /* about when its greatest single sum was spent */
 };
 

@@ -2,11 +2,18 @@
 
 #include <inttypes.h>
 
+#include "present/parallel/job_json.h"
+#include "present/parallel/job_tables.h"
 #include "present/sheet.h"
 
 static size_t shown_count(const struct region_rows *rows, size_t limit)
 {
 	return limit ? MIN(limit, rows->count) : rows->count;
+}
+
+static bool has_spreads(const struct summary *summary)
+{
+	return summary_has_ranks(summary) && summary->job->counted > 1;
 }
 
 /* The runtime's own count, or else what the device's copies moved. */
@@ -56,11 +63,18 @@ struct err *regions_print(FILE *out, const struct summary *summary,
 	sheet_column(&sheet, SHEET_TEXT, options->heading ? "" : "where");
 	for (size_t i = 0; i < COUNT_OF(numbers); i++)
 		sheet_column(&sheet, SHEET_NUMBER, numbers[i]);
+	bool spreads = has_spreads(summary) && !options->heading;
+	if (spreads)
+		job_spread_columns(&sheet);
 	size_t count = shown_count(rows, options->limit);
-	for (const struct region_row *row = rows->items; count && row < rows->items + count; row++)
+	for (const struct region_row *row = rows->items; count && row < rows->items + count;
+	     row++) {
 		if (!options->heading || is_nccl || row == rows->items ||
 		    MAX(row->times.time_ns, row->device_ns) > summary->split.wall_ns / 200)
 			add_row(&sheet, summary->model, row);
+		if (spreads)
+			job_spread_cells(&sheet, &row->spread);
+	}
 	TRY(sheet_print(&sheet, options->heading != NULL));
 	if (count < rows->count && !options->heading)
 		fprintf(out, "… and %s more; --limit 0 shows all\n",
@@ -139,9 +153,10 @@ static json_t *joined(json_t *object, json_t *more)
 	return object;
 }
 
-static json_t *rows_json(const struct model *model, const struct region_rows *rows, size_t limit,
-			 bool is_nccl)
+static json_t *rows_json(const struct summary *summary, const struct region_rows *rows,
+			 size_t limit, bool is_nccl)
 {
+	const struct model *model = summary->model;
 	json_t *array = json_array();
 	for (size_t i = 0; i < shown_count(rows, limit); i++) {
 		const struct region_row *row = &rows->items[i];
@@ -153,6 +168,8 @@ static json_t *rows_json(const struct model *model, const struct region_rows *ro
 			json_unless_zero(row->place.line), "count", (json_int_t)row->times.count,
 			"time_ns", (json_int_t)row->times.time_ns, "device_ns",
 			json_unless_zero(row->device_ns), "bytes", json_unless_zero(bytes_of(row)));
+		if (has_spreads(summary))
+			common = job_add_spread(common, &row->spread);
 		json_push(&array, joined(common, is_nccl ? json_pack("{so}", "ranks",
 								     json_unless_zero(row->ranks))
 							 : team_json(&row->times)));
@@ -176,9 +193,9 @@ struct err *regions_json(const struct summary *summary, const struct table_optio
 			 json_t **rows_out)
 {
 	bool is_nccl = options->by == BY_NCCL;
-	*rows_out = rows_json(summary->model,
-			      is_nccl ? &summary->regions.collectives : &summary->regions.rows,
-			      options->limit, is_nccl);
+	*rows_out =
+		rows_json(summary, is_nccl ? &summary->regions.collectives : &summary->regions.rows,
+			  options->limit, is_nccl);
 	return *rows_out ? NULL : err_no_memory();
 }
 

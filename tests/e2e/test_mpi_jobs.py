@@ -201,3 +201,12 @@ def test_a_rank_that_starts_after_the_others_ended_joins_their_recording(work, f
 def test_a_rank_that_cannot_be_recorded_leaves_no_folder(work):
     work.warpline("record", "--trace", "no_such_function", "true", env=as_task(0), status=None)
     assert [path for path in work.path.iterdir() if path.is_dir()] == []
+
+
+def test_regions_are_spread_over_the_ranks(work):
+    recording = OPEN_MPI.record(work, 2, OPEN_MPI.build(work, "mpi_hybrid.c", "-fopenmp"))
+    took = dict(map(int, line.split()) for line in recording.result.stdout.splitlines())
+    (row,) = recording.report("--by", "region")["regions"]
+    assert 50e6 < row["rank_min_ns"] <= took[0] and 400e6 < row["rank_max_ns"] <= took[1]
+    assert (row["rank_mean_ns"], row["max_rank"]) == (row["time_ns"] // 2, 1)
+    assert "rank min" in recording.read("report", "--by", "region")
