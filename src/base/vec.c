@@ -51,7 +51,11 @@ struct err *vec_append_items(void *vec, const void *items, size_t n, size_t item
 void vec_sort_items(void *vec, size_t item_bytes, int (*compare)(const void *, const void *))
 {
 	struct any_vec *any = vec;
-	if (any->count > 1)
+	size_t sorted = 1;
+	while (sorted < any->count && compare(any->items + (sorted - 1) * item_bytes,
+					      any->items + sorted * item_bytes) <= 0)
+		sorted++;
+	if (sorted < any->count)
 		qsort(any->items, any->count, item_bytes, compare);
 }
 

@@ -66,9 +66,11 @@ static struct err *whatif(const struct command *self, int argc, char **argv)
 		return err_new(ERR_USAGE, "say what to change, such as --speedup NAME=2");
 	TRY(reading_operands(&reading, argc, argv, NULL));
 	TRY(reading_open(&reading));
-	if (model_is_counted(reading.model))
-		return err_new(ERR_NOT_FOUND, "%s has counts and no times; use `warpline record`",
-			       reading.model->path);
+	if (model_is_counted(reading.model) || model_is_emulated(reading.model))
+		return err_new(
+			ERR_NOT_FOUND,
+			"%s has counts and no times; record a real run with `warpline record`",
+			reading.model->path);
 
 	AUTO(mem_release) struct stack_traits *traits = NULL;
 	AUTO(critical_release) struct critical *critical = NULL;

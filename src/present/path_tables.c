@@ -5,7 +5,7 @@
 #include "analysis/graph/critical.h"
 #include "present/sheet.h"
 
-enum { PAGE_PATH_ROWS = 5, PAGE_GAP_ROWS = 3, PAGE_LEAST_PERCENT = 2 };
+enum { PAGE_PATH_ROWS = 5, PAGE_GAP_ROWS = 3, PAGE_LEAST_PERCENT = 2, PAGE_TEXT_WIDTH = 36 };
 
 static const struct charges *charges_of(const struct summary *summary, enum grouping by)
 {
@@ -50,10 +50,13 @@ struct err *path_table_print(FILE *out, const struct summary *summary,
 	const struct model *model = summary->model;
 	AUTO(vec_deinit) struct blame_rows rows = { 0 };
 	TRY(make_rows(summary, options->by, &rows));
-	int64_t all_ns = 0;
-	VEC_FOR(charge, charges_of(summary, options->by))
+	int64_t all_ns = 0, own_ns = 0; /* a busy machine must not hide the program's rows */
+	VEC_FOR(charge, charges_of(summary, options->by)) {
 		all_ns += charge->time_ns;
-	AUTO(sheet_deinit) struct sheet sheet = { .out = out };
+		own_ns += charge->stretch == STRETCH_RUNNABLE ? 0 : charge->time_ns;
+	}
+	AUTO(sheet_deinit)
+	struct sheet sheet = { .out = out, .text_limit = is_on_page ? PAGE_TEXT_WIDTH : 0 };
 	sheet_column(&sheet, SHEET_TEXT,
 		     is_on_page		     ? options->heading
 		     : options->by == BY_GAP ? "the GPU waited for"
@@ -65,7 +68,7 @@ struct err *path_table_print(FILE *out, const struct summary *summary,
 	size_t shown = options->limit ? MIN(options->limit, rows.count) : rows.count;
 	for (const struct blame_row *row = rows.items; shown && row < rows.items + shown; row++) {
 		if (is_on_page && row > rows.items &&
-		    row->time_ns < all_ns / 100 * PAGE_LEAST_PERCENT)
+		    row->time_ns < own_ns / 100 * PAGE_LEAST_PERCENT)
 			break;
 		const char *process = summary->process_count > 1
 					      ? name_process(&sheet.arena, model, row->process)

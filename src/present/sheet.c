@@ -34,6 +34,8 @@ static void measure(struct sheet *sheet, int indent)
 		int width = 0;
 		for (size_t at = count + column; at < sheet->cells.count; at += count)
 			width = MAX(width, text_width(sheet->cells.items[at]));
+		if (sheet->text_limit && sheet->columns.items[column].kind == SHEET_TEXT)
+			width = MIN(width, sheet->text_limit);
 		width += column ? 0 : indent;
 		if (width || sheet->cells.count == count)
 			width = MAX(width, text_width(sheet->cells.items[column]));

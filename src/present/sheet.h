@@ -18,6 +18,7 @@ struct sheet_column {
 
 struct sheet {
 	FILE *out;
+	int text_limit; /* if not 0, wider text is cut on any page */
 	struct arena arena;
 	VEC(struct sheet_column) columns;
 	VEC(const char *) cells; /* the first row is the titles */

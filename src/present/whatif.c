@@ -15,8 +15,13 @@ static void print_wish(FILE *out, const struct wish *wish)
 		      out);
 		return;
 	}
-	fprintf(out, "%s ", wish->kind == WISH_NO_SYNC ? "nothing waited at" : wish->sort);
-	text_put(out, wish->found);
+	if (strcmp(wish->sort, "copies") == 0) {
+		text_put(out, strcmp(wish->found, "copies") == 0 ? "all" : wish->found);
+		fputs(" copies", out);
+	} else {
+		fprintf(out, "%s ", wish->kind == WISH_NO_SYNC ? "nothing waited at" : wish->sort);
+		text_put(out, wish->found);
+	}
 	if (wish->kind == WISH_NO_SYNC) {
 		fputc('\n', out);
 		return;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "analysis/graph/whatif.h"
+#include "analysis/summary.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "format/wait_keys.h"
@@ -186,7 +187,9 @@ static int64_t add_track(struct play *play, enum track_kind kind, int64_t tid, i
 						  .stream = stream });
 }
 
-static struct model *record(uint64_t seed)
+typedef int64_t script(struct play *play, uint64_t seed);
+
+static struct model *record(script *perform, uint64_t seed)
 {
 	int fd = memfd_create("recording", MFD_CLOEXEC);
 	char path[40];
@@ -214,7 +217,7 @@ static struct model *record(uint64_t seed)
 		play.streams[i].track = add_track(&play, TRACK_STREAM, 0, i);
 	writer_fact(writer, 0, FACT_WAITS, NULL, 1);
 	writer_fact(writer, 0, FACT_START_NS, NULL, 0);
-	writer_fact(writer, 0, FACT_END_NS, NULL, run(&play, seed));
+	writer_fact(writer, 0, FACT_END_NS, NULL, perform(&play, seed));
 	writer_free(writer);
 	assert_ok(sink_close(sink));
 	struct model *model = NULL;
@@ -245,7 +248,7 @@ static void predictions_come_true(void **state)
 	int other_paths = 0;
 	for (uint64_t trial = 0; trial < TRIALS; trial++) {
 		uint64_t seed = trial << 32;
-		AUTO(model_release) struct model *model = record(seed);
+		AUTO(model_release) struct model *model = record(run, seed);
 		AUTO(mem_release) struct stack_traits *traits = NULL;
 		struct critical *critical = NULL;
 		assert_ok(stack_traits_new(model, &traits));
@@ -274,8 +277,179 @@ static void predictions_come_true(void **state)
 	assert_true(other_paths > TRIALS);
 }
 
+struct analysis {
+	struct model *model;
+	struct stack_traits *traits;
+	struct critical *critical;
+};
+
+static void analysis_deinit(struct analysis *analysis)
+{
+	critical_free(analysis->critical);
+	mem_free(analysis->traits);
+	model_release(&analysis->model);
+}
+
+static struct analysis analyse(script *perform, struct narrowing narrowing)
+{
+	struct analysis analysis = { .model = record(perform, 0) };
+	assert_ok(model_narrow(analysis.model, &narrowing));
+	assert_ok(stack_traits_new(analysis.model, &analysis.traits));
+	assert_ok(critical_new(analysis.model, analysis.traits, &analysis.critical));
+	return analysis;
+}
+
+static void check_prediction(const struct analysis *analysis, const char *name, double factor,
+			     int milliseconds)
+{
+	struct wish wish = { WISH_SPEEDUP, name, .factor = factor };
+	struct prediction prediction;
+	assert_ok(whatif_predict(analysis->critical, &wish, 1, &prediction));
+	assert_in_range(prediction.predicted_ns, (milliseconds - 1) * NS_PER_MS,
+			(milliseconds + 1) * NS_PER_MS);
+}
+
+static int64_t leave_early(struct play *play, uint64_t seed)
+{
+	(void)seed;
+	add_birth(play, 0);
+	compute(play, play->threads, 0, 10);
+	play->threads[1].now_ns = play->threads->now_ns;
+	add_birth(play, 1);
+	writer_add(play->writer, TABLE_FACTS,
+		   &(struct fact_row){ .process = play->process,
+				       .tid = PID,
+				       .key = writer_text(play->writer, FACT_EXIT_NS),
+				       .number = play->threads->now_ns });
+	compute(play, &play->threads[1], 1, 100);
+	return play->threads[1].now_ns;
+}
+
+static void a_process_outlives_its_first_thread(void **state)
+{
+	(void)state;
+	AUTO(analysis_deinit)
+	struct analysis analysis = analyse(leave_early, (struct narrowing){ 0 });
+	check_path(analysis.critical);
+	check_prediction(&analysis, "solve", 2, 60);
+}
+
+static int64_t run_one_kernel(struct play *play, uint64_t seed)
+{
+	(void)seed;
+	add_birth(play, 0);
+	launch(play, 0, FUNCTIONS, 100);
+	await(play, 0, "final");
+	compute(play, play->threads, 0, 100);
+	return play->threads->now_ns;
+}
+
+static void only_the_selected_part_of_a_kernel_changes(void **state)
+{
+	(void)state;
+	for (int64_t start_ms = 20; start_ms <= 80; start_ms += 60) {
+		struct interval time = { start_ms * NS_PER_MS, (start_ms + 60) * NS_PER_MS };
+		AUTO(analysis_deinit)
+		struct analysis analysis = analyse(
+			run_one_kernel, (struct narrowing){ .has_time = true, .time = time });
+		check_prediction(&analysis, "sobel", 2, start_ms == 20 ? 30 : 50);
+	}
+}
+
+static void absurd_slowdowns_do_not_overflow(void **state)
+{
+	(void)state;
+	AUTO(analysis_deinit) struct analysis analysis = analyse(run, (struct narrowing){ 0 });
+	struct wish wishes[20];
+	for (size_t i = 0; i < COUNT_OF(wishes); i++)
+		wishes[i] = (struct wish){ WISH_SPEEDUP, "parse", .factor = 0.001 };
+	struct prediction prediction;
+	assert_ok(whatif_predict(analysis.critical, wishes, COUNT_OF(wishes), &prediction));
+	assert_true(prediction.predicted_ns >= INT64_C(1) << 60);
+}
+
+/* Each sample of "solve" is dated just after its thread lost the core. A helper only lives. */
+static int64_t take_turns(struct play *play, uint64_t seed)
+{
+	(void)seed;
+	struct thread *thread = play->threads;
+	add_birth(play, 0);
+	add_birth(play, 1);
+	for (int i = 0; i < 50; i++) {
+		compute(play, thread, 0, 1);
+		int64_t lost_ns = thread->now_ns + NS_PER_MS;
+		thread->now_ns += 1000;
+		compute(play, thread, 1, 1);
+		thread->now_ns = lost_ns + 4 * NS_PER_MS;
+		add_span(play, thread->waits, SPAN_RUNNABLE, "runnable", lost_ns, thread->now_ns);
+	}
+	return thread->now_ns;
+}
+
+static void samples_beside_a_lost_core_stay_on_the_path(void **state)
+{
+	(void)state;
+	AUTO(analysis_deinit)
+	struct analysis analysis = analyse(take_turns, (struct narrowing){ 0 });
+	check_prediction(&analysis, "solve", INFINITY, 150);
+	assert_false(critical_has_sidelines(analysis.critical,
+					    &(struct weights){ .all_cpu_ns = 200 * NS_PER_MS }));
+}
+
+/* Any span on any track, and any link between them, at times that often coincide. */
+static int64_t write_nonsense(struct play *play, uint64_t seed)
+{
+	int64_t unit_ns = seed % 3 ? NS_PER_MS : 1, tracks = play->streams[STREAMS - 1].track;
+	int spans = 1 + (int)(test_random(&seed) % 120);
+	for (int i = 0; i < spans; i++) {
+		uint64_t choice = test_random(&seed);
+		int64_t start_ns = (int64_t)(choice & 63) * unit_ns;
+		static const char *const words[] = { CAUSE_BARRIER, CAUSE_JOIN, CAUSE_SLEEP,
+						     "cudaFree" };
+		int64_t id = add_span(play, 1 + (int64_t)(choice >> 8 & 255) % tracks,
+				      1 + (choice >> 16 & 255) % SPAN_TASK, words[choice >> 24 & 3],
+				      start_ns, start_ns + (int64_t)(choice >> 28 & 7) * unit_ns);
+		for (int j = 0; j < 4; j++)
+			add_link(play, 1 + test_random(&seed) % LINK_FORK,
+				 1 + (int64_t)(test_random(&seed) % spans), id);
+		play->threads[i % THREADS].now_ns = start_ns;
+		if (unit_ns > 1)
+			compute(play, &play->threads[i % THREADS], i % FUNCTIONS, 1);
+	}
+	return (int64_t)(test_random(&seed) % 80) * unit_ns;
+}
+
+static void any_recording_has_a_whole_path(void **state)
+{
+	(void)state;
+	for (uint64_t seed = 1; seed <= TRIALS; seed++) {
+		AUTO(model_release) struct model *model = record(write_nonsense, seed);
+		AUTO(summary_deinit) struct summary summary = { 0 };
+		assert_ok(summary_make(model, false, &summary));
+		int64_t charged_ns = 0;
+		VEC_FOR(charge, &summary.critical->path)
+			charged_ns += charge->time_ns;
+		assert_int_equal(charged_ns, model->wall_ns);
+		assert_in_range(summary.critical->baseline_ns, 0, model->wall_ns);
+		struct wish wishes[] = { { WISH_SPEEDUP, "parse", .factor = 2 },
+					 { WISH_NO_SYNC, CAUSE_BARRIER, .factor = INFINITY } };
+		struct prediction prediction;
+		struct err *err = whatif_predict(summary.critical, wishes, 2, &prediction);
+		if (!err)
+			assert_in_range(prediction.predicted_ns, 0, summary.critical->baseline_ns);
+		err_free(err);
+	}
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(predictions_come_true) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(predictions_come_true),
+		cmocka_unit_test(any_recording_has_a_whole_path),
+		cmocka_unit_test(a_process_outlives_its_first_thread),
+		cmocka_unit_test(only_the_selected_part_of_a_kernel_changes),
+		cmocka_unit_test(absurd_slowdowns_do_not_overflow),
+		cmocka_unit_test(samples_beside_a_lost_core_stay_on_the_path),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

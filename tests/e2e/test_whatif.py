@@ -83,6 +83,7 @@ def test_a_line_can_be_named(side_thread):
         ("--speedup=chcksum=2", 1, "nearest: checksum"),
         ("--speedup=kernel:checksum=2", 1, 'no kernel named "checksum"'),
         ("--without-sync=nothing", 1, "no synchronisation"),
+        ("--without-sync=", 1, "no synchronisation"),
         ("--balance-ranks", 1, "no MPI calls"),
         ("--speedup=checksum", 2, "NAME=FACTOR"),
         ("--json", 2, "say what to change"),
@@ -94,6 +95,22 @@ def test_a_line_can_be_named(side_thread):
 )
 def test_bad_wishes_are_refused(work, side_thread, argument, status, words):
     assert words in work.warpline("whatif", side_thread.path, argument, status=status).stderr
+
+
+def test_ranges_of_an_imported_trace_are_exact(work, tmp_path):
+    spans = [("a b=c", 0, 10000), ("é", 10000, 30000), ("inner", 20000, 6000)]
+    events = [
+        {"name": name, "ph": "X", "ts": start, "dur": length, "pid": 1, "tid": 1}
+        for name, start, length in spans
+    ]
+    (tmp_path / "trace.json").write_text(json.dumps(events))
+    work.warpline("import", tmp_path / "trace.json", "-o", tmp_path / "trace.wl")
+    answer = whatif(
+        Recording(work, tmp_path / "trace.wl"),
+        *("--speedup=a b=c=2", "--speedup=é=3", "--speedup=inner=2"),
+    )
+    assert answer["predicted_wall_ns"] == pytest.approx(14e6, rel=1e-3)
+    assert not answer["weak"]
 
 
 def test_a_crowded_machine_makes_a_prediction_weak(work, threads):
@@ -161,7 +178,22 @@ def test_without_its_sync_the_cpu_runs_beside_the_gpu(work):
 
 
 def test_a_busy_gpu_has_nothing_to_fix(work):
-    assert Recording(work, GPU_PAIRS / "healthy.wl").report("--range=scene")["findings"] == []
+    recording = Recording(work, GPU_PAIRS / "healthy.wl")
+    assert recording.report("--range=scene")["findings"] == recording.report()["findings"] == []
+
+
+def test_the_order_of_changes_does_not_matter(work):
+    recording = Recording(work, GPU_PAIRS / "starved-item.wl")
+    changes = ["--without-sync=starved.py:40", "--speedup=DtoH=0.01"]
+    assert whatif(recording, *changes)["gain_ns"] == whatif(recording, *changes[::-1])["gain_ns"]
+
+
+def test_kernels_with_long_and_like_names(work):
+    recording = Recording(work, GPU_PAIRS / "starved-item.wl")
+    table = recording.read("report").partition("On the critical path")[2].partition("\n\n")[0]
+    assert "[GPU]" in table and max(map(len, table.splitlines())) <= 110
+    refusal = work.warpline("whatif", recording.path, "--speedup=gemm_=2", status=1).stderr
+    assert 'kernels with "gemm_" in their names' in refusal
 
 
 @pytest.mark.parametrize("fault, kind", [("loader", "idle_gpu"), ("item", "needless_sync")])

@@ -3,7 +3,7 @@
 #include "analysis/gpu/launches.h"
 #include "analysis/graph/culprit.h"
 
-enum { MOSTLY_IDLE_PERCENT = 50, SAME_GAIN_PERCENT = 70 };
+enum { MOSTLY_IDLE_PERCENT = 50, SAME_GAIN_PERCENT = 70, SET_UP_PERCENT = 10 };
 
 static bool uses_gpu(const struct graph *graph, uint32_t process)
 {
@@ -34,6 +34,10 @@ static struct err *find_function(struct summary *summary, int64_t explained_ns)
 				   .gain_is_bound = true,
 				   .place = row.place,
 				   .time = gap_around(summary, row.longest) };
+	/* Every program prepares something before the GPU's first work. */
+	if (row.longest.end_ns <= summary->split.gpu_use.start_ns &&
+	    finding.gain_ns < summary->split.wall_ns / 100 * SET_UP_PERCENT)
+		return NULL;
 	/* The same time can be had by overlapping it, which is the smaller change. */
 	if (explained_ns > finding.gain_ns / 100 * SAME_GAIN_PERCENT)
 		return NULL;

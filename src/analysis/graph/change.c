@@ -4,6 +4,9 @@
 #include "format/keys.h"
 #include "format/mpi_keys.h"
 
+/* Two such times can still be added. */
+#define LONGEST_NS (INT64_C(1) << 61)
+
 struct err *change_init(struct change *change, const struct graph *graph)
 {
 	*change = (struct change){
@@ -43,7 +46,7 @@ void change_deinit(struct change *change)
 
 static int64_t whole_ns(double time_ns)
 {
-	return time_ns > 0 ? (int64_t)MIN(time_ns + 0.5, 1e18) : 0;
+	return time_ns > 0 ? (int64_t)MIN(time_ns + 0.5, (double)LONGEST_NS) : 0;
 }
 
 static bool is_selected(const struct graph *graph, const struct point *point)
@@ -55,18 +58,34 @@ static bool is_selected(const struct graph *graph, const struct point *point)
 			     &model->processes.items[graph->lanes.items[point->lane].process]);
 }
 
+/* A long sleep or kernel may lie across the edge of the selected time. */
+static double selected_part(const struct graph *graph, const struct point *point)
+{
+	const struct model *model = graph->model;
+	if (!model->is_narrowed_in_time || !point->own_ns)
+		return is_selected(graph, point);
+	if (!model_selects(model, &model->processes.items[graph->lanes.items[point->lane].process]))
+		return 0;
+	return (double)intervals_overlap_ns(&model->window, point->time_ns - point->own_ns,
+					    point->time_ns) /
+	       (double)point->own_ns;
+}
+
 double change_scale_at(const struct change *change, uint32_t number)
 {
 	const struct point *point = &change->graph->points.items[number];
-	if (!is_selected(change->graph, point))
+	double part = selected_part(change->graph, point);
+	if (!part)
 		return 1;
-	float scale = change->by_point[number] * point->undisturbed;
+	double scale = change->by_point[number] * point->undisturbed;
 	if (point->stretch == STRETCH_CODE && point->mix)
-		return scale * change->by_mix[point->mix];
-	return point->stretch < STRETCH_QUEUED ? scale * change->by_stack[point->stack] : scale;
+		scale *= change->by_mix[point->mix];
+	else if (point->stretch < STRETCH_QUEUED)
+		scale *= change->by_stack[point->stack];
+	return 1 - part + part * scale;
 }
 
-static void scale_mixes(struct change *change)
+void change_scale_mixes(struct change *change)
 {
 	const struct graph *graph = change->graph;
 	for (uint32_t mix = 1; mix < graph->mixes.count; mix++) {
@@ -93,17 +112,22 @@ static double scale_lanes(struct change *change)
 			const struct point *point = &graph->points.items[i];
 			double own_ns = (double)point->own_ns * change_scale_at(change, i);
 			change->times_ns[i] = whole_ns(own_ns);
-			before_ns += point->stretch == STRETCH_CODE ? (double)point->own_ns : 0;
-			after_ns += point->stretch == STRETCH_CODE ? own_ns : 0;
+			if (point->stretch != STRETCH_CODE)
+				continue;
+			all_ns += own_ns;
+			if (is_selected(graph, point)) {
+				before_ns += (double)point->own_ns;
+				after_ns += own_ns;
+			}
 		}
 		for (uint32_t i = lane->first_point + 1; before_ns > 0 && i <= lane->last_point;
 		     i++) {
 			const struct point *point = &graph->points.items[i];
-			if (point->stretch == STRETCH_RUNNABLE && is_selected(graph, point))
-				change->times_ns[i] =
-					whole_ns((double)point->own_ns * after_ns / before_ns);
+			if (point->stretch != STRETCH_RUNNABLE)
+				continue;
+			double saved = selected_part(graph, point) * (1 - after_ns / before_ns);
+			change->times_ns[i] = whole_ns((double)point->own_ns * (1 - saved));
 		}
-		all_ns += after_ns;
 	}
 	return all_ns;
 }
@@ -111,7 +135,7 @@ static double scale_lanes(struct change *change)
 int64_t change_predict(struct change *change)
 {
 	const struct graph *graph = change->graph;
-	scale_mixes(change);
+	change_scale_mixes(change);
 	double cpu_ns = scale_lanes(change);
 	int64_t *times_ns = change->times_ns;
 	VEC_FOR(number, &graph->order) {
@@ -129,7 +153,7 @@ int64_t change_predict(struct change *change)
 			if (!(may_change && change->is_cut[i]))
 				time_ns = MAX(time_ns, ready_ns);
 		}
-		times_ns[*number] = time_ns;
+		times_ns[*number] = MIN(time_ns, LONGEST_NS);
 	}
 	/* No order of the work beats all cores running all the time. */
 	int64_t cpus = graph->model->parts.count == 1
@@ -169,8 +193,9 @@ void change_scale_work(struct change *change, const struct step *work, float sca
 	if (!work->is_blocking)
 		return;
 	change->by_point[work->point - 1] *= scale;
-	change->by_point[change->graph->steps.items[work->launcher].point] =
-		change->by_point[work->point];
+	/* One call may make several copies, and may have been dropped. */
+	float *call = &change->by_point[change->graph->steps.items[work->launcher].point];
+	*call = *call > 0 ? change->by_point[work->point] : 0;
 }
 
 void change_drop(struct change *change, uint32_t point)

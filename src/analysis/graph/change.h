@@ -22,8 +22,11 @@ void change_deinit(struct change *change);
 /* The wall time of the whole run, without Warpline's overhead in the selected part. */
 int64_t change_predict(struct change *change);
 
-/* These two follow change_predict(). A piece has its new length, and ends at its recorded time. */
+/* A point's scale, after change_predict() or the quicker change_scale_mixes(). */
+void change_scale_mixes(struct change *change);
 double change_scale_at(const struct change *change, uint32_t point);
+
+/* Follows change_predict(). A piece has its new length, and ends at its recorded time. */
 MUST_USE struct err *change_trace(const struct change *change, struct pieces *pieces);
 
 /* A kernel or copy, and with a copy the time that its blocking call spends on it. */

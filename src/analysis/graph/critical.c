@@ -5,6 +5,7 @@
 
 #include "analysis/gpu/launches.h"
 #include "base/mem.h"
+#include "format/keys.h"
 #include "format/mpi_keys.h"
 #include "format/wait_keys.h"
 
@@ -67,16 +68,26 @@ int64_t critical_take_gain(struct critical *critical)
 	return gain_ns;
 }
 
+static bool is_running(enum stretch stretch)
+{
+	return stretch == STRETCH_CODE || stretch == STRETCH_CALL;
+}
+
+/* Samples can claim more time than their thread ran, and the graph more than was sampled. */
 bool critical_has_sidelines(const struct critical *critical, const struct weights *weights)
 {
-	int64_t cpu_ns = weights->all_cpu_ns - weights->not_sampled_ns, path_ns = 0;
+	const struct graph *graph = &critical->graph;
+	double ran_ns = 0, path_ns = 0;
+	VEC_FOR(point, &graph->points)
+		if (is_running(point->stretch) || point->stretch == STRETCH_MPI)
+			ran_ns += (double)intervals_overlap_ns(&graph->model->window,
+							       point[-1].time_ns, point->time_ns);
+	double aside_ns = MIN(ran_ns, (double)(weights->all_cpu_ns - weights->not_sampled_ns));
 	VEC_FOR(charge, &critical->path) {
-		cpu_ns -= charge->stretch == STRETCH_CODE || charge->stretch == STRETCH_CALL
-				  ? charge->time_ns
-				  : 0;
-		path_ns += charge->stretch == STRETCH_RUNNABLE ? 0 : charge->time_ns;
+		aside_ns -= is_running(charge->stretch) ? (double)charge->time_ns : 0;
+		path_ns += charge->stretch == STRETCH_RUNNABLE ? 0 : (double)charge->time_ns;
 	}
-	return critical->graph.model->threads.count > 1 && cpu_ns > path_ns / 5;
+	return graph->model->threads.count > 1 && aside_ns > path_ns / 5;
 }
 
 bool critical_is_known(const struct model *model)
@@ -117,7 +128,7 @@ struct doubts critical_doubts(const struct critical *critical)
 			  "for %.0f%% of the critical path a thread waited for a core, which any "
 			  "change moves",
 			  100 * no_core_ns / all_ns);
-	if (100 * no_cause_ns / all_ns >= DOUBT_PERCENT)
+	if (100 * no_cause_ns / all_ns >= DOUBT_PERCENT && model_fact(model, FACT_SAMPLER))
 		add_doubt(&doubts, "missing_links",
 			  "%.0f%% of the critical path is waiting with no known waker, and is "
 			  "taken to stay as it is",

@@ -1,22 +1,51 @@
 /* Reads a recording's threads, spans, samples and links into lanes. */
 #include "analysis/graph/build.h"
+#include "format/keys.h"
 #include "format/wait_keys.h"
 #include "model/scan.h"
 
 /* Past this many, the edges of a narrowed reading's times get no points of their own. */
 enum { MAX_WINDOW_MARKS = 1 << 20 };
 
+/* Spans' ids mostly count up, so neighbours share a cache line and an entry of the map. */
+enum { PAGE_IDS = 16 };
+
+struct id_page {
+	uint32_t steps[PAGE_IDS];
+};
+
 struct gatherer {
 	struct build *build;
 	struct graph *graph;
 	VEC(uint32_t) track_lanes;
-	struct map steps; /* by a span's id */
+	bool has_only_ranges; /* no samples or GPU calls to cut a thread's time into stretches */
+	VEC(struct id_page) pages;
+	struct map page_numbers; /* by id / PAGE_IDS, from 1 */
 };
 
 static void gatherer_deinit(struct gatherer *gatherer)
 {
 	vec_deinit(&gatherer->track_lanes);
-	map_deinit(&gatherer->steps);
+	vec_deinit(&gatherer->pages);
+	map_deinit(&gatherer->page_numbers);
+}
+
+static struct err *note_id(struct gatherer *gatherer, uint64_t id, uint32_t step)
+{
+	uint64_t page = map_get(&gatherer->page_numbers, id / PAGE_IDS);
+	if (!page) {
+		page = gatherer->pages.count + 1;
+		TRY(vec_resize(&gatherer->pages, page));
+		TRY(map_put(&gatherer->page_numbers, id / PAGE_IDS, page));
+	}
+	gatherer->pages.items[page - 1].steps[id % PAGE_IDS] = step;
+	return NULL;
+}
+
+static uint32_t step_with_id(const struct gatherer *gatherer, uint64_t id)
+{
+	uint64_t page = map_get(&gatherer->page_numbers, id / PAGE_IDS);
+	return page ? gatherer->pages.items[page - 1].steps[id % PAGE_IDS] : 0;
 }
 
 static int64_t within_run(const struct graph *graph, int64_t time_ns)
@@ -93,9 +122,11 @@ static struct err *add_tracks(struct gatherer *gatherer)
 {
 	struct graph *graph = gatherer->graph;
 	TRY(vec_resize(&gatherer->track_lanes, model_count(graph->model, TABLE_TRACKS) + 1));
+	gatherer->has_only_ranges = !model_fact(graph->model, FACT_SAMPLER);
 	for (uint32_t id = 1; id < gatherer->track_lanes.count; id++) {
 		const struct track_row *track = model_track(graph->model, id);
 		uint32_t *lane = &gatherer->track_lanes.items[id];
+		gatherer->has_only_ranges &= track->kind != TRACK_STREAM;
 		if (track->kind == TRACK_STREAM)
 			TRY(add_lane(gatherer->build,
 				     (struct graph_lane){ .process = track->process, .track = id },
@@ -110,6 +141,10 @@ static struct err *add_span(struct gatherer *gatherer, const struct span_row *sp
 {
 	struct graph *graph = gatherer->graph;
 	uint32_t lane = gatherer->track_lanes.items[span->track];
+	if (lane && span->kind == SPAN_RANGE && gatherer->has_only_ranges) {
+		TRY(add_instant(gatherer->build, lane, span->time_ns));
+		return add_instant(gatherer->build, lane, span->time_ns + span->duration_ns);
+	}
 	bool is_instant =
 		span->kind == SPAN_WAKE || span->kind == SPAN_REGION || span->kind == SPAN_SHARE;
 	bool is_for_threads = span_is_runtime_call(span->kind) || span->kind == SPAN_MPI ||
@@ -118,7 +153,7 @@ static struct err *add_span(struct gatherer *gatherer, const struct span_row *sp
 	    !(graph->lanes.items[lane].track ? span_is_on_device(span->kind) : is_for_threads))
 		return NULL;
 	if (span->id)
-		TRY(map_put(&gatherer->steps, span->id, graph->steps.count));
+		TRY(note_id(gatherer, span->id, graph->steps.count));
 	int64_t duration_ns = is_instant ? 0 : span->duration_ns;
 	return add_step(gatherer->build,
 			(struct step){
@@ -167,8 +202,8 @@ static struct err *add_links(struct gatherer *gatherer)
 	struct step *steps = gatherer->graph->steps.items;
 	AUTO(scan_deinit) struct scan scan = scan_all(gatherer->graph->model, TABLE_LINKS);
 	for (const struct link_row *link; (link = scan_next(&scan));) {
-		uint32_t from = map_get(&gatherer->steps, link->from),
-			 to = map_get(&gatherer->steps, link->to);
+		uint32_t from = step_with_id(gatherer, link->from),
+			 to = step_with_id(gatherer, link->to);
 		if (!from || !to)
 			continue;
 		/* A GPU's clock can put the end of its work just after that of the wait for it. */

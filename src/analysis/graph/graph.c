@@ -3,6 +3,9 @@
 /* What a launch and the next work in a stream take at most, when nothing else holds them back. */
 enum { LAUNCH_NS = 8000, STREAM_GAP_NS = 1200 };
 
+/* How long other threads may run on while the first one ends their process. */
+enum { EXIT_NS = 10000000 };
+
 int64_t graph_count_events(const struct model *model)
 {
 	int64_t count = 0;
@@ -113,28 +116,37 @@ static void weigh_point(struct graph *graph, uint32_t number)
 	}
 }
 
-struct timed {
-	int64_t time_ns;
-	uint32_t point;
+struct visit {
+	uint32_t point, next_edge;
 };
 
-static int compare_timed(const void *left, const void *right)
-{
-	const struct timed *a = left, *b = right;
-	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns)
-					: COMPARE(a->point, b->point);
-}
-
+/* Depth first, which keeps to one lane for as long as it can, and so to neighbours in memory. */
 static struct err *order_points(struct graph *graph)
 {
-	AUTO(vec_deinit) VEC(struct timed) sorted = { 0 };
-	TRY(vec_resize(&sorted, graph->points.count));
-	TRY(vec_resize(&graph->order, graph->points.count));
-	for (uint32_t i = 0; i < sorted.count; i++)
-		sorted.items[i] = (struct timed){ point_ns(graph, i), i };
-	vec_sort(&sorted, compare_timed);
-	for (uint32_t i = 0; i < sorted.count; i++)
-		graph->order.items[i] = sorted.items[i].point;
+	AUTO(vec_deinit) VEC(struct visit) visits = { 0 };
+	AUTO(vec_deinit) VEC(bool) was_seen = { 0 };
+	TRY(vec_resize(&was_seen, graph->points.count));
+	TRY(vec_reserve(&graph->order, graph->points.count));
+	for (uint32_t root = 0; root < graph->points.count; root++) {
+		for (uint32_t next = root;;) {
+			if (!was_seen.items[next])
+				TRY(vec_push(&visits,
+					     (struct visit){
+						     next, graph->points.items[next].first_edge }));
+			was_seen.items[next] = true;
+			if (!visits.count)
+				break;
+			struct visit *top = &visits.items[visits.count - 1];
+			if (graph->points.items[top->point].stretch != STRETCH_NONE &&
+			    !was_seen.items[top->point - 1])
+				next = top->point - 1;
+			else if (top->next_edge < graph_edges_end(graph, top->point))
+				next = graph->edges.items[top->next_edge++].from;
+			else
+				graph->order.items[graph->order.count++] =
+					visits.items[--visits.count].point;
+		}
+	}
 	return NULL;
 }
 
@@ -143,6 +155,22 @@ static bool has_ranks(const struct model *model)
 	VEC_FOR(process, &model->processes)
 		if (process->rank != NO_RANK)
 			return true;
+	return false;
+}
+
+/* After a first thread's pthread_exit. Tearing a process down, in the kernel, does not count. */
+static bool goes_on_after(const struct graph *graph, uint32_t lane, int64_t time_ns)
+{
+	for (uint32_t number = graph->lanes.items[lane].last_point;
+	     number > graph->lanes.items[lane].first_point && point_ns(graph, number - 1) > time_ns;
+	     number--) {
+		const struct point *point = &graph->points.items[number];
+		if (point->stretch == STRETCH_CODE
+			    ? point->stack && !graph->traits[point->stack].is_in_kernel
+			    : point->stretch == STRETCH_CALL ||
+				      (point->stretch == STRETCH_WAIT && point->stack))
+			return true;
+	}
 	return false;
 }
 
@@ -160,7 +188,9 @@ static struct err *add_end(struct build *build)
 		uint32_t main_lane = build_main_lane(graph, lane->process);
 		bool is_root = is_job ? process->rank != NO_RANK
 				      : !build->inputs.items[main_lane].birth && !process->outlived;
-		if (is_root && (number == main_lane || !main_lane))
+		if (is_root &&
+		    (number == main_lane || !main_lane ||
+		     goes_on_after(graph, number, graph->lanes.items[main_lane].end_ns + EXIT_NS)))
 			TRY(build_edge(graph, lane->last_point, graph_end(graph), EDGE_END));
 	}
 	return graph->edges.count > edge_count ? NULL

@@ -54,7 +54,7 @@ struct err *build_overhead(struct build *build)
 	VEC_FOR(point, &graph->points)
 		point->undisturbed = point->stretch == STRETCH_CODE && !point->mix
 					     ? by_stack[point->stack]
-					     : by_mix[point->mix];
+					     : MIN(by_mix[point->mix], 1);
 	if (!gpu_has_replays(model))
 		return NULL;
 	VEC_FOR(step, &graph->steps) {

@@ -26,20 +26,37 @@ struct err *path_trace(const struct graph *graph, uint32_t number, int64_t since
 	return NULL;
 }
 
+struct work_start {
+	int64_t time_ns;
+	uint32_t point;
+};
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct work_start *a = left, *b = right;
+	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns)
+					: COMPARE(a->point, b->point);
+}
+
 struct err *path_trace_gpu_gaps(const struct graph *graph, struct pieces *pieces)
 {
 	const struct model *model = graph->model;
+	AUTO(vec_deinit) VEC(struct work_start) starts = { 0 };
+	VEC_FOR(lane, &graph->lanes)
+		for (uint32_t i = lane->first_point; lane->track && i <= lane->last_point; i++)
+			if (graph->points.items[i].stretch == STRETCH_QUEUED)
+				TRY(vec_push(&starts, (struct work_start){
+							      graph->points.items[i].time_ns, i }));
+	vec_sort(&starts, compare_starts);
 	AUTO(map_deinit) struct map busy_until_ns = { 0 }; /* by host and device */
-	VEC_FOR(number, &graph->order) {
-		const struct point *point = &graph->points.items[*number];
-		if (point->stretch != STRETCH_QUEUED)
-			continue;
+	VEC_FOR(start, &starts) {
+		const struct point *point = &graph->points.items[start->point];
 		int64_t track = graph->lanes.items[point->lane].track;
 		const struct process_info *process = model_track_process(model, track);
 		uint64_t device = map_key_pair(process->host, model_track(model, track)->device);
 		int64_t since_ns = (int64_t)map_get(&busy_until_ns, device);
 		if (model_selects(model, process))
-			TRY(path_trace(graph, *number, since_ns, pieces));
+			TRY(path_trace(graph, start->point, since_ns, pieces));
 		TRY(map_put(&busy_until_ns, device, MAX(since_ns, point[1].time_ns)));
 	}
 	return NULL;

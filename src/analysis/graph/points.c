@@ -26,7 +26,7 @@ struct layout {
 	struct graph *graph;
 	uint32_t lane;
 	int64_t period_ns;
-	const struct lane_sample *sample, *samples_end;
+	struct lane_sample *sample, *samples_end;
 	VEC(struct sample_pool) pools;
 	struct map pool_numbers;
 	struct map pooled_ns; /* by pool and stack */
@@ -110,6 +110,14 @@ static struct err *add_code(struct layout *layout, int64_t end_ns, const struct 
 	return NULL;
 }
 
+/* A sample that is dated while its thread lacked a core stands for the code before that. */
+static void backdate_samples(struct layout *layout, int64_t start_ns, int64_t end_ns)
+{
+	for (struct lane_sample *sample = layout->sample;
+	     sample < layout->samples_end && sample->time_ns <= end_ns; sample++)
+		sample->time_ns = MIN(sample->time_ns, start_ns);
+}
+
 static struct err *add_step(struct layout *layout, const struct mark *mark)
 {
 	struct graph *graph = layout->graph;
@@ -122,6 +130,8 @@ static struct err *add_step(struct layout *layout, const struct mark *mark)
 			(struct point){ start_ns, .step = mark->step, .stack = step->stack }));
 		TRY(add_point(layout, STRETCH_WORK, end));
 	} else {
+		if (step->kind == SPAN_RUNNABLE)
+			backdate_samples(layout, start_ns, mark->end_ns);
 		TRY(add_code(layout, start_ns, step));
 		if (span_is_runtime_call(step->kind))
 			TRY(add_pooled(layout, STRETCH_CALL, end, step));
@@ -248,10 +258,11 @@ static struct err *lay_out(struct graph *graph, uint32_t number, struct lane_inp
 	if (input->samples.count) {
 		layout.sample = input->samples.items;
 		layout.samples_end = layout.sample + input->samples.count;
-		int64_t cpu_ns = 0;
+		double cpu_ns = 0;
 		VEC_FOR(sample, &input->samples)
-			cpu_ns += sample->weight_ns;
-		layout.period_ns = cpu_ns / (int64_t)input->samples.count;
+			cpu_ns += (double)sample->weight_ns;
+		layout.period_ns =
+			(int64_t)MIN(MAX(cpu_ns / (double)input->samples.count, 1), 1e18);
 	}
 	TRY(vec_resize(&layout.pools, FIRST_POOL));
 	lane->first_point = graph->points.count;

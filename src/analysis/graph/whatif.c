@@ -14,7 +14,7 @@ static struct err *measure(struct critical *critical, struct wish *wish)
 	const struct graph *graph = &critical->graph;
 	struct change *change = &critical->change;
 	TRY(wish_apply(wish, 0, change));
-	change_predict(change);
+	change_scale_mixes(change);
 	double time_ns = 0, path_ns = 0;
 	for (uint32_t i = 1; i < graph->points.count; i++) {
 		const struct point *point = &graph->points.items[i];
@@ -27,7 +27,7 @@ static struct err *measure(struct critical *critical, struct wish *wish)
 					change_scale_at(change, piece->point),
 				0);
 	wish->time_ns = (int64_t)fmin(fmax(time_ns, path_ns), 1e18);
-	wish->path_ns = (int64_t)path_ns;
+	wish->path_ns = (int64_t)fmin(path_ns, 1e18);
 	change_reset(change);
 	return NULL;
 }

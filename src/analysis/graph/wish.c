@@ -59,12 +59,16 @@ static struct err *find_line(struct search *search)
 	return NULL;
 }
 
-static void scale_kernels(struct search *search, uint32_t name)
+/* Of one kernel, its name in full; of several, what was typed. */
+static void scale_kernels(struct search *search, const struct map *names)
 {
-	VEC_FOR(step, &search->graph->steps)
-		if (step->kind == SPAN_KERNEL && step->name == name)
-			change_scale_work(search->change, step, search->scale);
-	search->found = model_text(search->model, name);
+	VEC_FOR(step, &search->graph->steps) {
+		if (step->kind != SPAN_KERNEL || !map_get(names, step->name))
+			continue;
+		change_scale_work(search->change, step, search->scale);
+		search->found =
+			names->count > 1 ? search->name : model_text(search->model, step->name);
+	}
 }
 
 static struct err *list_kernels(const struct search *search, struct map *functions)
@@ -77,36 +81,36 @@ static struct err *list_kernels(const struct search *search, struct map *functio
 
 static struct err *find_kernel(struct search *search)
 {
-	AUTO(map_deinit) struct map kernels = { 0 };
+	AUTO(map_deinit) struct map kernels = { 0 }, chosen = { 0 };
 	TRY(list_kernels(search, &kernels));
-	size_t position = 0, count = 0;
+	size_t position = 0;
 	for (const struct map_entry *entry; (entry = map_next(&kernels, &position));) {
 		const char *name = model_text(search->model, (int64_t)entry->key);
 		if (strcmp(name, search->name) == 0 ||
-		    lookup_match(search->model, entry->value - 1, search->name)) {
-			scale_kernels(search, entry->key);
-			count++;
-		}
+		    lookup_match(search->model, entry->value - 1, search->name))
+			TRY(map_put(&chosen, entry->key, 1));
 		suggestions_offer(&search->suggestions, name);
 	}
-	search->found = count > 1 ? search->name : search->found;
+	if (chosen.count)
+		scale_kernels(search, &chosen);
 	return NULL;
 }
 
 static struct err *find_kernel_part(struct search *search)
 {
-	AUTO(map_deinit) struct map kernels = { 0 };
+	AUTO(map_deinit) struct map kernels = { 0 }, chosen = { 0 };
 	TRY(list_kernels(search, &kernels));
-	size_t position = 0, count = 0;
-	uint32_t name = 0;
-	for (const struct map_entry *entry; (entry = map_next(&kernels, &position));) {
-		if (strstr(model_text(search->model, (int64_t)entry->key), search->name)) {
-			name = entry->key;
-			count++;
-		}
-	}
-	if (count == 1)
-		scale_kernels(search, name);
+	size_t position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&kernels, &position));)
+		if (strstr(model_text(search->model, (int64_t)entry->key), search->name))
+			TRY(map_put(&chosen, entry->key, 1));
+	if (chosen.count > 1)
+		return err_new(
+			ERR_NOT_FOUND,
+			"%s has %zu kernels with \"%s\" in their names; `report --by kernel` "
+			"lists them",
+			search->model->path, chosen.count, search->name);
+	scale_kernels(search, &chosen);
 	return NULL;
 }
 
@@ -145,10 +149,12 @@ static void lane_times_deinit(struct lane_times *times)
 	vec_deinit(times);
 }
 
-/* A range that belongs to no thread covers all those of its process. */
+/* A range that belongs to no thread covers all those of its process, unless it is a stream's. */
 static struct err *add_range(const struct graph *graph, const struct span_row *span,
 			     struct lane_times *times)
 {
+	if (model_track(graph->model, span->track)->kind == TRACK_STREAM)
+		return NULL;
 	uint32_t only = graph_thread_lane(graph, span->track);
 	for (uint32_t number = only ? only : 1; number < (only ? only + 1 : times->count);
 	     number++) {
@@ -288,6 +294,7 @@ static struct err *speed_up(struct wish *wish, struct search *search)
 			only = sorts[i].sort;
 	}
 	read_name(search, only ? wish->name + strlen(only) + 1 : wish->name);
+	only = wish->found ? wish->sort : only; /* no second search through the other sorts */
 	for (size_t i = 0; i < COUNT_OF(sorts) && !search->found && *search->name; i++) {
 		wish->sort = sorts[i].sort;
 		if (!only || strcmp(only, wish->sort) == 0)
@@ -309,7 +316,8 @@ struct err *wish_apply(struct wish *wish, float scale, struct change *change)
 	} else if (wish->kind == WISH_NO_SYNC) {
 		wish->sort = "sync";
 		read_name(&search, wish->name);
-		TRY(find_sync(&search));
+		if (*wish->name)
+			TRY(find_sync(&search));
 		if (!search.found)
 			return err_new(
 				ERR_NOT_FOUND, "%s has no synchronisation named or in \"%s\"%s",
