@@ -116,6 +116,7 @@ def test_counts_are_exact_for_each_instruction(work):
     assert counts["thread_instructions_pred_on"] == 6
     assert recording.query("select name, end_ns from kernels") == [{"name": "k", "end_ns": 0}]
     work.warpline("report", recording.path, "--html", "page.html")
+    assert "no times" in work.warpline("whatif", recording.path, "--speedup=a=2", status=1).stderr
 
 
 def test_a_wild_pointer_gives_cudas_error(work):
