@@ -23,7 +23,7 @@ struct emulator {
 extern struct emulator emulator;
 extern __thread cudaError_t last_error;
 
-/* A function of the runtime. Its name is without "_ptsz" and "_ptds". */
+/* A function of the runtime. It also serves its "_ptsz" or "_ptds" twin, if that has no entry. */
 struct entry {
 	const char *name;
 	void (*function)(void);

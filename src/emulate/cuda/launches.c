@@ -36,7 +36,12 @@ cudaError_t work_of_kernel(const void *function, dim3 grid, dim3 block, size_t s
 {
 	struct kernel *kernel;
 	PASS(kernel_find(function, &kernel));
-	PASS(check_shape(kernel, grid, block, shared_bytes));
+	cudaError_t error = check_shape(kernel, grid, block, shared_bytes);
+	if (error && emulator.checker)
+		defects_add_on_host("failed_call", "launches", 0, 0,
+				    "the kernel does not run, as its grid, block or shared memory "
+				    "is outside the limits");
+	PASS(error);
 	const struct program *program = kernel->program;
 	NEED_VALID(packed ? packed->count >= program->parameter_bytes
 			  : arguments || !program->parameters.count);

@@ -35,7 +35,8 @@ enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
 
 static struct stream legacy_stream;
 static __thread struct stream thread_stream = { .number = 1 };
-static struct map live_captures; /* by serial */
+static struct map live_captures;   /* by serial */
+static bool is_default_per_thread; /* known from the first capture, before which it is no matter */
 
 static struct capture *capture_of(const struct front *front)
 {
@@ -44,12 +45,34 @@ static struct capture *capture_of(const struct front *front)
 
 static cudaError_t find_stream(cudaStream_t handle, struct stream **stream_out)
 {
+	handle = !handle && is_default_per_thread ? cudaStreamPerThread : handle;
 	*stream_out = !handle || handle == cudaStreamLegacy ? &legacy_stream
 		      : handle == cudaStreamPerThread	    ? &thread_stream
 							    : (struct stream *)handle;
 	NEED((uintptr_t)handle <= (uintptr_t)cudaStreamPerThread ||
 		     handle_is(handle, HANDLE_STREAM),
 	     cudaErrorInvalidResourceHandle);
+	return cudaSuccess;
+}
+
+/* The legacy stream waits for all blocking ones, and no captured stream can be waited for. */
+static bool spoil_captures(bool only_blocking)
+{
+	bool has_spoiled = false;
+	size_t position = 0;
+	for (const struct map_entry *entry; (entry = map_next(&live_captures, &position));) {
+		struct capture *capture = (struct capture *)entry->value;
+		if (!only_blocking || !(capture->origin->flags & cudaStreamNonBlocking))
+			has_spoiled = capture->is_spoiled = true;
+	}
+	return has_spoiled;
+}
+
+static cudaError_t use_stream(cudaStream_t handle, struct stream **stream_out)
+{
+	PASS(find_stream(handle, stream_out));
+	NEED(*stream_out != &legacy_stream || !spoil_captures(true),
+	     cudaErrorStreamCaptureImplicit);
 	return cudaSuccess;
 }
 
@@ -97,7 +120,7 @@ cudaError_t work_run(const struct work *work, uint32_t stream)
 cudaError_t work_submit(struct work *work, cudaStream_t handle)
 {
 	struct stream *stream;
-	PASS(find_stream(handle, &stream));
+	PASS(use_stream(handle, &stream));
 	work->stack = journal_stack();
 	struct capture *capture = capture_of(&stream->front);
 	if (!capture)
@@ -122,7 +145,7 @@ cudaError_t stream_wait(cudaStream_t handle)
 	emulator_print();
 	PASS(emulator.sticky_error);
 	struct stream *stream;
-	PASS(find_stream(handle, &stream));
+	PASS(use_stream(handle, &stream));
 	struct capture *capture = capture_of(&stream->front);
 	if (capture)
 		capture->is_spoiled = true;
@@ -137,6 +160,8 @@ API_ALSO(cudaStreamQuery, cudaStreamSynchronize);
 
 API(cudaDeviceSynchronize, void)
 {
+	LOCK();
+	NEED(!spoil_captures(false), cudaErrorStreamCaptureUnsupported);
 	return stream_wait(NULL);
 }
 API_ALSO(cudaThreadSynchronize, cudaDeviceSynchronize);
@@ -330,7 +355,15 @@ API(cudaStreamBeginCapture, cudaStream_t handle)
 	stream->front.capture = &stream->capture;
 	stream->front.serial = serials;
 	stream->front.nodes.count = 0;
-	return fail(status_of(map_put(&live_captures, serials, true)));
+	return fail(status_of(map_put_pointer(&live_captures, serials, &stream->capture)));
+}
+
+/* As nvcc --default-stream per-thread names it. */
+API(cudaStreamBeginCapture_ptsz, cudaStream_t handle)
+{
+	LOCK();
+	is_default_per_thread = true;
+	return emulated_cudaStreamBeginCapture(handle);
 }
 
 API(cudaStreamEndCapture, cudaStream_t handle, struct graph **graph_out)

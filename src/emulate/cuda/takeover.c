@@ -106,16 +106,21 @@ static bool has(const struct functions *functions, const char *name)
 	return false;
 }
 
-static const struct entry *entry_for(const char *name, unsigned version)
+static const struct entry *entry_named(const char *name, size_t length, unsigned version)
 {
-	const char *suffix = strstr(name, "_pt");
-	size_t length = suffix ? (size_t)(suffix - name) : strlen(name);
 	for (const struct entry *entry = __start_runtime_entries; entry < __stop_runtime_entries;
 	     entry++)
 		if (strncmp(entry->name, name, length) == 0 && !entry->name[length] &&
 		    version >= entry->oldest && version <= entry->newest)
 			return entry;
 	return NULL;
+}
+
+static const struct entry *entry_for(const char *name, unsigned version)
+{
+	const struct entry *entry = entry_named(name, strlen(name), version);
+	const char *suffix = strstr(name, "_pt");
+	return entry || !suffix ? entry : entry_named(name, suffix - name, version);
 }
 
 static struct err *patch(struct functions *functions)

@@ -114,10 +114,14 @@ static cudaError_t of_boxes(struct box to, struct box from, struct cudaExtent ex
 	struct side target, source;
 	PASS(find_side(to, extent, "writes", &target));
 	PASS(find_side(from, extent, "reads", &source));
-	NEED_VALID(target.allocation ||
-		   (kind != cudaMemcpyHostToDevice && kind != cudaMemcpyDeviceToDevice));
-	NEED_VALID(source.allocation ||
-		   (kind != cudaMemcpyDeviceToHost && kind != cudaMemcpyDeviceToDevice));
+	bool is_within = kind == cudaMemcpyDeviceToDevice;
+	bool is_astray = (!target.allocation && (is_within || kind == cudaMemcpyHostToDevice)) ||
+			 (!source.allocation && (is_within || kind == cudaMemcpyDeviceToHost));
+	if (is_astray && emulator.checker)
+		defects_add_on_host(
+			"failed_call", "copies", 0, 0,
+			"nothing is copied, as the direction does not fit the pointers");
+	NEED_VALID(!is_astray);
 	return cudaSuccess;
 }
 

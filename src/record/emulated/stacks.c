@@ -76,10 +76,20 @@ static bool is_toolkit(const struct host_frame *frame)
 	return gpu_is_system_header(frame->file) || is_system_library(frame->module);
 }
 
+/* nvcc's host function of a kernel's name only calls a stub, which has that name mangled. */
+static bool is_kernel_shell(const struct host_frame *frame, const struct host_frame *callee)
+{
+	char mangled[256];
+	snprintf(mangled, sizeof(mangled), "__device_stub__Z%zu%s", strlen(frame->function),
+		 frame->function);
+	return strncmp(callee->function, mangled, strlen(mangled)) == 0;
+}
+
 const struct host_frame *host_stack_own_frame(const struct host_stack *stack)
 {
 	for (size_t i = 0; i < stack->count; i++)
-		if (!is_toolkit(&stack->items[i]))
+		if (!is_toolkit(&stack->items[i]) &&
+		    !(i && is_kernel_shell(&stack->items[i], &stack->items[i - 1])))
 			return &stack->items[i];
 	return stack->count ? stack->items : NULL;
 }

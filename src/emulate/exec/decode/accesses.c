@@ -160,6 +160,34 @@ static void emit_atomic(struct decoder *decoder, struct site *site, enum atomic 
 	op->variant = atomic | decoder->types[0] << 8;
 }
 
+static bool is_same_address(const struct ptx_operand *a, const struct ptx_operand *b)
+{
+	return a->kind == b->kind && a->value == b->value &&
+	       (a->kind == PTX_REGISTER ? a->index == b->index
+					: a->kind == PTX_VARIABLE && a->variable == b->variable);
+}
+
+/* CUDA's guide starts a loop of atomicCAS() with a plain load, whose value is only a guess. */
+static void relax_guess(struct decoder *decoder, const struct site *swap,
+			const struct ptx_operand *address)
+{
+	const struct program *program = decoder->builder->program;
+	for (size_t i = swap->index; i--;) {
+		struct site *site = program->sites.items[i];
+		const struct instruction *load = &program->instructions.items[site->instruction];
+		if (load->routine != decoder->builder->routine)
+			return;
+		if (strncmp(load->source->opcode, "ld.", 3) != 0 || site->bytes != swap->bytes ||
+		    !is_same_address(load->source->operands[1].items, address->items))
+			continue;
+		if (!site->order) {
+			site->order = ORDER_RELAXED;
+			site->scope = swap->scope;
+		}
+		return;
+	}
+}
+
 void decode_atomic(struct decoder *decoder)
 {
 	enum ptx_type type = decoder->types[0];
@@ -180,6 +208,8 @@ void decode_atomic(struct decoder *decoder)
 	rows[2] = source(decoder, &decoder->operands[gives + 1], type);
 	rows[3] = atomic == ATOMIC_COMPARE ? source(decoder, &decoder->operands[gives + 2], type)
 					   : rows[2];
+	if (atomic == ATOMIC_COMPARE)
+		relax_guess(decoder, site, &decoder->operands[gives]);
 	emit_atomic(decoder, site, atomic, rows, 4);
 }
 

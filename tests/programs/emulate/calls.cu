@@ -1,0 +1,59 @@
+/* Captures graphs, and makes calls that CUDA refuses. It is built with a stream for each thread. */
+#include <cstdio>
+#include <cstring>
+
+#define SHOW(call) printf("%s\n", cudaGetErrorName(call))
+
+__global__ void count(int *total)
+{
+	++*total;
+}
+
+__global__ void keep_most(int *most, bool resets)
+{
+	int seen = *most, guess;
+	do {
+		guess = seen;
+		seen = atomicCAS(most, guess, max(guess, (int)threadIdx.x));
+	} while (seen != guess);
+	if (resets && !threadIdx.x)
+		*most = -1;
+}
+
+int main(int argc, char **argv)
+{
+	int *total, result = 0;
+	cudaStream_t stream = nullptr;
+	cudaGraph_t graph;
+	cudaGraphExec_t ready;
+	auto is = [&](const char *name) { return argc > 1 && strcmp(argv[1], name) == 0; };
+	cudaMalloc(&total, sizeof(int));
+	cudaMemset(total, 0, sizeof(int));
+	if (is("launch"))
+		count<<<1, 2048>>>(total); /* fails: launch */
+	if (is("copy"))
+		cudaMemcpy(&result, total, sizeof(int), cudaMemcpyHostToDevice); /* fails: copy */
+	if (is("swap") || is("swap_and_store"))
+		keep_most<<<2, 64>>>(total, is("swap_and_store"));
+	if (is("per_thread"))
+		stream = cudaStreamPerThread;
+	if (is("legacy") || is("wait") || is("apart"))
+		cudaStreamCreateWithFlags(&stream, is("apart") ? cudaStreamNonBlocking : 0);
+
+	cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+	count<<<1, 1, 0, is("per_thread") ? nullptr : stream>>>(total);
+	if (is("legacy") || is("apart")) {
+		count<<<1, 1, 0, cudaStreamLegacy>>>(total);
+		SHOW(cudaGetLastError());
+	}
+	if (is("wait"))
+		SHOW(cudaDeviceSynchronize());
+	SHOW(cudaStreamEndCapture(stream, &graph));
+	if (graph && !cudaGraphInstantiate(&ready, graph, 0))
+		for (int round = 0; round < 5; round++)
+			cudaGraphLaunch(ready, stream);
+	cudaDeviceSynchronize();
+	cudaMemcpy(&result, total, sizeof(int), cudaMemcpyDeviceToHost);
+	printf("%d\n", result);
+	return cudaFree(total);
+}
