@@ -175,10 +175,26 @@ static void a_gpus_causes_are_ordered_by_what_they_explain(void **state)
 	}
 }
 
+static void other_load_does_not_decide_the_headline(void **state)
+{
+	struct diff_row wall = { .name = TOTAL_WALL, .contrast = { 600, 300, 200, VERDICT_REAL } };
+	struct diff_row own = { .name = TOTAL_OWN_WALL, .contrast = { 60, 58, 10, VERDICT_NOISE } };
+	struct diff diff = { 0 };
+	assert_ok(vec_push(&diff.tables[DIFF_TOTALS], &wall));
+	assert_ok(vec_push(&diff.tables[DIFF_TOTALS], &own));
+	assert_ptr_equal(diff_headline(&diff), &own);
+	own.contrast = (struct contrast){ 60, 80, 10, VERDICT_REAL };
+	assert_ptr_equal(diff_headline(&diff), &own);
+	own.contrast.after = 30;
+	assert_ptr_equal(diff_headline(&diff), &wall);
+	vec_deinit(&diff.tables[DIFF_TOTALS]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_gate_is_quiet_and_sensitive),
+		cmocka_unit_test(other_load_does_not_decide_the_headline),
 		cmocka_unit_test(intervals_hold_the_mean_19_times_in_20),
 		cmocka_unit_test(a_gpus_causes_are_ordered_by_what_they_explain),
 	};

@@ -317,6 +317,12 @@ const struct diff_row *diff_total(const struct diff *diff, const char *name)
 const struct diff_row *diff_headline(const struct diff *diff)
 {
 	const struct diff_row *row = diff_total(diff, diff->event ? diff->event : TOTAL_WALL);
+	const struct diff_row *own = diff->event ? NULL : diff_total(diff, TOTAL_OWN_WALL);
+	/* Other load must neither make a change nor hide one. */
+	if (row && own &&
+	    (own->contrast.verdict != row->contrast.verdict ||
+	     contrast_change(&own->contrast) * contrast_change(&row->contrast) < 0))
+		return own;
 	return row ? row : diff_total(diff, TOTAL_GPU_INSTRUCTIONS);
 }
 
