@@ -29,9 +29,9 @@
 #include "base/macros.h"
 
 /* Facts about the run. */
-#define FACT_GPU_MODE "gpu.mode"     /* "trace", "sample", "metrics" or "counters" */
-#define GPU_MODE_EMULATED "emulated" /* instructions are then PTX, and addresses their positions   \
-				      */
+#define FACT_GPU_MODE "gpu.mode" /* "trace", "sample", "metrics" or "counters" */
+/* Instructions are then PTX, and addresses their positions. */
+#define GPU_MODE_EMULATED "emulated"
 #define FACT_GPU_SAMPLE_CYCLES "gpu.sample_cycles" /* between a multiprocessor's samples */
 
 /* In every mode: FACT_GPU, the GPU's number, a dot, and one of these. */

@@ -30,7 +30,7 @@
 /* The time for which those CPUs had worked, for anyone, when the run began and when it ended. */
 #define FACT_BUSY_BEFORE_NS "host.busy_before_ns"
 #define FACT_BUSY_AFTER_NS "host.busy_after_ns"
-#define FACT_GPU "gpu."		   /* + the GPU's number + ".name", ".memory_bytes", … */
+#define FACT_GPU "gpu." /* + the GPU's number + ".name", ".memory_bytes", … */
 #define FACT_CUDA_DRIVER "cuda.driver_version"
 #define FACT_CUPTI "cuda.cupti_version"
 

@@ -11,9 +11,15 @@ static bool take_shape(struct decoder *decoder, struct matrix *matrix)
 	static const struct matrix shapes[] = {
 #define SHAPES(X)                                                                                  \
 	X(8, 8, 4)                                                                                 \
-	X(8, 8, 16) X(8, 8, 32) X(8, 8, 128) X(16, 8, 4) X(16, 8, 8) X(16, 8, 16) X(16, 8, 32)     \
-		X(16, 8, 64) X(16, 8, 128) X(16, 8, 256) X(16, 16, 8) X(16, 16, 16) X(32, 8, 16)   \
-			X(8, 32, 16)
+	X(8, 8, 16)                                                                                \
+	X(8, 8, 32)                                                                                \
+	X(8, 8, 128)                                                                               \
+	X(16, 8, 4)                                                                                \
+	X(16, 8, 8)                                                                                \
+	X(16, 8, 16)                                                                               \
+	X(16, 8, 32)                                                                               \
+	X(16, 8, 64)                                                                               \
+	X(16, 8, 128) X(16, 8, 256) X(16, 16, 8) X(16, 16, 16) X(32, 8, 16) X(8, 32, 16)
 #define SHAPE(rows, columns, depth) { .m = rows, .n = columns, .k = depth },
 #define NAME(rows, columns, depth) "m" #rows "n" #columns "k" #depth " "
 		SHAPES(SHAPE)
