@@ -295,6 +295,7 @@ function page(summary) {
 					findings.length ? findingsList(findings) : h("p", "faint", "Nothing significant."),
 				),
 			),
+		summary.emulated && findings.length > 0 && card("What to fix first", findingsList(findings)),
 		...blameCards(summary),
 		...(mpi ? jobCards(mpi) : []),
 		counts &&

@@ -80,7 +80,7 @@ static bool is_of_command(const struct model *model, char *const *arguments)
 		if (key && fact->key == key &&
 		    (!*arguments || strcmp(*arguments++, model_text(model, fact->text)) != 0))
 			return false;
-	return !*arguments && !model_is_counted(model);
+	return !*arguments && !model_is_counted(model) && !model_is_emulated(model);
 }
 
 /* Counts the runs that --append will keep. */

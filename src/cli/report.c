@@ -139,7 +139,7 @@ static struct err *report_scaling(struct request *request, char **paths)
 		reading_warn(reading);
 		AUTO(summary_deinit) struct summary summary = { 0 };
 		TRY(summary_make(reading->model, request->folds_inlined, &summary));
-		if (summary.counts.lead)
+		if (summary.counts.lead || model_is_emulated(reading->model))
 			return err_new(ERR_NOT_FOUND,
 				       "--scaling needs times, and %s has only counts", *paths);
 		TRY(scaling_add(&scaling, &summary));
