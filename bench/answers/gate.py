@@ -10,7 +10,7 @@ from typing import Any, Iterator
 from ..core import ROOT, Context, Failure, Row, need
 
 ROUNDS = 30_000_000
-REPEATS = 5
+REPEATS = 10
 GATE_FAILED = 3
 
 

@@ -31,7 +31,11 @@ def has_gpu():
     return "GPU 0" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
 
 
-pytestmark = pytest.mark.skipif(not has_gpu(), reason="this machine has no NVIDIA GPU")
+# They time the GPU or hold its counters, which only one process can.
+pytestmark = [
+    pytest.mark.skipif(not has_gpu(), reason="this machine has no NVIDIA GPU"),
+    pytest.mark.alone,
+]
 needs_torch = pytest.mark.skipif(
     not importlib.util.find_spec("torch"), reason="PyTorch is not installed"
 )

@@ -16,7 +16,11 @@ from test_gpu import has_gpu
 
 PROGRAMS = ROOT / "tests" / "gpu" / "programs"
 
-pytestmark = pytest.mark.skipif(not has_gpu(), reason="this machine has no NVIDIA GPU")
+# They time the GPU or hold its counters, which only one process can.
+pytestmark = [
+    pytest.mark.skipif(not has_gpu(), reason="this machine has no NVIDIA GPU"),
+    pytest.mark.alone,
+]
 
 
 @pytest.fixture(scope="module")
