@@ -29,6 +29,11 @@ def test_a_capture_takes_its_streams_work_and_allows_no_wait(work, calls, scene,
     assert emulate(work, calls, scene).result.stdout.split() == output.split()
 
 
+def test_an_update_with_other_dependencies_is_refused(work, calls):
+    answers = emulate(work, calls, "update").result.stdout.split()
+    assert answers == ["cudaSuccess", "cudaErrorGraphExecUpdateFailure"]
+
+
 @pytest.mark.parametrize("scene", ["launch", "copy"])
 def test_work_that_was_refused_does_not_pass_the_check(work, calls, scene):
     [finding] = check(work, calls, scene, status=1)["findings"]

@@ -153,15 +153,38 @@ static cudaError_t replace_work(struct node *node, struct work *work)
 	return cudaSuccess;
 }
 
+static size_t position_of(const struct graph *graph, const struct node *node)
+{
+	size_t position = 0;
+	while (position < graph->nodes.count && graph->nodes.items[position] != node)
+		position++;
+	return position;
+}
+
+/* As in CUDA, nodes and their dependencies are paired in the order in which they were added. */
+static bool has_same_shape(const struct graph *a, const struct graph *b)
+{
+	if (a->nodes.count != b->nodes.count)
+		return false;
+	for (size_t i = 0; i < a->nodes.count; i++) {
+		const struct node *ours = a->nodes.items[i], *theirs = b->nodes.items[i];
+		if (ours->work.type != theirs->work.type ||
+		    ours->needs.count != theirs->needs.count)
+			return false;
+		for (size_t j = 0; j < ours->needs.count; j++)
+			if (position_of(a, ours->needs.items[j]) !=
+			    position_of(b, theirs->needs.items[j]))
+				return false;
+	}
+	return true;
+}
+
 API_IN(12, 99, cudaGraphExecUpdate, cudaGraphExecUpdate, struct graph *ready, struct graph *graph,
        cudaGraphExecUpdateResultInfo *info)
 {
 	ENTER_GRAPH(ready, HANDLE_READY_GRAPH);
 	NEED_VALID(handle_is(graph, HANDLE_GRAPH) && info);
-	bool is_alike = ready->nodes.count == graph->nodes.count;
-	for (size_t i = 0; is_alike && i < graph->nodes.count; i++)
-		is_alike = ready->nodes.items[i]->work.type == graph->nodes.items[i]->work.type &&
-			   ready->nodes.items[i]->needs.count == graph->nodes.items[i]->needs.count;
+	bool is_alike = has_same_shape(ready, graph);
 	*info = (cudaGraphExecUpdateResultInfo){
 		.result = is_alike ? cudaGraphExecUpdateSuccess
 				   : cudaGraphExecUpdateErrorTopologyChanged

@@ -20,6 +20,28 @@ __global__ void keep_most(int *most, bool resets)
 		*most = -1;
 }
 
+/* Three nodes, of which the last follows the one at `position`. */
+static cudaGraph_t fork_at(int position)
+{
+	cudaGraph_t graph;
+	cudaGraphNode_t nodes[3];
+	cudaGraphCreate(&graph, 0);
+	for (int i = 0; i < 3; i++)
+		cudaGraphAddEmptyNode(&nodes[i], graph, i == 2 ? &nodes[position] : nullptr,
+				      i == 2);
+	return graph;
+}
+
+static int update()
+{
+	cudaGraphExec_t ready;
+	cudaGraphExecUpdateResultInfo info;
+	cudaGraphInstantiate(&ready, fork_at(0), 0);
+	for (int position = 0; position < 2; position++)
+		SHOW(cudaGraphExecUpdate(ready, fork_at(position), &info));
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	int *total, result = 0;
@@ -27,6 +49,8 @@ int main(int argc, char **argv)
 	cudaGraph_t graph;
 	cudaGraphExec_t ready;
 	auto is = [&](const char *name) { return argc > 1 && strcmp(argv[1], name) == 0; };
+	if (is("update"))
+		return update();
 	cudaMalloc(&total, sizeof(int));
 	cudaMemset(total, 0, sizeof(int));
 	if (is("launch"))
