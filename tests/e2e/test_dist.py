@@ -35,7 +35,8 @@ def loaded_by(work, file):
 def test_the_program_loads_its_own_libraries_and_the_machine_s_glibc(tree, work):
     shipped = set((tree / "lib").glob("*.so*"))
     server = tree / "lib" / "warpline" / "view" / "libwarpline-http.so"
-    assert loaded_by(work, tree / "bin" / "warpline") | loaded_by(work, server) == shipped
+    files = tree / "bin" / "warpline", server, *tree.glob("lib/warpline/emulate/*.so")
+    assert set().union(*(loaded_by(work, file) for file in files)) == shipped
     assert any(path.name.startswith("libzstd") for path in shipped)
     assert not [path for path in shipped if re.match(r"lib(cuda|cupti|nv)", path.name)]
 

@@ -27,6 +27,7 @@ def places(recording, name):
     return {row["line"] for row in rows}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mpi", BOTH)
 def test_every_family_of_calls_is_exact(work, mpi):
     recording = mpi.record(work, RANKS, mpi.build(work, "mpi_every_call.c"))

@@ -185,9 +185,10 @@ describe("the viewer", () => {
 	});
 
 	test("a finding leads to its time and its line", async () => {
-		const { findings, functions } = JSON.parse(warpline("report", "--json", EDGES));
+		const file = fixture("edges-debug.wl");
+		const { findings, functions } = JSON.parse(warpline("report", "--json", file));
 		const finding = findings.find((each) => each.line && each.start_ns);
-		await open(EDGES);
+		await open(file);
 		await click(finding.title);
 		assert.deepEqual(range("mark"), [finding.start_ns, finding.end_ns]);
 		assert.ok(range("zoom")[0] < finding.start_ns && range("zoom")[1] > finding.end_ns);
