@@ -52,7 +52,7 @@ static struct err *export(const struct command *self, int argc, char **argv)
 	};
 	AUTO(reading_deinit) struct reading reading = { 0 };
 	int format = -1, metric = METRIC_CPU;
-	const char *output = "-", *event = NULL;
+	const char *output = NULL, *event = NULL;
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "o:", options, &err)) >= 0;) {
 		if (option == OPTION_FORMAT)
@@ -84,7 +84,7 @@ static struct err *export(const struct command *self, int argc, char **argv)
 			       "gpu applies",
 			       reading.model->path);
 	reading_warn(&reading);
-	if (strcmp(output, "-") == 0)
+	if (!output || strcmp(output, "-") == 0)
 		return print_stacks(stdout, &reading, metric, event);
 	return write_file(output, &reading, metric, event);
 }
