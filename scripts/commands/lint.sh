@@ -19,12 +19,15 @@ all_sources() {
 }
 
 tidy_one() {
-	local output extra=()
+	local output folder extra=()
 	! grep -q '^#include <mpi.h>' "$1" ||
 		extra=("--extra-arg=-isystem$(pkg-config --variable=includedir ompi-c)")
-	output=$(clang-tidy --quiet -p "$BUILD" "${extra[@]}" "$1" 2>&1) && return
-	grep -Ev '^[0-9]+ (warning|error)s? .*generated\.$' <<<"$output"
-	return 1
+	for folder in "$BUILD"/tidy/*; do
+		[[ $folder == */0 ]] || grep -qF "/$1\"" "$folder/compile_commands.json" || continue
+		output=$(clang-tidy --quiet -p "$folder" "${extra[@]}" "$1" 2>&1) && continue
+		grep -Ev '^[0-9]+ (warning|error)s? .*generated\.$' <<<"$output"
+		return 1
+	done
 }
 
 tidy() {
@@ -32,6 +35,7 @@ tidy() {
 	# Brings the compile commands up to date.
 	local log file files=()
 	log=$(ninja -C "$BUILD" build.ninja 2>&1) || die "$log"
+	"$PYTHON" "$ROOT/scripts/tidy_commands.py" "$BUILD" || return
 	for file; do
 		if [[ $file =~ cuda|gpu ]] && ! grep -qF "$file" "$BUILD/compile_commands.json"; then
 			say "$file is not in this build, so clang-tidy skips it"
