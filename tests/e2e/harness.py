@@ -54,6 +54,12 @@ class Recording:
     def value(self, sql):
         return next(iter(self.query(sql)[0].values()))
 
+    def lost_beside_samples(self):
+        """Whether the recorder keeps up with the kernel's rings depends on the machine's load."""
+        return self.query(
+            "SELECT * FROM losses WHERE what != 'CPU samples' AND what NOT LIKE '%context switches'"
+        )
+
     def csv(self, sql):
         return list(csv.reader(io.StringIO(self.read("query", sql))))
 

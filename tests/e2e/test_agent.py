@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, DENY_PERF, PROGRAMS, WARPLINE, Recording, need
 
+pytestmark = pytest.mark.once
+
 MS = 1_000_000
 NOT_SAMPLED = "[not sampled]"
 WAYS = ["execve", "execv", "execvp", "execvpe", "execl", "execlp", "execle", "fexecve"]
@@ -91,7 +93,6 @@ def record_with(work, warpline, *command):
         "short_sleeps",
     ],
 )
-@pytest.mark.once
 def test_programs_keep_their_signals_and_are_sampled(work, mode):
     recording = work.record(work.build("agent/signals.c"), mode, sampler="agent")
     assert_undisturbed(recording)
@@ -99,7 +100,6 @@ def test_programs_keep_their_signals_and_are_sampled(work, mode):
     assert cut_share(recording) == 0
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("mode", ["interruptions", "short_sleeps", "sigprof", "small_signal_stack"])
 def test_fast_samples_neither_add_nor_swallow_an_interruption(work, mode):
     flags = ["--sampler=agent", "-F", "10000"]
@@ -154,7 +154,6 @@ def test_gpu_variables_survive_an_empty_environment_and_yield_to_the_users(work)
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
-@pytest.mark.once
 def test_sanitized_programs_run_as_usual(work, sampler, compiler, sanitizer):
     worker = build_or_skip(work, f"-fsanitize={sanitizer}", compiler=compiler)
     recording = work.record("env", "ASAN_OPTIONS=detect_leaks=1", worker, sampler=sampler)
@@ -291,7 +290,6 @@ def test_thousands_of_threads_and_processes_fit(work, mode, count, least):
 
 
 @pytest.mark.parametrize("preload", ["none", "tcmalloc", "old_glibc"])
-@pytest.mark.once
 def test_threads_that_load_throw_and_allocate_do_not_hang(work, preload):
     library = ""
     if preload == "old_glibc":

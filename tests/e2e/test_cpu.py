@@ -7,6 +7,8 @@ import pytest
 
 from harness import WARPLINE, Recording, need
 
+pytestmark = pytest.mark.once
+
 MS = 1_000_000
 
 
@@ -244,7 +246,6 @@ def test_recursion_counts_once_and_a_cut_stack_says_so(work, scenes):
     assert "--sampler=agent has no limit" in deep.read("report")
 
 
-@pytest.mark.once
 def test_a_program_built_with_asan_runs_as_usual(work, sampler):
     program = work.build("cpu/plugin.c", "-fsanitize=address")
     recording = work.record(program, sampler=sampler)

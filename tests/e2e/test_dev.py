@@ -6,6 +6,8 @@ import pytest
 
 from harness import ROOT
 
+pytestmark = pytest.mark.once
+
 REAL_TOOLS = "bash env readlink dirname realpath nproc grep sed tr awk sort comm cat mkdir".split()
 
 

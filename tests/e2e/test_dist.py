@@ -8,6 +8,8 @@ import pytest
 
 from harness import BUILD, DENY_PERF, ROOT, Recording, Workspace, need
 
+pytestmark = pytest.mark.once
+
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv))\.so")
 
 

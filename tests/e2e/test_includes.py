@@ -6,6 +6,8 @@ import pytest
 
 from harness import ROOT
 
+pytestmark = pytest.mark.once
+
 HEADERS = {
     "base/err.h": "",
     "format/writer.h": "",

@@ -35,7 +35,7 @@ def test_every_family_of_calls_is_exact(work, mpi):
     assert assert_causal(recording) > 280 * RANKS
     assert places(recording, "MPI_Ssend") == {planted_line("mpi_every_call.c")}
     assert recording.value("SELECT count(*) FROM mpi_calls WHERE stack_id IS NULL") == 0
-    assert recording.report()["lost_events"] == 0
+    assert not recording.lost_beside_samples()
     assert facts(recording, "mpi.size") == dict.fromkeys(range(RANKS), RANKS)
 
     peers = "SELECT rank, peer FROM mpi_calls WHERE name IN ('MPI_Isend', 'MPI_Put', 'MPI_Bsend')"

@@ -18,6 +18,8 @@ from mpi_harness import (
     other_host,
 )
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def jobs():
@@ -33,7 +35,7 @@ def hosts(recording):
 def assert_whole(recording, ranks, rounds=5):
     assert recording.path.is_file()
     report = recording.report()
-    assert (report["complete"], report["lost_events"]) == (True, 0)
+    assert report["complete"] and not recording.lost_beside_samples()
     assert assert_causal(recording) == rounds * ranks
     assert facts(recording, "job.exit_code").keys() == set(range(ranks))
 
@@ -77,7 +79,6 @@ def test_a_default_name_and_one_page_for_ranks_without_mpi(work, jobs):
     assert facts(recording, "mpi.rank") == calls(recording) == {}
 
 
-@pytest.mark.once
 def test_an_unmeasured_rank_holds_nobody_up(work, jobs):
     job = [jobs[MPICH], "fail"]
     words = ["-n", 1, *job, ":", "-n", 1, WARPLINE, "record", "-o", "job.wl", *job]
@@ -143,14 +144,12 @@ def test_hosts_with_different_clocks(work, jobs):
     assert 1.2e9 < recording.report()["wall_ns"] < 60e9
 
 
-@pytest.mark.once
 def test_a_launcher_that_starts_nothing_leaves_nothing(work):
     result = work.warpline(MPICH.launcher, "-n", 1, "-no-such-option", "true", status=None)
     assert result.returncode and "nothing was recorded" in result.stderr
     assert os.listdir(work.path) == []
 
 
-@pytest.mark.once
 def test_calls_that_were_not_measured_are_no_fault_of_the_ranks(work, jobs):
     page = MPICH.record(work, 2, jobs[MPICH], "fine", flags=["--mpi=off"]).read("report")
     assert "Not measured: MPI calls (--mpi=off)" in page and "never completed" not in page

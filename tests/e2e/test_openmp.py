@@ -42,6 +42,7 @@ def close_to(value_ns):
     return pytest.approx(value_ns, rel=0.05)
 
 
+@pytest.mark.once
 def test_planted_imbalance_and_serial_section(work, program):
     recording = work.record(program, "planted", 1, env=TWO)
     truth, report = json.loads(recording.result.stdout), recording.report()

@@ -12,6 +12,8 @@ from bench.core import Context, Skip
 from bench.cpu.agreement import Function, compare, compare_on
 from bench.cpu.workloads import workload
 
+pytestmark = pytest.mark.once
+
 
 def top_functions(work, name):
     work.need_perf_event()

@@ -13,6 +13,8 @@ import pytest
 
 from harness import PROGRAMS, need
 
+pytestmark = pytest.mark.once
+
 SCENES = PROGRAMS / "python/scenes.py"
 MS = 1_000_000
 
@@ -71,7 +73,6 @@ def test_a_known_split_reads_within_three_points_by_line(work, sampler):
     assert heavy + light == pytest.approx(sum(spent.values()), rel=0.05)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     "version, sampler",
     [("3.11", "perf"), ("3.11", "agent"), ("3.12", "perf"), ("3.13", "perf")],
@@ -126,7 +127,6 @@ def test_numpy_and_python_frames_alternate_in_order(work, sampler):
     assert "Hottest Python lines" in recording.read("report")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
 def test_waits_with_one_native_stack_keep_their_own_lines(work, version):
     recording = work.record(need_python(version), SCENES, "naps")
@@ -164,7 +164,6 @@ def test_each_program_has_one_sampler_and_no_time_counts_twice(work, way):
     assert recording.report()["process_count"] == (2 if way == "child" else 1)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("flags", [[], ["--sampler=agent"]])
 def test_work_with_a_rhythm_of_a_millisecond_is_judged_fairly(work, flags):
     """Samples in step with it, four a round, would give a multiple of 25%."""
@@ -176,7 +175,6 @@ def test_work_with_a_rhythm_of_a_millisecond_is_judged_fairly(work, flags):
     assert early / (early + late) == pytest.approx(0.375, abs=0.08)
 
 
-@pytest.mark.once
 def test_time_in_the_kernel_goes_to_the_line_that_called_it(work):
     work.need_perf_event()
     recording = work.record(sys.executable, SCENES, "system")
@@ -197,7 +195,6 @@ def test_time_in_the_kernel_goes_to_the_line_that_called_it(work):
     assert len(inside) >= 0.95 * len(times) > 20
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
 def test_frames_that_change_under_fast_sampling_do_no_harm(work, version):
     recording = work.record(need_python(version), SCENES, "hostile", flags=["-F", "10000"])
@@ -237,7 +234,6 @@ def test_modes_keep_or_leave_out_each_kind_of_frame(work):
     assert "on, full or off" in work.warpline("record", "--python=x", "true", status=2).stderr
 
 
-@pytest.mark.once
 def test_an_unknown_version_has_native_frames_and_says_so(work, sampler):
     python = find_python("3.14") or need_python("3.10")
     recording = work.record(python, SCENES, "split", sampler=sampler)
@@ -246,7 +242,6 @@ def test_an_unknown_version_has_native_frames_and_says_so(work, sampler):
     assert recording.share("split") == 0 and recording.share("_PyEval_EvalFrameDefault") > 0.5
 
 
-@pytest.mark.once
 def test_an_interpreter_that_is_loaded_late_is_found(work, sampler):
     ask = "import sysconfig as s; print('/'.join(s.get_config_vars('LIBDIR', 'INSTSONAME')))"
     library = Path(work.run(sys.executable, "-c", ask).stdout.strip())
@@ -272,7 +267,6 @@ def test_perf_maps_name_generated_code_over_time(work, sampler):
     assert "generated code" not in " ".join(n["subject"] for n in recording.report()["notes"])
 
 
-@pytest.mark.once
 def test_node_functions_have_names_and_files(work):
     need("node")
     (work.path / "fib.js").write_text(

@@ -10,6 +10,8 @@ import pytest
 from harness import BUILD, ROOT, WARPLINE, Recording, Workspace, need
 from mpi_harness import ENVIRONMENT, MPICH, OPEN_MPI, messages
 
+pytestmark = pytest.mark.once
+
 RANKS, STEPS = 3, 3
 # Ranks that share a core also hold each other up, in ways that were not planted.
 SHARED_CORES = 0.35
@@ -31,7 +33,6 @@ def chain(shop, program):
     return OPEN_MPI.record(shop, RANKS, program, "chain", STEPS, 50)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     "mpi, fault",
     [(OPEN_MPI, fault) for fault in planted.FAULTS if fault != "chain"]
@@ -213,7 +214,6 @@ def test_a_missing_node_is_named_and_its_messages_counted(work, nodes):
     )
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("mpi, ranks", [(OPEN_MPI, 3), (MPICH, 2)], ids=str)
 def test_merging_on_mpi_gives_the_same_bytes(work, nodes, mpi, ranks):
     def merge(*words, **options):

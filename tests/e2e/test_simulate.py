@@ -11,6 +11,8 @@ import pytest
 
 from harness import ROOT, Recording, Workspace, need
 
+pytestmark = pytest.mark.once
+
 LINE, BYTES, PASSES = 64, 1 << 20, 2
 LOADS = BYTES // LINE * PASSES * 4
 # Without these, gcc would make copies of a function for the arguments that it sees.
@@ -65,7 +67,6 @@ def test_the_geometry_is_the_one_chosen(work, known):
     assert recording.report()["counts"]["caches"]["l1d"] == "2097152 B, 64 B, 16-way associative"
 
 
-@pytest.mark.once
 def test_a_second_run_counts_the_same(walked, known):
     again = simulate(walked.workspace, known, "walk", BYTES, PASSES, name="again.wl")
     for name in "walk", "repeat", "main":
@@ -113,7 +114,6 @@ def test_every_reader_shows_counts_and_no_time(walked):
     assert 'no event "cycles"; it has instructions, ' in unknown.stderr
 
 
-@pytest.mark.once
 def test_a_signed_division_by_8_costs_more_than_a_shift(work):
     recording = simulate(work, work.build("simulate/eighths.c", *FLAGS))
     marks = int(recording.result.stdout)
@@ -134,7 +134,6 @@ def test_each_thread_and_process_counts_once(work, known):
     assert max(row["self_count"] for row in listing["instructions"]) == 11
 
 
-@pytest.mark.once
 def test_a_killed_process_is_a_loss_and_its_signal_is_passed_on(work):
     temporary = work.path / "temporary files"
     temporary.mkdir()
@@ -263,7 +262,6 @@ def test_any_graph_of_calls_keeps_every_count(work):
         assert all(row["events"]["B"] == -row["events"]["A"] for row in rows)
 
 
-@pytest.mark.once
 def test_an_import_agrees_with_callgrind_annotate(work, known):
     need("valgrind", "callgrind_annotate")
     options = ["--tool=callgrind", "--callgrind-out-file=out", "--dump-instr=yes"]

@@ -14,6 +14,8 @@ import pytest
 
 from harness import BUILD, FIXTURES, ROOT, WARPLINE, Recording, need
 
+pytestmark = pytest.mark.once
+
 TRAINING = FIXTURES / "gpu" / "training.wl"
 
 

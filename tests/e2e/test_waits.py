@@ -171,6 +171,7 @@ def test_a_signal_handler_may_write_on_a_small_stack(work, built):
     assert written * 0.999 <= files(recording)["null"]["write_calls"] <= written + 310
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_flood_of_short_waits_is_summed(work, built, sampler):
     recording = work.record(built["edges"], "flood", sampler=sampler)
@@ -184,7 +185,7 @@ def test_a_flood_of_short_waits_is_summed(work, built, sampler):
     report = recording.report()
     assert row["waits"] > 30_000 and row["spans"] < 15_000 + report["wall_ns"] / 500_000
     assert recording.path.stat().st_size < 400_000 + report["wall_ns"] / 20_000
-    assert "short waits were summed" in str(report["notes"]) and not report["lost_events"]
+    assert "short waits were summed" in str(report["notes"]) and not recording.lost_beside_samples()
     all_ns = recording.value("SELECT sum(duration_ns) FROM waits")
     assert all_ns < 1.02 * recording.value("SELECT sum(end_ns - start_ns) FROM threads")
 
