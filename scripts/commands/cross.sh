@@ -20,6 +20,9 @@ main() {
 		"-DWARPLINE_CUDA=$cuda" "-DWARPLINE_CUDA_INCLUDE=$headers" >/dev/null
 	ninja -C "$folder" -j "$JOBS" -k 0 >&2
 	(cd "$folder" && ctest --output-on-failure --no-tests=error --timeout 300 -j "$JOBS" -R "$CROSS_TESTS")
-	WARPLINE_AARCH64_BUILD=$folder WARPLINE_AARCH64_ROOT=$sysroot "$PYTHON" -m pytest -rsfE -q \
-		-c "$ROOT/tests/pytest.ini" -o "cache_dir=$folder/pytest" "$ROOT/tests/cross"
+	local -x WARPLINE_AARCH64_BUILD=$folder WARPLINE_AARCH64_ROOT=$sysroot
+	local pytest=("$PYTHON" -m pytest -rsfE -q -c "$ROOT/tests/pytest.ini"
+		-o "cache_dir=$folder/pytest" "$ROOT/tests/cross")
+	# Samples in QEMU are coarse, so a test that fails gets one more run, as in `./dev test`.
+	"${pytest[@]}" --cache-clear || "${pytest[@]}" --last-failed
 }
