@@ -29,7 +29,7 @@ static struct err *add_wait(const struct graph *graph, const struct piece *piece
 {
 	const struct point *point = &graph->points.items[piece->point];
 	const struct intervals *window = &graph->model->window;
-	bool was_woken = point->first_edge < graph_edges_end(graph, piece->point);
+	bool was_woken = graph_has_edges(graph, piece->point);
 	if (point->stretch == STRETCH_RUNNABLE || (point->stretch == STRETCH_WAIT && was_woken))
 		split->no_core_ns += intervals_overlap_ns(window, piece->start_ns, piece->end_ns);
 	for (enum cause cause = 0;

@@ -54,8 +54,7 @@ static bool is_selected(const struct graph *graph, const struct point *point)
 	const struct model *model = graph->model;
 	return (!model->is_narrowed_in_time ||
 		intervals_contain(&model->window, point->time_ns - 1)) &&
-	       model_selects(model,
-			     &model->processes.items[graph->lanes.items[point->lane].process]);
+	       graph_selects(graph, point->lane);
 }
 
 /* A long sleep or kernel may lie across the edge of the selected time. */
@@ -64,7 +63,7 @@ static double selected_part(const struct graph *graph, const struct point *point
 	const struct model *model = graph->model;
 	if (!model->is_narrowed_in_time || !point->own_ns)
 		return is_selected(graph, point);
-	if (!model_selects(model, &model->processes.items[graph->lanes.items[point->lane].process]))
+	if (!graph_selects(graph, point->lane))
 		return 0;
 	return (double)intervals_overlap_ns(&model->window, point->time_ns - point->own_ns,
 					    point->time_ns) /

@@ -101,11 +101,9 @@ struct graph {
 	VEC(struct edge) edges;	  /* by `to` */
 	VEC(struct sample_mix) mixes;
 	VEC(struct mix_share) shares;
-	VEC(uint32_t) order;	   /* of the points: every edge leads forward in it */
-	struct map thread_lanes;   /* by process and tid */
-	int64_t hidden_work_ns;	   /* on a device, beside other work of the same stream */
-	int64_t sampling_pause_ns; /* the estimate, for each sample, that `undisturbed` leaves out
-				    */
+	VEC(uint32_t) order;	 /* of the points: every edge leads forward in it */
+	struct map thread_lanes; /* by process and tid */
+	int64_t hidden_work_ns;	 /* on a device, beside other work of the same stream */
 };
 
 int64_t graph_count_events(const struct model *model);
@@ -124,6 +122,18 @@ static inline uint32_t graph_edges_end(const struct graph *graph, uint32_t point
 {
 	return point < graph_end(graph) ? graph->points.items[point + 1].first_edge
 					: graph->edges.count;
+}
+
+static inline bool graph_has_edges(const struct graph *graph, uint32_t point)
+{
+	return graph->points.items[point].first_edge < graph_edges_end(graph, point);
+}
+
+/* Whether the model's narrowing leaves this lane's process in. */
+static inline bool graph_selects(const struct graph *graph, uint32_t lane)
+{
+	const struct model *model = graph->model;
+	return model_selects(model, &model->processes.items[graph->lanes.items[lane].process]);
 }
 
 static inline const struct step *graph_step(const struct graph *graph, uint32_t point)

@@ -38,7 +38,6 @@ struct err *build_overhead(struct build *build)
 	if (!is_tracing || !by_stack || !by_mix)
 		return err_no_memory();
 	int64_t hz = model_fact_number(model, FACT_SAMPLER);
-	graph->sampling_pause_ns = hz > 0 ? SAMPLING_PAUSE_NS : 0;
 	/* The agent's sampler takes at most one sample a tick, whatever was asked for. */
 	if (strcmp(model_fact_text(model, FACT_SAMPLER), SAMPLER_AGENT) == 0)
 		hz = MIN(hz, 250);

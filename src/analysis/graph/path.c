@@ -73,8 +73,7 @@ static struct charge describe(const struct graph *graph, uint32_t number, bool h
 		.name = step->name,
 		.function = step->function,
 		.process = graph->lanes.items[point->lane].process,
-		.was_woken = point->stretch == STRETCH_WAIT &&
-			     point->first_edge < graph_edges_end(graph, number),
+		.was_woken = point->stretch == STRETCH_WAIT && graph_has_edges(graph, number),
 		.is_replay = has_replays && !point->undisturbed && point->stretch != STRETCH_CODE,
 	};
 }

@@ -5,8 +5,7 @@ bool step_is_selected(const struct graph *graph, const struct step *step)
 	const struct model *model = graph->model;
 	return step->point && !step->is_nested &&
 	       (!model->is_narrowed_in_time || intervals_contain(&model->window, step->start_ns)) &&
-	       model_selects(model,
-			     &model->processes.items[graph->lanes.items[step->lane].process]);
+	       graph_selects(graph, step->lane);
 }
 
 bool site_holds(const struct graph *graph, const struct site *site, const struct step *step)
