@@ -99,7 +99,7 @@ void change_scale_mixes(struct change *change)
 
 /*
  * Leaves each point's own time in `times_ns`, and gives that of all code. A thread waits for a core
- * in proportion to how long it runs.
+ * in proportion to how long it runs, unless that wait has a scale of its own.
  */
 static double scale_lanes(struct change *change)
 {
@@ -122,7 +122,7 @@ static double scale_lanes(struct change *change)
 		for (uint32_t i = lane->first_point + 1; before_ns > 0 && i <= lane->last_point;
 		     i++) {
 			const struct point *point = &graph->points.items[i];
-			if (point->stretch != STRETCH_RUNNABLE)
+			if (point->stretch != STRETCH_RUNNABLE || change->by_point[i] != 1)
 				continue;
 			double saved = selected_part(graph, point) * (1 - after_ns / before_ns);
 			change->times_ns[i] = whole_ns((double)point->own_ns * (1 - saved));
@@ -244,8 +244,7 @@ size_t change_scale_code(struct change *change, float scale,
 
 static bool is_own_work(const struct graph *graph, uint32_t point)
 {
-	enum stretch stretch = graph->points.items[point].stretch;
-	return stretch != STRETCH_MPI && stretch != STRETCH_RUNNABLE;
+	return graph->points.items[point].stretch != STRETCH_MPI;
 }
 
 struct phase {
