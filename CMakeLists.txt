@@ -23,7 +23,7 @@ if(WARPLINE_TESTS)
 endif()
 
 foreach(folder IN ITEMS src/base src/format src/unwind src/symbols src/agent src/record src/model
-		src/analysis src/convert src/emulate src/simulate src/present src/cli examples bench)
+		src/analysis src/convert src/emulate src/simulate src/present src/debug src/cli examples bench)
 	if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 		add_subdirectory(${folder})
 	endif()

@@ -37,7 +37,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "convert": ["model", "unwind", "symbols"],
     "emulate": ["symbols", "agent/core/*", "format/emulator*"],
     "simulate": ["record", "convert"],
-    "debug": ["record", "emulate"],
+    "debug": ["record", "emulate", "present"],
     "present": ["model", "analysis"],
     "cli": ["agent", "convert", "debug", "present", "simulate"],
 }

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(warpline ${sources})
-target_link_libraries(warpline PRIVATE convert present record simulate ${CMAKE_DL_LIBS})
+target_link_libraries(warpline PRIVATE convert debug present record simulate ${CMAKE_DL_LIBS})
 warpline_spare_optimiser(warpline)
 set_target_properties(warpline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WARPLINE_BIN_DIR})
 add_dependencies(warpline warpline-agent warpline-http)
