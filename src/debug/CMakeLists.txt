@@ -1,2 +1,3 @@
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
-warpline_module(debug record present PkgConfig::LIBEDIT Threads::Threads)
+pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
+warpline_module(debug record present PkgConfig::NETTLE PkgConfig::LIBEDIT Threads::Threads)

@@ -53,6 +53,11 @@ static const struct grammar *grammar_of(const char *command)
 	return strcmp(name, "srun") == 0 ? &srun : NULL;
 }
 
+bool launcher_is_known(const char *command)
+{
+	return grammar_of(command);
+}
+
 static bool lists(const char *options, const char *option)
 {
 	char word[64];

@@ -8,6 +8,8 @@ struct launcher_programs {
 	size_t count, capacity;
 };
 
+bool launcher_is_known(const char *command);
+
 /*
  * There is one for each part between colons. There are none if the command is no launcher, or some
  * part has none, as when a file lists them.
