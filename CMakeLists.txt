@@ -5,6 +5,7 @@ if(NOT CMAKE_BUILD_TYPE)
 	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 option(WARPLINE_SANITIZE "Build all but the agent with ASan and UBSan" OFF)
+option(WARPLINE_FUZZ "With WARPLINE_SANITIZE, link the fuzzer with libFuzzer" OFF)
 option(WARPLINE_TESTS "Build the tests" ON)
 
 set(CMAKE_C_STANDARD 11)

@@ -10,6 +10,9 @@ if(WARPLINE_SANITIZE)
 	target_link_options(warpline_host INTERFACE ${sanitizers})
 	target_compile_definitions(warpline_host INTERFACE WARPLINE_SANITIZE)
 endif()
+if(WARPLINE_FUZZ)
+	target_compile_options(warpline_host INTERFACE -fsanitize=fuzzer-no-link -gline-tables-only)
+endif()
 
 # Optimising sanitized code takes four times as long as compiling it. These modules are large, and
 # need not keep up with a running program.

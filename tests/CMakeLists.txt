@@ -17,7 +17,7 @@ foreach(test IN LISTS tests)
 	file(GLOB helpers CONFIGURE_DEPENDS ${module}/*.c)
 	list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
 	add_executable(${module}_${name} ${test} ${helpers})
-	target_link_libraries(${module}_${name} PRIVATE ${module} test_support)
+	target_link_libraries(${module}_${name} PRIVATE $<1:${module}> test_support)
 	add_test(NAME ${module}_${name} COMMAND ${module}_${name})
 endforeach()
 

@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(warpline ${sources})
-target_link_libraries(warpline PRIVATE convert debug present record simulate ${CMAKE_DL_LIBS})
+# A bare "debug" is a keyword here.
+target_link_libraries(warpline PRIVATE convert $<1:debug> present record simulate ${CMAKE_DL_LIBS})
 warpline_spare_optimiser(warpline)
 set_target_properties(warpline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WARPLINE_BIN_DIR})
 add_dependencies(warpline warpline-agent warpline-http)

@@ -92,7 +92,7 @@ struct err *lanes_predict(struct gpu_code *code, const struct gpu_shape *shape)
 			instruction->predicted.may_be_fewer =
 				!is_certain || instruction < unsure_until;
 		}
-		warp_run(warp, instruction->mnemonic, instruction->operands, op);
+		warp_trace(warp, instruction->mnemonic, instruction->operands, op);
 
 		const struct gpu_instruction *joins =
 			instruction->flow == FLOW_RETURN

@@ -258,7 +258,7 @@ static bool names_predicate(const char *operand)
 	return predicate_number(operand) >= 0 || starts(operand, "PT") || starts(operand, "UPT");
 }
 
-void warp_run(struct warp *warp, const char *mnemonic, const char *operands,
+void warp_trace(struct warp *warp, const char *mnemonic, const char *operands,
 	      const struct gpu_op *op)
 {
 	const char *parts[MAX_OPERANDS];

@@ -23,7 +23,7 @@ struct warp {
 };
 
 /* Whatever it cannot work out becomes unknown. `op` is what sass_decode() gives. */
-void warp_run(struct warp *warp, const char *mnemonic, const char *operands,
+void warp_trace(struct warp *warp, const char *mnemonic, const char *operands,
 	      const struct gpu_op *op);
 
 /* The threads that an instruction's predicate lets through, as bits. False if that is unknown. */
