@@ -5,6 +5,7 @@
 
 #include "emulate/cuda/emulator.h"
 #include "emulate/cuda/journal.h"
+#include "emulate/debug/probe.h"
 
 /* A kernel that goes on with zeroes for what it cannot read may never end. */
 enum { MAX_PASSED_ACCESSES = 1 << 22 };
@@ -186,7 +187,15 @@ void defects_add_on_host(const char *kind, const char *verb, uint64_t address, u
 				 .access_bytes = bytes,
 				 .actors[0].stack = journal_stack() },
 			       { kind, detail, [JOURNAL_VERB] = verb } };
+	size_t known = defects_count();
 	add_on_host(&draft, address ? memory_nearest(&emulator.machine.memory, address) : NULL);
+	if (defects_count() > known)
+		probe_host_faults();
+}
+
+size_t defects_count(void)
+{
+	return defects.tallies.count;
 }
 
 /* The program is about to die of this, so what a handler should not call can do no harm. */

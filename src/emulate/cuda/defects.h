@@ -14,5 +14,8 @@ void defects_add_on_host(const char *kind, const char *verb, uint64_t address, u
 /* Explains the crash of a host that touches the GPU's memory. */
 void defects_watch_host(void);
 
+/* How many different ones there have been. */
+size_t defects_count(void);
+
 void defects_find_leaks(void);
 void defects_write_repeats(void);

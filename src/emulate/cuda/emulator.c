@@ -12,6 +12,7 @@
 #include "emulate/cuda/defects.h"
 #include "emulate/cuda/journal.h"
 #include "emulate/cuda/kernels.h"
+#include "emulate/debug/probe.h"
 
 /* Short launches are over before other threads would wake. Under `check`, more are repeatable. */
 static const int64_t ALONE_NS = 50 * NS_PER_US, CHECKED_ALONE_NS = 20 * NS_PER_MS;
@@ -62,6 +63,7 @@ static struct err *start(void)
 	if (checks)
 		TRY(checker_new(machine, defects_on_fault, &emulator.checker));
 	defects_watch_host();
+	probe_start(machine);
 	return NULL;
 }
 

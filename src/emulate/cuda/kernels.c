@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "emulate/debug/probe.h"
 #include "emulate/exec/loader.h"
 #include "emulate/ptx/fatbin.h"
 
@@ -74,6 +75,7 @@ static void load_registered(struct image *image)
 				      image->modules.count)))
 		emulator_stop("cannot load the device code of %s: %s", file_holding(image->wrapper),
 			      err_message(err));
+	probe_modules_loaded(image->modules.items, image->modules.count);
 	VEC_FOR(symbol, &image->symbols) {
 		const struct ptx_variable *variable =
 			symbol->is_managed ? image_variable(image, symbol->name) : NULL;
@@ -109,6 +111,7 @@ cudaError_t image_load(const void *bytes, struct image **image_out)
 	if (err || (err = loader_load(&emulator.machine.memory, image->modules.items,
 				      image->modules.count)))
 		emulator_stop("cannot load a module: %s", err_message(err));
+	probe_modules_loaded(image->modules.items, image->modules.count);
 	*image_out = image;
 	return cudaSuccess;
 }
@@ -218,8 +221,8 @@ cudaError_t kernel_find(const void *function, struct kernel **kernel_out)
 	if (code->cluster[0] * code->cluster[1] * code->cluster[2] > 1)
 		emulator_stop("the emulator does not support clusters of blocks, which %s needs",
 			      kernel->name);
-	struct err *err = program_new(
-		code, (struct program_options){ .is_strict = emulator.checker }, &kernel->program);
+	struct program_options options = { emulator.checker, probe_is_on() };
+	struct err *err = program_new(code, options, &kernel->program);
 	if (err)
 		emulator_stop("%s", err_message(err));
 	const struct bytes *cubin = &kernel->image->cubin;
@@ -246,13 +249,18 @@ unsigned kernel_max_threads(const struct kernel *kernel)
 	return threads;
 }
 
-static struct image *register_fatbin(const void *wrapper)
+static struct image *register_fatbin(const struct wrapper *wrapper)
 {
 	LOCK();
 	struct image *image = handle_new(HANDLE_IMAGE, sizeof(*image));
 	if (!image)
 		emulator_stop("no memory is left");
 	image->wrapper = wrapper;
+	if (wrapper->version != WRAPPER_OF_LINKED)
+		probe_fatbin_registered(wrapper->fatbin);
+	else
+		for (const void *const *part = wrapper->parts; part && *part; part++)
+			probe_fatbin_registered(*part);
 	return image;
 }
 ENTRY(runtime_entries, entry_register, "__cudaRegisterFatBinary", register_fatbin, 0, 99);

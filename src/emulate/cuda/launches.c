@@ -6,6 +6,7 @@
 #include "emulate/cuda/defects.h"
 #include "emulate/cuda/journal.h"
 #include "emulate/cuda/work.h"
+#include "emulate/debug/probe.h"
 
 enum { MAX_CONFIGURATIONS = 32 };
 
@@ -120,10 +121,12 @@ void launch_kernel(const struct work *work, uint32_t stream)
 	emulator_print();
 	kernel_will_run(work->kernel);
 	note_launch(work, stream);
+	probe_launch_begins(&launch);
 	if (emulator.checker)
 		checker_run(emulator.checker, &launch);
 	else
 		launch_run(&launch);
+	probe_launch_ends();
 
 	enum fault_kind fault = launch.fault.kind;
 	if (fault && !emulator.checker)

@@ -193,7 +193,9 @@ static void run_blocks(struct worker *worker, bool *has_crew)
 {
 	struct launch *launch = worker->launch;
 	struct watch watch = { 0 };
+	const struct observer *observer = launch->machine->observer;
 	size_t wanted = 1, usual = launch->machine->seed ? SHUFFLED_RESIDENT : 1;
+	usual = MAX(usual, launch->blocks_in_turns);
 	while (!__atomic_load_n(&launch->is_stopped, __ATOMIC_RELAXED)) {
 		size_t before = worker->resident.count;
 		while (worker->resident.count < MAX(wanted, usual) && admit(worker))
@@ -201,6 +203,8 @@ static void run_blocks(struct worker *worker, bool *has_crew)
 		if (!worker->resident.count)
 			return;
 		bool has_moved = run_pass(worker, &watch);
+		if (observer && observer->pass_ends)
+			observer->pass_ends(worker);
 		bool waits = !has_moved ||
 			     watch.unfinished_passes % PATIENT_PASSES == PATIENT_PASSES - 1;
 		wanted = waits ? worker->resident.count * 5 / 4 + 1 : 1;

@@ -58,6 +58,7 @@ struct block;
 struct launch;
 struct piece;
 struct barrier;
+struct worker;
 
 /* Each may be NULL. They are called on the workers, at once for different blocks. */
 struct observer {
@@ -72,6 +73,10 @@ struct observer {
 	void (*barrier_opens)(struct block *block, const struct barrier *barrier);
 	/* Before each instruction; the warp's `mask` and `frame` are valid until it returns. */
 	void (*steps)(struct warp *warp, const struct instruction *instruction);
+	/* Before these lanes begin a basic block. If it says so, the warp yields instead. */
+	bool (*pauses)(struct warp *warp, const struct basic_block *block, uint32_t lanes);
+	/* After each of a worker's blocks has had a turn. */
+	void (*pass_ends)(struct worker *worker);
 	/* Returns whether to go on, which is ignored for faults that a thread cannot survive. */
 	bool (*faults)(struct launch *launch, const struct fault *fault);
 };
@@ -100,6 +105,7 @@ struct launch {
 	uint32_t dynamic_shared_bytes;
 	uint32_t resident_blocks; /* the most that run at once */
 	uint32_t multiprocessors;
+	uint32_t blocks_in_turns; /* that a worker runs together; 0 leaves that to it */
 	bool is_cooperative;
 	const void *parameters;
 

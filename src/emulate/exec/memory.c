@@ -12,6 +12,7 @@ enum {
 	LARGE_BYTES = 1 << 17,
 	HOST_GUARD_BYTES = 1 << 20,
 	MAX_FREED = 1 << 14,
+	MAX_MIRRORS = 1 << 13, /* each takes three of the 65,530 mappings of a process */
 };
 #define RANGE_BYTES (UINT64_C(1) << 43)
 #define MAX_BYTES (UINT64_C(1) << 40)
@@ -82,7 +83,8 @@ static size_t guard_bytes(const struct allocation *allocation)
 
 static size_t mapped_bytes(const struct allocation *allocation)
 {
-	bool is_mapped = allocation_is_on_host(allocation) || allocation->size_bytes >= LARGE_BYTES;
+	bool is_mapped = allocation_is_on_host(allocation) || allocation->is_mirrored ||
+			 allocation->size_bytes >= LARGE_BYTES;
 	return is_mapped ? align_up(allocation->size_bytes + 1, PAGE_BYTES) : 0;
 }
 
@@ -94,6 +96,11 @@ static char *make_bytes(const struct allocation *allocation)
 		char *bytes = aligned_alloc(64, size_bytes);
 		return bytes ? memset(bytes, 0, size_bytes) : NULL;
 	}
+	if (allocation->is_mirrored) {
+		char *bytes = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
+				   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+		return bytes == MAP_FAILED ? NULL : bytes;
+	}
 	char *start = reserve(size_bytes + 2 * guard);
 	if (start && mprotect(start + guard, size_bytes, PROT_READ | PROT_WRITE) == 0) {
 		madvise(start + guard, size_bytes, MADV_HUGEPAGE);
@@ -104,9 +111,21 @@ static char *make_bytes(const struct allocation *allocation)
 	return NULL;
 }
 
+/* Maps the same pages again without any rights, which ptrace ignores for reading. */
+static void mirror(const struct allocation *allocation)
+{
+	size_t size_bytes = mapped_bytes(allocation);
+	void *at = (void *)allocation->address;
+	if (mremap(allocation->host, 0, size_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, at) == at)
+		mprotect(at, size_bytes, PROT_NONE);
+}
+
 static void drop_bytes(struct allocation *allocation)
 {
 	size_t size_bytes = mapped_bytes(allocation), guard = guard_bytes(allocation);
+	if (allocation->host && allocation->is_mirrored && allocation->address)
+		(void)mmap((void *)allocation->address, size_bytes, PROT_NONE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 	if (allocation->host && allocation->kind != ALLOCATION_REGISTERED) {
 		if (size_bytes)
 			munmap(allocation->host - guard, size_bytes + 2 * guard);
@@ -139,11 +158,16 @@ struct allocation *memory_allocate(struct memory *memory, enum allocation_kind k
 	if (!allocation || size_bytes > MAX_BYTES)
 		return NULL;
 	*allocation = (struct allocation){ .kind = kind, .size_bytes = size_bytes, .host = host };
+	allocation->is_mirrored = memory->has_mirrors && kind != ALLOCATION_HEAP &&
+				  !allocation_is_on_host(allocation) &&
+				  memory->sorted.count - memory->freed.count < MAX_MIRRORS;
 	if (!host && !(allocation->host = make_bytes(allocation)))
 		return NULL;
 	pthread_rwlock_wrlock(&memory->lock);
 	bool is_in = insert(memory, allocation);
 	pthread_rwlock_unlock(&memory->lock);
+	if (is_in && allocation->is_mirrored)
+		mirror(allocation);
 	if (is_in)
 		return TAKE(allocation);
 	drop_bytes(allocation);

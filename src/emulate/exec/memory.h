@@ -24,7 +24,7 @@ struct allocation {
 	uint64_t address, size_bytes;
 	char *host;
 	enum allocation_kind kind;
-	bool is_freed;
+	bool is_freed, is_mirrored;
 	unsigned flags;		     /* the runtime's */
 	const char *name;	     /* of a variable */
 	uint32_t stack, freed_stack; /* the runtime's numbers for who made and freed it */
@@ -35,6 +35,8 @@ struct allocation {
 struct memory {
 	/* Keeps allocations far apart, and remembers the freed ones. */
 	bool is_strict;
+	/* Lets a debugger, though not the program, read device memory at its own addresses. */
+	bool has_mirrors;
 	void (*on_free)(struct allocation *allocation);
 
 	pthread_rwlock_t lock;

@@ -169,7 +169,7 @@ struct instruction {
 
 struct program_options {
 	bool is_strict;	      /* puts gaps between shared variables, and finds origins */
-	bool keeps_registers; /* gives each register a row of its own, for a debugger */
+	bool keeps_registers; /* for a debugger: a row for each, and a block for each instruction */
 };
 
 struct program {

@@ -99,9 +99,13 @@ static void show_step(struct warp *warp, const struct op *op, uint32_t mask)
 				      &warp->launch->program->instructions.items[op->instruction]);
 }
 
-static void run_carefully(struct warp *warp, const struct basic_block *block, uint32_t mask,
-			  bool is_stepping)
+/* Returns false, having run nothing, if the observer pauses the warp. */
+static bool run_carefully(struct warp *warp, const struct basic_block *block, uint32_t mask)
 {
+	const struct observer *observer = warp->observer;
+	if (observer && observer->pauses && observer->pauses(warp, block, mask))
+		return false;
+	bool is_stepping = observer && observer->steps;
 	uintptr_t registers = warp->frame->registers;
 	for (const struct op *op = block->ops; op < block->last; op++) {
 		if (is_stepping)
@@ -115,6 +119,7 @@ static void run_carefully(struct warp *warp, const struct basic_block *block, ui
 	}
 	if (is_stepping)
 		show_step(warp, block->last, mask);
+	return true;
 }
 
 void warp_put(struct warp *warp, struct path path)
@@ -366,8 +371,8 @@ static ALWAYS_INLINE void run_path(struct warp *warp, struct path path, uint32_t
 {
 	struct worker *worker = warp->worker;
 	uintptr_t registers = path.frame->registers;
-	bool is_stepping = warp->observer && warp->observer->steps;
-	bool is_whole = path.mask == warp->alive && !is_stepping;
+	bool is_followed = warp->observer && (warp->observer->steps || warp->observer->pauses);
+	bool is_whole = path.mask == warp->alive && !is_followed;
 	unsigned threads = __builtin_popcount(path.mask);
 	warp->frame = path.frame;
 	for (;;) {
@@ -376,11 +381,14 @@ static ALWAYS_INLINE void run_path(struct warp *warp, struct path path, uint32_t
 		tally->warps++;
 		tally->threads += threads;
 		warp->mask = path.mask;
-		if (is_whole && !block->has_guards)
+		if (is_whole && !block->has_guards) {
 			for (const struct op *op = block->ops, *last = block->last; op < last; op++)
 				op->run(op, registers, warp);
-		else
-			run_carefully(warp, block, path.mask, is_stepping);
+		} else if (!run_carefully(warp, block, path.mask)) {
+			*outcome = WARP_YIELDS;
+			warp_put(warp, path);
+			return;
+		}
 
 		const struct edge *edge = &block->next;
 		uint32_t on =

@@ -111,6 +111,8 @@ struct warp {
 	/* Under a strict program: the last real work of each lane that has exited. */
 	const struct basic_block *last_work[LANES];
 	uint32_t newly_exited;
+	/* A debugger's: the lanes that wait at a breakpoint, and those that may pass the next. */
+	uint32_t held, excused;
 };
 
 struct barrier {

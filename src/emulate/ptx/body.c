@@ -155,6 +155,10 @@ static struct err *parse_label(struct parser *parser, uint32_t name)
 		label.meaning.kind = PTX_LABEL;
 		label.meaning.index = parser->function->instructions.count;
 		parser->has_label = true;
+		struct ptx_label kept = { pool_get(&parser->module->names, name),
+					  label.meaning.index };
+		if (parser->module->is_debug)
+			TRY(vec_push(&parser->function->labels, kept));
 	}
 	return parser_bind(parser, label);
 }

@@ -165,6 +165,7 @@ static struct err *declare_variable(struct parser *parser, uint32_t name,
 		return err_no_memory();
 	*variable = *pattern;
 	variable->name = pool_get(&module->names, name);
+	variable->index = module->all_variables.count;
 	TRY(vec_push(&module->all_variables, variable));
 	TRY(parser_bind(parser, (struct binding){ .name = name,
 						  .meaning = { .kind = PTX_VARIABLE,

@@ -83,6 +83,7 @@ static struct err *find_function(struct parser *parser)
 		return err_no_memory();
 	parser->function->name = pool_get(&module->names, name);
 	parser->function->module = module;
+	parser->function->index = module->functions.count;
 	TRY(vec_push(&module->functions, parser->function));
 	struct ptx_operand meaning = { .kind = PTX_FUNCTION, .function = parser->function };
 	return parser_bind(parser, (struct binding){ .name = name, .meaning = meaning });
@@ -161,6 +162,7 @@ static struct err *parse_section(struct parser *parser)
 {
 	const struct token *token = &parser->lexer.token;
 	bool has_strings = token_is(token, ".debug_str");
+	TRY(vec_push(&parser->module->sections, token->text));
 	lexer_advance(&parser->lexer);
 	if (!has_strings)
 		return skip_braces(parser);

@@ -63,12 +63,14 @@ void ptx_free(struct ptx_module *module)
 		vec_deinit(&(*function)->variables);
 		vec_deinit(&(*function)->registers);
 		vec_deinit(&(*function)->instructions);
+		vec_deinit(&(*function)->labels);
 	}
 	vec_deinit(&module->variables);
 	vec_deinit(&module->all_variables);
 	vec_deinit(&module->functions);
 	vec_deinit(&module->locations);
 	vec_deinit(&module->files);
+	vec_deinit(&module->sections);
 	pool_deinit(&module->names);
 	arena_deinit(&module->arena);
 	mem_free(module);

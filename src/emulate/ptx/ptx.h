@@ -111,6 +111,7 @@ struct ptx_variable {
 	enum ptx_space space;
 	uint64_t size_bytes;
 	uint32_t alignment;
+	uint32_t index; /* in the module's `all_variables` */
 	bool is_extern, is_visible, is_managed;
 	struct bytes initial; /* zeroes follow */
 	VEC(struct ptx_relocation) relocations;
@@ -142,6 +143,11 @@ struct ptx_register {
 	enum ptx_type type;
 };
 
+struct ptx_label {
+	const char *name;
+	uint32_t instruction; /* that follows it */
+};
+
 struct ptx_function {
 	const char *name;
 	struct ptx_module *module;
@@ -153,6 +159,8 @@ struct ptx_function {
 	VEC(struct ptx_variable *) results, parameters, variables;
 	VEC(struct ptx_register) registers;
 	VEC(struct ptx_instruction) instructions;
+	VEC(struct ptx_label) labels; /* only in a module that was built with -G */
+	uint32_t index;		      /* in the module's `functions` */
 
 	/* The loader's. */
 	struct ptx_function *definition; /* itself, one in another module, or NULL */
@@ -166,6 +174,7 @@ struct ptx_file {
 
 struct ptx_module {
 	const char *text;
+	VEC(const char *) sections;	      /* where their names stand in the text */
 	unsigned version, architecture;	      /* 85 for 8.5; 90 for sm_90 */
 	bool is_debug;			      /* built with -G */
 	VEC(struct ptx_variable *) variables; /* also those of functions that outlive a call */
@@ -175,6 +184,7 @@ struct ptx_module {
 
 	const struct ptx_module
 		*linked; /* the loader's: the next in a ring of those linked together */
+	uint64_t key;	 /* a debugger's name for it */
 
 	VEC(struct ptx_variable *) all_variables;
 	struct pool names;

@@ -149,7 +149,7 @@ static struct err *decode_routine(struct builder *builder, struct routine *routi
 			SPECIAL_LOCAL_START;
 	}
 	VEC_FOR(instruction, &function->instructions) {
-		if (instruction->is_target)
+		if (instruction->is_target || program->options.keeps_registers)
 			builder_close_block(builder, END_JUMP, false);
 		if (program->instructions.count == MAX_INSTRUCTIONS)
 			return err_new(ERR_UNSUPPORTED, "it has more than 4 million instructions");
