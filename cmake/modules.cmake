@@ -14,10 +14,10 @@ if(WARPLINE_FUZZ)
 	target_compile_options(warpline_host INTERFACE -fsanitize=fuzzer-no-link -gline-tables-only)
 endif()
 
-# Optimising sanitized code takes four times as long as compiling it. These modules are large, and
-# need not keep up with a running program.
+# Optimising sanitized code takes four times as long as compiling it. Only these modules must keep
+# up with a running program, or with large recordings.
 function(warpline_spare_optimiser target)
-	if(WARPLINE_SANITIZE AND target MATCHES "^(analysis|convert|present|warpline)$")
+	if(WARPLINE_SANITIZE AND NOT target MATCHES "^(base|format|unwind|symbols|record|model)$")
 		target_compile_options(${target} PRIVATE -O0)
 	endif()
 endfunction()

@@ -18,6 +18,9 @@ foreach(test IN LISTS tests)
 	list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
 	add_executable(${module}_${name} ${test} ${helpers})
 	target_link_libraries(${module}_${name} PRIVATE $<1:${module}> test_support)
+	if(NOT module STREQUAL unwind) # those are about optimised frames
+		warpline_spare_optimiser(${module}_${name})
+	endif()
 	add_test(NAME ${module}_${name} COMMAND ${module}_${name})
 endforeach()
 

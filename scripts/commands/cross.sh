@@ -7,7 +7,7 @@ source "$ROOT/scripts/aarch64.sh"
 CROSS_TESTS='^(unwind_|symbols_|record_symbolizer|analysis_opcode)'
 
 main() {
-	(($# == 0)) || usage_error "cross takes no arguments"
+	[[ $* =~ ^(--build-only)?$ ]] || usage_error "cross takes only --build-only"
 	need_packages build cross
 	local sysroot headers cuda=OFF folder=$BUILD-aarch64
 	sysroot=$(aarch64_sysroot)
@@ -19,6 +19,7 @@ main() {
 		"-DCMAKE_TOOLCHAIN_FILE=$ROOT/cmake/aarch64.cmake" "-DAARCH64_ROOT=$sysroot" \
 		"-DWARPLINE_CUDA=$cuda" "-DWARPLINE_CUDA_INCLUDE=$headers" >/dev/null
 	ninja -C "$folder" -j "$JOBS" -k 0 >&2
+	(($# == 0)) || return 0
 	(cd "$folder" && ctest --output-on-failure --no-tests=error --timeout 300 -j "$JOBS" -R "$CROSS_TESTS")
 	local -x WARPLINE_AARCH64_BUILD=$folder WARPLINE_AARCH64_ROOT=$sysroot
 	local pytest=("$PYTHON" -m pytest -rsfE -q -c "$ROOT/tests/pytest.ini"

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
 
+# shellcheck source=scripts/spare.sh
+source "$ROOT/scripts/spare.sh"
+
 # Reports go to files, so that one fails the run even where a test expects an error or never sees
 # the process's status. Any user may write there, as some tests drop root.
 collect_sanitizer_reports() {
@@ -32,14 +35,15 @@ run_pytest() {
 run_suite() {
 	local chosen='' status=0
 	[[ $SANITIZE == OFF ]] || chosen=" and not once"
-	run_pytest "$ROOT/tests" -m "not alone$chosen" -n "$JOBS" --dist loadfile --cache-clear ||
-		status=$?
+	run_pytest "$ROOT/tests" -m "not alone$chosen" -n "$JOBS" --dist loadfile --cache-clear \
+		--durations 10 || status=$?
 	if ((status == 1)); then
 		say "running what failed again, with nothing beside it"
 		status=0
-		run_pytest "$ROOT/tests" --last-failed --last-failed-no-failures none || status=1
+		without_spare run_pytest "$ROOT/tests" --last-failed --last-failed-no-failures none ||
+			status=1
 	fi
-	run_pytest "$ROOT/tests" -m "alone$chosen" || status=1
+	without_spare run_pytest "$ROOT/tests" -m "alone$chosen" || status=1
 	return "$status"
 }
 

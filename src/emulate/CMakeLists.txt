@@ -31,6 +31,10 @@ foreach(variant IN LISTS variants)
 	emulator_objects(emulator-${variant} ${hot})
 	target_compile_options(emulator-${variant} PRIVATE ${exact} ${${variant}_flags})
 endforeach()
+# These builds hardly run this variant, which takes long to optimise.
+if((WARPLINE_SANITIZE AND avx2_flags) OR (CMAKE_CROSSCOMPILING AND CMAKE_BUILD_TYPE STREQUAL None))
+	target_compile_options(emulator-portable PRIVATE -O0)
+endif()
 
 # For the tests, and for whatever runs kernels in Warpline's own process.
 if(WARPLINE_SANITIZE)

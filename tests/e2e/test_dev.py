@@ -122,3 +122,17 @@ def test_cuda_headers_come_from_the_toolkit_then_from_conda(machine):
     machine.run("bash", "-c", make_headers('"$CUDA_HOME"'))
     machine.dev("build")
     assert f"_INCLUDE={machine.work.path}/CUDA_HOME/include" in machine.calls("cmake")[0]
+
+
+def test_background_commands_report_their_status_and_stand_still_when_asked(work):
+    script = """source "$0"
+    spare_start "echo one; chrt -p \\$\\$; exit 3" "until [ -e go ]; do sleep 0.05; done; echo two"
+    spare_finish "${SPARE_COMMANDS[0]}" || echo "status $?"
+    stopped() { until grep -q '^State:.T' "/proc/$WARPLINE_SPARE_GROUP/status"; do :; done; }
+    without_spare stopped && touch go
+    spare_finish "${SPARE_COMMANDS[1]}"
+    spare_finish "never started" || echo "status $?"
+    """
+    output = work.run("bash", "-euc", script, ROOT / "scripts" / "spare.sh").stdout
+    assert output.startswith("one\n") and "SCHED_IDLE" in output
+    assert output.endswith("status 3\ntwo\nstatus 1\n")

@@ -70,6 +70,9 @@ static NOINLINE int64_t solve(int64_t ns)
 
 static void planted(int64_t scale)
 {
+	/* LLVM's runtime starts up at its first call. That is no part of the first region. */
+	if (omp_get_max_threads() < 1)
+		return;
 	int64_t start_ns = now_ns(), imbalance_ns = 0, parallel_ns = 0;
 	for (int round = 0; round < 4; round++) {
 		int64_t before_ns = now_ns();
