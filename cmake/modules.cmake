@@ -29,3 +29,10 @@ function(warpline_module name)
 	target_link_libraries(${name} PUBLIC warpline_host ${ARGN})
 	warpline_spare_optimiser(${name})
 endfunction()
+
+# --host copies a build to another machine with its libraries in lib/, to which WAY leads. Unlike
+# RUNPATH, RPATH also serves the libraries of those libraries.
+function(warpline_find_copied_libraries target way)
+	set_property(TARGET ${target} APPEND PROPERTY BUILD_RPATH "$ORIGIN/${way}")
+	target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endfunction()

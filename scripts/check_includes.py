@@ -38,8 +38,9 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "emulate": ["symbols", "agent/core/*", "format/emulator*"],
     "simulate": ["record", "convert"],
     "debug": ["record", "emulate", "present"],
+    "remote": ["base"],
     "present": ["model", "analysis"],
-    "cli": ["agent", "convert", "debug", "present", "simulate"],
+    "cli": ["agent", "convert", "debug", "present", "remote", "simulate"],
 }
 
 SOURCES = Path("src")

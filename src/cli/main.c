@@ -6,6 +6,7 @@
 
 #include "base/suggest.h"
 #include "cli/cli.h"
+#include "remote/remote.h"
 
 static const struct command *const commands[] = {
 	&command_record,  &command_report, &command_annotate, &command_kernel,
@@ -50,6 +51,8 @@ static struct err *run_short_form(int argc, char **argv)
 				       "this version has no command `%s` (to profile a program of "
 				       "that name, use `warpline -- %s`)",
 				       first, first);
+	if (strcmp(first, REMOTE_SERVE_OPTION) == 0)
+		return remote_serve();
 	if (strcmp(first, "--version") == 0)
 		puts("warpline " WARPLINE_VERSION);
 	else if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 ||

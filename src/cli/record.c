@@ -107,6 +107,7 @@ static struct err *record(const struct command *self, int argc, char **argv)
 						      .on_early_end = on_early_end,
 						      .context = &recording };
 	TRY(record_options_parse(self, argc, argv, &request));
+	TRY(host_record(self, argv, &request));
 	TRY(repeat_record(self, argv, &request));
 	TRY(job_record(self, argv, &request));
 	struct recorder_options options = request.recorder;

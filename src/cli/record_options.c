@@ -153,6 +153,11 @@ static struct err *take_repeat(struct record_request *request, const char *text)
 	return repeat_take_option(&request->repeat, text);
 }
 
+static struct err *take_host(struct record_request *request, const char *text)
+{
+	return host_take_option(&request->host, text);
+}
+
 /* Each option once: its letter or 0, its name, whether it has a value, its function, its help. */
 /* clang-format off */
 #define RECORD_OPTIONS(X) \
@@ -192,6 +197,7 @@ static struct err *take_repeat(struct record_request *request, const char *text)
 	  "  --metric NAME         one more counter; `warpline doctor --metrics` lists them\n") \
 	X(0, "mpi", true, take_mpi, \
 	  "  --mpi=MODE            trace (the default), off, or summary, which keeps only totals\n") \
+	X(0, "host", true, take_host, HOST_HELP) \
 	X(0, "job", true, take_job, \
 	  "  --job NAME            be one rank of the job NAME, whose files stay in a folder\n") \
 	X(0, "sampler", true, take_sampler, \

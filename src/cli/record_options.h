@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/gpu_options.h"
+#include "cli/host.h"
 #include "cli/repeat.h"
 #include "record/recorder.h"
 
@@ -13,6 +14,7 @@ struct record_request {
 	const char *job_name;
 	struct gpu_options gpu;
 	struct repeat_options repeat;
+	struct host_option host;
 };
 
 extern const char record_help[], record_short_form_help[];

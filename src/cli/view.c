@@ -13,10 +13,11 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "cli/comparing.h"
+#include "cli/host.h"
 #include "present/diff/diff.h"
 #include "present/view/view.h"
 
-enum { OPTION_NO_OPEN = OPTION_OWN, OPTION_PORT, OPTION_AGAINST };
+enum { OPTION_NO_OPEN = OPTION_OWN, OPTION_PORT, OPTION_AGAINST, OPTION_HOST };
 enum { COMPARED_ROWS = 100 };
 
 /* If it gives NULL, dlerror() says why. */
@@ -143,12 +144,15 @@ static struct err *run_view(const struct command *self, int argc, char **argv)
 		{ "no-open", no_argument, NULL, OPTION_NO_OPEN },
 		{ "port", required_argument, NULL, OPTION_PORT },
 		{ "against", required_argument, NULL, OPTION_AGAINST },
+		{ "host", required_argument, NULL, OPTION_HOST },
 		{ "run", required_argument, NULL, OPTION_RUN },
 		{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 }
 	};
+	AUTO(host_copies_deinit) struct host_copies copies = { 0 };
 	AUTO(reading_deinit) struct reading reading = { 0 };
+	struct host_option host = { 0 };
 	bool opens_browser = true;
 	int64_t port = 0;
 	const char *against = NULL;
@@ -158,6 +162,8 @@ static struct err *run_view(const struct command *self, int argc, char **argv)
 			opens_browser = false;
 		else if (option == OPTION_AGAINST)
 			against = optarg;
+		else if (option == OPTION_HOST)
+			err = host_take_option(&host, optarg);
 		else if (option == OPTION_PORT)
 			err = cli_parse_number("--port", optarg, 0, UINT16_MAX, &port);
 		else
@@ -165,6 +171,8 @@ static struct err *run_view(const struct command *self, int argc, char **argv)
 	}
 	TRY(err);
 	TRY(reading_operands(&reading, argc, argv, NULL));
+	if (host.place)
+		TRY(host_fetch(&host, &reading, &against, &copies));
 	if (against)
 		return serve_comparison(&reading, against, port, opens_browser);
 	TRY(reading_open(&reading));
@@ -181,6 +189,7 @@ const struct command command_view = {
 		"Ctrl-C.\n"
 		"FILE defaults to the newest recording in this folder.\n\n"
 		"  --against A           compare with the recording A, also in the flame graph\n"
+		"  --host HOST[:FOLDER]  fetch the recordings from [USER@]HOST, through ssh\n"
 		"  --run N               this run of a repeated recording, not the median one\n"
 		"  --no-open             do not start a browser ($BROWSER, else xdg-open)\n"
 		"  --port N              listen on this port, not on any free one\n"

@@ -61,5 +61,6 @@ foreach(variant IN LISTS variants)
 	# Under the driver's name, it is what the program finds when it asks for the driver.
 	target_link_options(${name} PRIVATE
 		LINKER:-soname,libcuda.so.1,-Bsymbolic,-z,now,-z,nodelete,-z,defs,--as-needed)
+	warpline_find_copied_libraries(${name} ../..)
 	add_dependencies(warpline-emulator ${name})
 endforeach()

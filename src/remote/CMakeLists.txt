@@ -1,0 +1,1 @@
+warpline_module(remote base PkgConfig::XXHASH util)
