@@ -162,6 +162,7 @@ struct err *near_start_server(struct remote *remote, const struct remote_options
 		TRY(tell(&start, "\n"));
 	}
 	TRY(tell(&start, "if e=$(\"$w\" " REMOTE_SERVE_OPTION " 2>&1 </dev/null)\n"
+			 "[ \"$e\" = '" LINK_GREETING "' ]\n"
 			 "then exec \"$w\" " REMOTE_SERVE_OPTION "; else say \"$e\"; fi\n"));
 	TRY(hear(&start, &answer));
 	if (strcmp(answer, &LINK_GREETING[strlen(MARK)]) != 0)

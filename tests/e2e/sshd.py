@@ -66,7 +66,9 @@ class Sshd:
         self.home.mkdir()
         self.reset()
         for key in "host_key", "user_key":
-            subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
+            subprocess.run(
+                ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True
+            )
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         kept = [name for name in os.environ if name.endswith("SAN_OPTIONS") or name == "PATH"]
