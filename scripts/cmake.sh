@@ -8,7 +8,7 @@ configure() {
 	[[ -z $headers ]] || cuda=ON
 	! pkg-config --exists cmocka || tests=ON
 	local options=(-G Ninja "-DWARPLINE_SANITIZE=$SANITIZE" "-DWARPLINE_TESTS=$tests"
-		"-DWARPLINE_CUDA=$cuda" "-DWARPLINE_CUDA_INCLUDE=$headers")
+		"-DWARPLINE_CUDA=$cuda" "-DWARPLINE_CUDA_INCLUDE=$headers" "${CONFIGURE_OPTIONS[@]}")
 	# clang has one runtime for both sanitizers; gcc's UBSan ignores log_path beside ASan.
 	[[ $SANITIZE == OFF ]] || local -x CC=clang
 

@@ -5,6 +5,7 @@
 CUDA=ON
 SANITIZE=OFF
 JOBS=$(nproc)
+CONFIGURE_OPTIONS=()
 
 # The distribution's own Python is the one that sees the packages that apt installed.
 PYTHON=/usr/bin/python3
@@ -40,6 +41,20 @@ find_perf() {
 	for perf in /usr/lib/linux-tools/*/perf; do
 		[[ ! -x $perf ]] || PATH=${perf%/perf}:$PATH
 	done
+}
+
+find_conda() {
+	command -v micromamba || command -v mamba || command -v conda
+}
+
+# conda_create TOOL PREFIX PACKAGE...
+conda_create() {
+	"$1" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "${@:3}" >&2
+}
+
+# Prints the programs and shared libraries below a folder.
+elf_files() {
+	find "$1" -type f -exec sh -c 'printf "\177ELF" | cmp -s -n 4 - "$1"' - {} \; -print | sort
 }
 
 # shellcheck source=scripts/packages.sh

@@ -33,10 +33,10 @@ toolkit_cuda_headers() {
 conda_cuda_headers() {
 	local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/warpline/cuda-13 conda
 	cuda_headers_in "$prefix" && return
-	conda=$(command -v micromamba || command -v mamba || command -v conda) || return
+	conda=$(find_conda) || return
 	say "fetching the CUPTI and NVTX headers from conda-forge into $prefix"
-	"$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-		cuda-version=13 cuda-cupti-dev cuda-nvtx-dev cuda-cudart-dev cuda-crt >&2 &&
+	conda_create "$conda" "$prefix" \
+		cuda-version=13 cuda-cupti-dev cuda-nvtx-dev cuda-cudart-dev cuda-crt &&
 		cuda_headers_in "$prefix"
 }
 

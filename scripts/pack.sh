@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# pack.sh BUILD OUTPUT: packs a built tree as a tarball in the folder OUTPUT, and prints its path.
+# pack.sh BUILD OUTPUT [PREFIX]: packs a built tree as a tarball in the folder OUTPUT, and prints
+# its path. PREFIX is the folder of portable.sh, if the tree was built against that.
 #
 # The program finds its libraries through RUNPATH. LD_LIBRARY_PATH would reach the measured program.
 set -euo pipefail
@@ -9,6 +10,8 @@ export LC_ALL=C
 ROOT=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 # shellcheck source=scripts/common.sh
 source "$ROOT/scripts/common.sh"
+# shellcheck source=scripts/portable.sh
+source "$ROOT/scripts/portable.sh"
 
 is_glibc() {
 	[[ $1 =~ ^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl))\.so ]]
@@ -22,7 +25,12 @@ is_vendor() {
 add_licence() {
 	local path package='' folder=$TREE/share/licenses common
 	path=$(readlink -f "$1")
-	if command -v dpkg-query >/dev/null; then
+	if [[ $PREFIX && $path == "$PREFIX"/* ]]; then
+		package=$(grep -lF "\"${path#"$PREFIX"/}\"" "$PREFIX"/conda-meta/*.json | head -n 1)
+		cp -rT "$PREFIX/licenses/${package##*/}" "$folder/$(basename "$package" .json)"
+		grep -E '^ {1,4}"(name|version|license)":' "$package" \
+			>"$folder/$(basename "$package" .json)/conda-forge.txt"
+	elif command -v dpkg-query >/dev/null; then
 		# The pattern matches whether the package says /lib or /usr/lib.
 		package=$(dpkg-query --search "*${path#/usr}" | sed -n '1s/[:,].*//p') || true
 		[[ $package ]] || die "no package holds $1, so its licence is not known"
@@ -40,20 +48,20 @@ add_licence() {
 	fi
 }
 
-# add_program FILE WAY: FILE is below the build folder, and WAY leads from its folder to lib/.
+# add_libraries FILE: those that FILE, which is below both trees, loads in the build tree.
 # shellcheck disable=SC2016 # $ORIGIN is for the dynamic loader.
-add_program() {
+add_libraries() {
 	local libraries name path
-	install -D "$BUILD/$1" "$TREE/$1"
-	strip --strip-debug "$TREE/$1"
-	patchelf --set-rpath "\$ORIGIN/$2" "$TREE/$1"
-
+	patchelf --set-rpath "\$ORIGIN/$(realpath --relative-to="$TREE/${1%/*}" "$TREE/lib")" "$TREE/$1"
 	libraries=$(ldd "$BUILD/$1")
 	[[ $libraries != *"not found"* ]] || die "a library is missing: $libraries"
 	while read -r name path; do
-		! is_glibc "$name" || continue
+		if is_glibc "$name" || [[ -e $TREE/lib/$name || -e $TREE/lib/warpline/$name ]]; then
+			continue
+		fi
 		! is_vendor "$name" || die "$name must be loaded at run time, not linked"
 		install -D "$path" "$TREE/lib/$name"
+		strip --strip-unneeded "$TREE/lib/$name"
 		patchelf --set-rpath '$ORIGIN' "$TREE/lib/$name"
 		add_licence "$path"
 	done < <(sed -n 's/^\t\(\S*\) => \(.*\) (0x.*/\1 \2/p' <<<"$libraries")
@@ -61,27 +69,24 @@ add_program() {
 
 # The agent shares a process with the measured program, so it must bring no library into it.
 # shellcheck disable=SC2016 # $ORIGIN is for the dynamic loader.
-add_agent() {
-	local library copy name
-	for library in "$BUILD"/lib/warpline/*.so; do
-		copy=$TREE/lib/warpline/${library##*/}
-		install -D "$library" "$copy"
-		strip --strip-debug "$copy"
-		for name in $(patchelf --print-needed "$library"); do
-			is_glibc "$name" || [[ -f $BUILD/lib/warpline/$name ]] ||
-				die "${library##*/} needs $name; the agent may need only libc"
-		done
-		[[ -z $(patchelf --print-rpath "$copy") ]] || patchelf --set-rpath '$ORIGIN' "$copy"
+check_agent() {
+	local name
+	for name in $(patchelf --print-needed "$TREE/$1"); do
+		is_glibc "$name" && continue
+		[[ -f $TREE/lib/warpline/$name ]] || die "${1##*/} needs $name; the agent may need only libc"
+		[[ $(patchelf --print-rpath "$TREE/$1") == '$ORIGIN' ]] ||
+			patchelf --set-rpath '$ORIGIN' "$TREE/$1"
 	done
 }
 
 glibc_needed() {
-	readelf --version-info "$TREE/bin/warpline" "$TREE"/lib/*.so* "$TREE"/lib/warpline/*.so |
+	elf_files "$TREE" | xargs -d '\n' readelf --version-info |
 		sed -n 's/.*Name: GLIBC_\([0-9.]\+\).*/\1/p' | sort -V | tail -n 1
 }
 
-(($# == 2)) || usage_error "pack.sh takes a build folder and an output folder"
+(($# == 2 || $# == 3)) || usage_error "pack.sh takes a build folder and an output folder"
 BUILD=$1
+PREFIX=${3:+$(realpath "$3")}
 VERSION=$(sed -n 's/^CMAKE_PROJECT_VERSION:.*=//p' "$BUILD/CMakeCache.txt")
 NAME=warpline-$VERSION-linux-$(uname -m)
 STAGE=$(mktemp -d)
@@ -90,19 +95,21 @@ TREE=$STAGE/$NAME
 
 umask 022
 mkdir -p "$2" "$TREE/share/licenses"
-add_program bin/warpline ../lib
-add_program lib/warpline/view/libwarpline-http.so ../..
-for library in "$BUILD"/lib/warpline/emulate/*.so; do
-	add_program "${library#"$BUILD"/}" ../..
+cmake --install "$BUILD" --prefix "$TREE" >/dev/null
+mapfile -t files < <(cd "$TREE" && elf_files .)
+for file in "${files[@]#./}"; do
+	strip --strip-debug "$TREE/$file"
+	if [[ $file =~ ^lib/warpline/[^/]*\.so$ ]]; then check_agent "$file"; else add_libraries "$file"; fi
 done
-add_licence "$(cc -print-file-name=libiberty.a)"
-add_agent
-[[ ! -f $BUILD/lib/warpline/gpu-probe ]] || add_program lib/warpline/gpu-probe ..
-install -m 644 -t "$TREE" "$ROOT"/LICENSE* "$ROOT"/README*
-for page in "$ROOT"/docs/*.{md,png}; do
-	install -D -m 644 -t "$TREE/docs" "$page"
+for name in iberty ${PREFIX:+${PORTABLE_ARCHIVES[*]}}; do
+	archive=$(host_archive "$name")
+	[[ -z $archive ]] || add_licence "$archive"
 done
+ln -s share/doc/warpline/{README.md,LICENSE,docs} "$TREE"
 
+GLIBC=$(glibc_needed)
+[[ -z $PREFIX || $(printf '%s\n' "$GLIBC" "$PORTABLE_GLIBC" | sort -V | tail -n 1) == "$PORTABLE_GLIBC" ]] ||
+	die "a library of this machine needs glibc $GLIBC: build on Debian 12, or use --native"
 tar -C "$STAGE" --sort=name --owner=0 --group=0 --numeric-owner -czf "$2/$NAME.tar.gz" "$NAME"
-say "packed $(du -h "$2/$NAME.tar.gz" | cut -f 1); it runs with glibc $(glibc_needed) or newer"
+say "packed $(du -h "$2/$NAME.tar.gz" | cut -f 1); it runs with glibc $GLIBC or newer"
 echo "$2/$NAME.tar.gz"

@@ -74,7 +74,7 @@ main() {
 		case $file in
 		*.c) formatted+=("$file") c+=("$file") ;;
 		*.h | *.cpp | *.cu | *.cuh) formatted+=("$file") ;;
-		*.sh | dev | .ci/run) shell+=("$file") ;;
+		*.sh | *.bash | dev | .ci/run) shell+=("$file") ;;
 		*.py) scripts+=("$file") ;;
 		*.js | *.mjs) web+=("$file") js+=("$file") ;;
 		*.css) web+=("$file") ;;

@@ -9,6 +9,7 @@
 
 #include "base/mem.h"
 #include "base/suggest.h"
+#include "cli/help.h"
 #include "cli/reading.h"
 #include "present/text.h"
 
@@ -41,7 +42,8 @@ int cli_finish(const struct command *command, struct err *err)
 	return EXIT_USAGE;
 }
 
-static struct err *unknown_option(const char *typed, const struct option *options)
+static struct err *unknown_option(const struct command *command, const char *typed,
+				  const struct option *options)
 {
 	if (strncmp(typed, "--", 2) != 0)
 		return err_new(ERR_USAGE, "unknown option -%c", optopt);
@@ -49,11 +51,21 @@ static struct err *unknown_option(const char *typed, const struct option *option
 	if (!name)
 		return err_no_memory();
 	struct suggestions suggestions = { .typed = name };
+	if (command == &command_short_form)
+		suggestions_offer(&suggestions, "version");
+	const char *starts[2] = { 0 };
 	for (; options->name; options++) {
+		if (strncmp(options->name, name, strlen(name)) == 0)
+			starts[starts[0] != NULL] = options->name;
 		if (strcmp(options->name, name) == 0)
 			return err_new(ERR_USAGE, "--%s takes no value", name);
 		suggestions_offer(&suggestions, options->name);
 	}
+	if (starts[1])
+		return err_new(ERR_USAGE, "--%s is too short: it could be --%s or --%s", name,
+			       starts[0], starts[1]);
+	if (starts[0])
+		return err_new(ERR_USAGE, "--%s takes no value", starts[0]);
 	return err_new(ERR_USAGE, "unknown option --%s (the nearest is --%s)", name,
 		       suggestions.names[0]);
 }
@@ -61,6 +73,8 @@ static struct err *unknown_option(const char *typed, const struct option *option
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
 		    const struct option *options, struct err **err_out)
 {
+	if (help_is_completing())
+		return help_complete_option(command, letters, options);
 	if (*err_out)
 		return -1;
 	char all_letters[32];
@@ -75,7 +89,7 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
 	if (option == ':')
 		*err_out = err_new(ERR_USAGE, "%s needs a value", argv[optind - 1]);
 	else if (option == '?')
-		*err_out = unknown_option(argv[optind - 1], options);
+		*err_out = unknown_option(command, argv[optind - 1], options);
 	return *err_out ? -1 : option;
 }
 
@@ -114,19 +128,26 @@ bool cli_parse_time(const char *text, int64_t *time_ns)
 struct err *cli_parse_word(const char *option, const char *text, const char *const *words,
 			   int *position_out)
 {
-	char list[256] = "";
+	if (help_is_completing())
+		help_complete_word(words);
+	struct suggestions suggestions = { .typed = text };
+	char list[512] = "";
 	size_t length = 0;
 	for (int i = 0; words[i]; i++) {
 		if (strcmp(words[i], text) == 0) {
 			*position_out = i;
 			return NULL;
 		}
+		suggestions_offer(&suggestions, words[i]);
 		length += snprintf(list + length, sizeof(list) - length, "%s%s",
 				   !i		  ? ""
 				   : words[i + 1] ? ", "
 						  : " or ",
 				   words[i]);
 	}
+	if (strlen(text) > 2 && suggestions.distances[0] <= 2)
+		return err_new(ERR_USAGE, "%s takes %s, not \"%s\" (the nearest is %s)", option,
+			       list, text, suggestions.names[0]);
 	return err_new(ERR_USAGE, "%s takes %s, not \"%s\"", option, list, text);
 }
 

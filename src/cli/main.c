@@ -6,6 +6,7 @@
 
 #include "base/suggest.h"
 #include "cli/cli.h"
+#include "cli/help.h"
 #include "remote/remote.h"
 
 static const struct command *const commands[] = {
@@ -18,20 +19,14 @@ static const struct command *const commands[] = {
 /* Planned commands. If these ran a program of the same name today, scripts would break later. */
 static const char *const reserved[] = { "dap", "debug" };
 
+static const struct command_list command_list = { commands, COUNT_OF(commands) };
+
 const char *cli_nearest_command(const char *typed)
 {
 	struct suggestions suggestions = { .typed = typed };
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		suggestions_offer(&suggestions, commands[i]->name);
 	return strlen(typed) > 2 && suggestions.distances[0] <= 2 ? suggestions.names[0] : NULL;
-}
-
-static void print_help(FILE *out)
-{
-	fprintf(out, "%s\n\n%s\nCommands, each with a --help of its own:\n",
-		command_short_form.summary, command_short_form.help);
-	for (size_t i = 0; i < COUNT_OF(commands); i++)
-		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
 }
 
 /* A recording must not land on a closed standard stream. The command still finds it closed. */
@@ -55,9 +50,10 @@ static struct err *run_short_form(int argc, char **argv)
 		return remote_serve();
 	if (strcmp(first, "--version") == 0)
 		puts("warpline " WARPLINE_VERSION);
-	else if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 ||
-		 strcmp(first, "help") == 0)
-		print_help(stdout);
+	else if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0)
+		help_print_overview(stdout, command_list);
+	else if (strcmp(first, "help") == 0)
+		return help_run(command_list, argc - 1, argv + 1);
 	else
 		return command_short_form.run(&command_short_form, argc, argv);
 	return NULL;
@@ -69,16 +65,11 @@ int main(int argc, char **argv)
 	setlocale(LC_CTYPE, "C.UTF-8");
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	if (argc < 2) {
-		print_help(stderr);
+		help_print_overview(stderr, command_list);
 		return EXIT_USAGE;
 	}
-	if (argc == 3 && strcmp(argv[1], "help") == 0) {
-		argv[1] = argv[2];
-		argv[2] = "--help";
-	}
-	for (size_t i = 0; i < COUNT_OF(commands); i++)
-		if (strcmp(argv[1], commands[i]->name) == 0)
-			return cli_finish(commands[i],
-					  commands[i]->run(commands[i], argc - 1, argv + 1));
+	const struct command *command = help_find_command(command_list, argv[1]);
+	if (command)
+		return cli_finish(command, command->run(command, argc - 1, argv + 1));
 	return cli_finish(&command_short_form, run_short_form(argc, argv));
 }

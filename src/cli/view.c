@@ -194,6 +194,7 @@ const struct command command_view = {
 		"  --no-open             do not start a browser ($BROWSER, else xdg-open)\n"
 		"  --port N              listen on this port, not on any free one\n"
 		"  --source-map OLD=NEW  read source paths that start with OLD as starting with "
-		"NEW\n",
+		"NEW\n\n"
+		"Example: warpline view --no-open --port 8000\n",
 	.run = run_view,
 };

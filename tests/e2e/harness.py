@@ -36,6 +36,13 @@ def perf_event_works():
     return subprocess.run([DENY_PERF, "--probe"]).returncode == 0
 
 
+@functools.cache
+def commands():
+    """The names of all commands, from the program's own list."""
+    text = subprocess.run([WARPLINE, "--help"], capture_output=True, text=True).stdout
+    return re.findall(r"^  ([a-z]+) ", text[text.index("\nCommands") :], re.MULTILINE)
+
+
 class Recording:
     """A finished recording, with the result of the command that made it."""
 

@@ -48,13 +48,6 @@ def test_usage_errors(work, arguments, cause):
     assert cause in result.stderr and result.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize(
-    "command", ["", "record", "report", "annotate", "query", "export", "doctor"]
-)
-def test_help_has_an_example(work, command):
-    assert "Example: warpline" in work.warpline(*command.split(), "--help").stdout
-
-
 def test_failures_name_their_cause(work, split):
     for arguments, cause in (
         (["report"], "no recording"),

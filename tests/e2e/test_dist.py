@@ -1,4 +1,4 @@
-"""The tarball, unpacked far from the build."""
+"""The tarball, unpacked far from the build; `cmake --install`; the Debian package."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, DENY_PERF, ROOT, Recording, Workspace, need
+from harness import BUILD, DENY_PERF, ROOT, Recording, Workspace, commands, need
 
 pytestmark = pytest.mark.once
 
@@ -36,8 +36,7 @@ def loaded_by(work, file):
 
 def test_the_program_loads_its_own_libraries_and_the_machine_s_glibc(tree, work):
     shipped = set((tree / "lib").glob("*.so*"))
-    server = tree / "lib" / "warpline" / "view" / "libwarpline-http.so"
-    files = tree / "bin" / "warpline", server, *tree.glob("lib/warpline/emulate/*.so")
+    files = tree / "bin" / "warpline", *tree.glob("lib/warpline/*/*.so")
     assert set().union(*(loaded_by(work, file) for file in files)) == shipped
     assert any(path.name.startswith("libzstd") for path in shipped)
     assert not [path for path in shipped if re.match(r"lib(cuda|cupti|nv)", path.name)]
@@ -79,3 +78,32 @@ def test_only_the_agent_reaches_the_measured_program(tree, work):
     assert output.startswith("/mine ")
     ours = {Path(path).parent for path in re.findall(f"{re.escape(str(tree))}.*", output)}
     assert ours == {tree / "lib" / "warpline"}
+
+
+def files_below(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def test_cmake_installs_every_part_with_its_pages(work):
+    prefix = work.path / "my prefix"
+    work.run("cmake", "--install", BUILD, "--prefix", prefix)
+    assert files_below(prefix / "lib") == files_below(BUILD / "lib")
+    pages = {"warpline.1", *(f"warpline-{command}.1" for command in commands())}
+    assert files_below(prefix / "share/man/man1") == pages
+    manifest = (BUILD / "install_manifest.txt").read_text().splitlines()
+    assert {str(prefix / name) for name in files_below(prefix)} == set(manifest)
+    for library in prefix.glob("lib/**/*.so"):
+        assert not any(BUILD in path.parents for path in loaded_by(work, library))
+
+
+def test_the_debian_package_names_its_libraries_and_profiles(work):
+    need("dpkg-deb", "dpkg-shlibdeps")
+    quick = {"DEB_COMPRESSION_LEVEL": "0"}
+    package = work.run(ROOT / "scripts/pack_deb.sh", BUILD, work.path, env=quick).stdout.strip()
+    depends = work.run("dpkg-deb", "--field", package, "Depends").stdout
+    assert all(name in depends for name in ("libc6 (>=", "libdw1", "libmicrohttpd12"))
+    work.run("dpkg-deb", "--extract", package, "root")
+    usr, path = work.path / "root/usr", work.path / "sieve.wl"
+    assert (usr / "share/man/man1/warpline-report.1.gz").is_file()
+    work.run(DENY_PERF, usr / "bin/warpline", "-o", path, BUILD / "examples" / "sieve", "200")
+    assert Recording(work, path).share("main", "cross_out") > 0.8
