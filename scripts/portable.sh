@@ -51,8 +51,8 @@ borrow_from_host() {
 	done
 }
 
-# build_portable PREFIX: builds in $BUILD.
-build_portable() {
+# configure_portable PREFIX: sets $BUILD up for it.
+configure_portable() {
 	local sysroot host=$BUILD/host
 	sysroot=$(echo "$1"/*-conda-linux-gnu/sysroot)
 	# CMake keeps the paths of the libraries that it has found.
@@ -64,8 +64,19 @@ build_portable() {
 	# In this glibc, threads, dlopen() and timers are libraries of their own.
 	local libraries="-L'$sysroot/usr/lib64' -Wl,-rpath-link,'$1/lib:$sysroot/lib64'"
 	libraries+=" -Wl,--push-state,--as-needed -lpthread -ldl -lrt -lutil -Wl,--pop-state"
+	# shellcheck disable=SC2034 # configure() reads it.
 	CONFIGURE_OPTIONS=(-DWARPLINE_TESTS=OFF -DWARPLINE_LINES_ONLY=ON "-DCMAKE_C_FLAGS=$flags"
 		"-DCMAKE_C_STANDARD_LIBRARIES=$libraries" "-DCMAKE_PREFIX_PATH=$host;$1"
 		"-DCMAKE_LIBRARY_PATH=$sysroot/usr/lib64")
-	build warpline-all
+	configure
+}
+
+# Compiles nothing, but finds every use of what the old headers do not declare.
+check_portable() {
+	ninja -C "$BUILD" build.ninja >/dev/null
+	ninja -C "$BUILD" -t commands warpline-all | grep -F -- ' -MD ' | grep -v '/assets\.c$' |
+		sed 's/^ccache //; s/ -MD .* -c / -fsyntax-only /' |
+		(cd "$BUILD" && xargs -d '\n' -n 1 -P "$JOBS" sh -c) ||
+		die "this does not compile against glibc $PORTABLE_GLIBC"
+	say "all that is installed compiles against glibc $PORTABLE_GLIBC"
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "agent/waits/wait.h"
 
 enum { FILES_SLOTS = 1 << 16, FILES_LARGE_BYTES = 256 * 1024 };
