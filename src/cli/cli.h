@@ -26,6 +26,7 @@ extern const struct command command_emulate, command_check;
 extern const struct command command_merge;
 extern const struct command command_whatif;
 extern const struct command command_diff;
+extern const struct command command_debug;
 
 enum { EXIT_USAGE = 2 };
 

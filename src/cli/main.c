@@ -10,14 +10,14 @@
 #include "remote/remote.h"
 
 static const struct command *const commands[] = {
-	&command_record,  &command_report, &command_annotate, &command_kernel,
-	&command_whatif,  &command_diff,   &command_query,    &command_view,
-	&command_export,  &command_import, &command_merge,    &command_simulate,
-	&command_emulate, &command_check,  &command_stat,     &command_doctor,
+	&command_record, &command_report,   &command_annotate, &command_kernel, &command_whatif,
+	&command_diff,	 &command_query,    &command_view,     &command_export, &command_import,
+	&command_merge,	 &command_simulate, &command_emulate,  &command_check,	&command_debug,
+	&command_stat,	 &command_doctor,
 };
 
 /* Planned commands. If these ran a program of the same name today, scripts would break later. */
-static const char *const reserved[] = { "dap", "debug" };
+static const char *const reserved[] = { "dap" };
 
 static const struct command_list command_list = { commands, COUNT_OF(commands) };
 

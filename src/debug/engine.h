@@ -19,13 +19,19 @@ struct debug_options {
 	const char *gdb;	  /* NULL: cuda-gdb for a CUDA program and a GPU, else gdb */
 	bool skips_init_files;	  /* ~/.gdbinit */
 	bool emulates;
+	bool takes_terminal;	    /* the session sets it: the program starts in the foreground */
 	const char *library_folder; /* where Warpline's own libraries are */
 };
 
 struct engine_link {
-	int to_fd, from_fd; /* may be one socket */
+	int to_fd, from_fd; /* sockets; may be the same one */
 	int pid;	    /* of the engine if it is our child, else 0 */
 };
+
+/* `arguments[0]` as a shell in `folder` would find it; errors are launch_find_program()'s. */
+MUST_USE struct err *engine_find_program(const struct debug_options *options, char **path_out);
+
+bool engine_is_gpu_core(const char *path);
 
 /* Fails with the remedy if there is none. `*remark_out` is NULL, or says what will not work. */
 MUST_USE struct err *engine_find(const struct debug_options *options, struct arena *arena,
@@ -38,6 +44,14 @@ MUST_USE struct err *engine_find(const struct debug_options *options, struct are
  */
 MUST_USE struct err *engine_start(const struct debug_options *options, const char *path, int fd,
 				  int *pid_out);
+
+/*
+ * The engine starts the program through `warpline debug ENGINE_BECOME ...`, which calls this with
+ * the words that follow. It hands over the streams and the environment, and returns only on
+ * failure.
+ */
+#define ENGINE_BECOME "--become"
+MUST_USE struct err *engine_become(char **words);
 
 /*
  * A target over an engine that engine_start() started, here or on another host. It owns the link,

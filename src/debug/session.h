@@ -9,6 +9,7 @@
 #include "base/vec.h"
 #include "debug/engine.h"
 #include "debug/ranks.h"
+#include "debug/terminal.h"
 
 enum debuggee_state {
 	DEBUGGEE_LOADED, /* not started yet */
@@ -16,6 +17,10 @@ enum debuggee_state {
 	DEBUGGEE_STOPPED,
 	DEBUGGEE_ENDED, /* it exited, was killed or was let go; it can be started again */
 	DEBUGGEE_LOST,	/* its engine is gone */
+};
+
+struct site_link {
+	int number, id;
 };
 
 struct debuggee {
@@ -26,9 +31,7 @@ struct debuggee {
 		last;	    /* the event that led to `state`, if it is stopped, ended or lost */
 	struct arena arena; /* holds `last` */
 	bool is_stepping;
-	VEC(struct site_link {
-		int number, id;
-	}) sites; /* the target's id for each of the session's breakpoints */
+	VEC(struct site_link) sites; /* the target's id for each of the session's breakpoints */
 };
 
 struct breakpoint {
@@ -49,6 +52,7 @@ struct session {
 	struct arena arena;
 	struct arena event_arena;
 	size_t next_asked;
+	struct terminal terminal;
 };
 
 /* Call session_deinit() even if it fails. The program is loaded, and does not run yet. */
@@ -102,6 +106,9 @@ MUST_USE struct err *session_each(struct session *session, const struct ranks *r
 MUST_USE struct err *session_break(struct session *session, const struct ranks *ranks,
 				   const struct break_request *request, const char *log,
 				   struct breakpoint **breakpoint_out);
+
+/* For session.c: brings the table up to date with an event, and renumbers the event. */
+MUST_USE struct err *session_note_breakpoint(struct session *session, struct session_event *event);
 
 /* NULL if there is none. */
 struct breakpoint *session_breakpoint(struct session *session, int number);

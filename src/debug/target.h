@@ -105,9 +105,10 @@ struct break_request {
 };
 
 struct break_site {
-	int id;		 /* the target's own; never 0 */
-	bool is_pending; /* its code is not loaded yet */
-	unsigned count;	 /* of places; `frame` is the first */
+	int id;		   /* the target's own; never 0 */
+	bool is_pending;   /* its code is not loaded yet */
+	unsigned count;	   /* of places; `frame` is the first */
+	const char *place; /* only of one that the engine made, as a script of the user's asked */
 	struct debug_frame frame;
 };
 
@@ -135,6 +136,7 @@ enum stop_kind {
 struct debug_stop {
 	enum stop_kind kind;
 	int breakpoint;	  /* the id of the break_site, or 0 */
+	bool is_spent;	  /* that breakpoint is now gone: it was temporary, or out of scope */
 	const char *name; /* "SIGSEGV", "CUDA_EXCEPTION_14", "race" */
 	const char *text; /* what happened, if the kind does not say it all; may have many lines */
 	const char *old_value, *value; /* of a watchpoint; `value` also what `finish` returned */
@@ -231,7 +233,10 @@ struct target_ops {
 	struct err *(*gpu_threads)(struct target *target, struct arena *arena,
 				   struct gpu_threads *threads_out);
 	struct err *(*gpu_focus)(struct target *target, struct gpu_focus *focus_out);
-	/* Selects that thread's innermost frame. On failure the focus stays. */
+	/*
+	 * Selects that thread's innermost frame, or without `is_set` that of any thread of the
+	 * kernel. On failure the focus stays.
+	 */
 	struct err *(*set_gpu_focus)(struct target *target, const struct gpu_focus *focus);
 
 	/*

@@ -4,17 +4,7 @@
 #include <lz4.h>
 #include <zstd.h>
 
-enum { KIND_PTX = 1, KIND_CUBIN = 2, FLAG_LZ4 = 0x2000, FLAG_ZSTD = 0x8000 };
-
-struct entry_header {
-	uint16_t kind, version;
-	uint32_t header_bytes;
-	uint64_t padded_bytes;
-	uint32_t packed_bytes, options_offset;
-	uint16_t minor, major;
-	uint32_t architecture, name_offset, name_bytes;
-	uint64_t flags, reserved, unpacked_bytes;
-};
+#include "symbols/fatbin_entry.h"
 
 size_t fatbin_size_bytes(const void *header)
 {
@@ -28,10 +18,10 @@ size_t fatbin_size_bytes(const void *header)
 		       : 0;
 }
 
-static struct err *unpack(const struct entry_header *header, struct cursor payload,
+static struct err *unpack(const struct fatbin_entry *header, struct cursor payload,
 			  struct bytes *content)
 {
-	bool is_packed = header->flags & (FLAG_LZ4 | FLAG_ZSTD);
+	bool is_packed = header->flags & (FATBIN_FLAG_LZ4 | FATBIN_FLAG_ZSTD);
 	size_t size_bytes = is_packed ? header->unpacked_bytes : cursor_left(&payload);
 	if (size_bytes > FATBIN_MAX_BYTES)
 		return err_new(ERR_UNSUPPORTED, "its device code is larger than 1 GB");
@@ -39,9 +29,9 @@ static struct err *unpack(const struct entry_header *header, struct cursor paylo
 		return err_new(ERR_MALFORMED, "its compressed device code is cut short");
 	TRY(vec_reserve(content, size_bytes + 1));
 	size_t got = size_bytes;
-	if (header->flags & FLAG_ZSTD)
+	if (header->flags & FATBIN_FLAG_ZSTD)
 		got = ZSTD_decompress(content->items, size_bytes, payload.at, header->packed_bytes);
-	else if (header->flags & FLAG_LZ4)
+	else if (header->flags & FATBIN_FLAG_LZ4)
 		got = LZ4_decompress_safe((const char *)payload.at, (char *)content->items,
 					  (int)header->packed_bytes, (int)size_bytes);
 	else
@@ -65,17 +55,13 @@ static struct err *extract(struct cursor fatbin, unsigned kind, unsigned archite
 		cursor_left(&fatbin) >= FATBIN_HEADER_BYTES ? fatbin_size_bytes(fatbin.at) : 0;
 	if (!size_bytes || size_bytes > cursor_left(&fatbin))
 		return err_new(ERR_MALFORMED, "its fat binary has a damaged header");
-	struct cursor entries = cursor_over(fatbin.at, size_bytes);
-	cursor_take(&fatbin, sizeof(uint32_t) + sizeof(uint16_t));
-	cursor_take(&entries, cursor_u16(&fatbin));
+	struct cursor entries = fatbin_take(&fatbin);
 
-	struct entry_header best = { 0 };
+	struct fatbin_entry best = { 0 };
 	struct cursor best_payload = { 0 };
 	while (cursor_left(&entries)) {
-		struct entry_header header;
-		cursor_read(&entries, sizeof(header), &header);
-		cursor_take(&entries, (size_t)header.header_bytes - sizeof(header));
-		struct cursor payload = cursor_slice(&entries, header.padded_bytes);
+		struct fatbin_entry header;
+		struct cursor payload = fatbin_take_entry(&entries, &header);
 		if (payload.failed)
 			return err_new(ERR_MALFORMED, "its fat binary is cut short");
 		if (header.kind == kind &&
@@ -86,20 +72,21 @@ static struct err *extract(struct cursor fatbin, unsigned kind, unsigned archite
 		}
 	}
 	if (!best.kind)
-		return err_new(ERR_NOT_FOUND, "it holds no %s", kind == KIND_PTX ? "PTX" : "cubin");
+		return err_new(ERR_NOT_FOUND, "it holds no %s",
+			       kind == FATBIN_KIND_PTX ? "PTX" : "cubin");
 	return unpack(&best, best_payload, content);
 }
 
 struct err *fatbin_ptx(struct cursor fatbin, unsigned architecture, struct bytes *text)
 {
-	TRY(extract(fatbin, KIND_PTX, architecture, text));
+	TRY(extract(fatbin, FATBIN_KIND_PTX, architecture, text));
 	text->count = strlen((const char *)text->items);
 	return NULL;
 }
 
 struct err *fatbin_cubin(struct cursor fatbin, unsigned architecture, struct bytes *image)
 {
-	return extract(fatbin, KIND_CUBIN, architecture, image);
+	return extract(fatbin, FATBIN_KIND_CUBIN, architecture, image);
 }
 
 static struct cursor from(struct cursor whole, uint64_t offset)
