@@ -13,11 +13,19 @@
 #include "record/cuda/sanitizer.h"
 #include "record/launch.h"
 
-enum { OPTION_SEED = 0x100, OPTION_JSON, OPTION_DEVICE, OPTION_TOOL, OPTION_NO_LEAKS };
+enum {
+	OPTION_SEED = 0x100,
+	OPTION_JSON,
+	OPTION_DEVICE,
+	OPTION_TOOL,
+	OPTION_NO_LEAKS,
+	OPTION_IGNORE
+};
 
 struct check {
 	struct emulated_options emulation;
-	bool as_json, on_device, ignores_leaks;
+	bool as_json, on_device;
+	VEC(const char *) ignored; /* KIND, KIND@FILE or KIND@FILE:LINE */
 	int tool;
 	struct emulated_result result;
 };
@@ -25,6 +33,17 @@ struct check {
 static void check_deinit(struct check *check)
 {
 	defects_deinit(&check->result.defects);
+	vec_deinit(&check->ignored);
+}
+
+static struct err *ignore(struct check *check, const char *pattern)
+{
+	int length = (int)strcspn(pattern, "@");
+	if (!defect_is_bug_kind(pattern, length))
+		return err_new(ERR_USAGE,
+			       "--ignore: `%.*s` is no kind of bug; --json gives each one's `kind`",
+			       length, pattern);
+	return vec_push(&check->ignored, pattern);
 }
 
 static struct err *parse(const struct command *self, int argc, char **argv, struct check *check)
@@ -34,14 +53,17 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 						 { "device", no_argument, NULL, OPTION_DEVICE },
 						 { "tool", required_argument, NULL, OPTION_TOOL },
 						 { "no-leaks", no_argument, NULL, OPTION_NO_LEAKS },
+						 { "ignore", required_argument, NULL,
+						   OPTION_IGNORE },
 						 { "help", no_argument, NULL, 'h' },
 						 { 0 } };
 	struct err *err = NULL;
 	for (int option; (option = cli_next_option(self, argc, argv, "+", options, &err)) >= 0;) {
 		check->as_json |= option == OPTION_JSON;
 		check->on_device |= option == OPTION_DEVICE;
-		check->ignores_leaks |= option == OPTION_NO_LEAKS;
-		if (option == OPTION_SEED)
+		if (option == OPTION_NO_LEAKS || option == OPTION_IGNORE)
+			err = ignore(check, option == OPTION_IGNORE ? optarg : "leak");
+		else if (option == OPTION_SEED)
 			err = emulate_parse_seed(optarg, &check->emulation);
 		else if (option == OPTION_TOOL)
 			err = cli_parse_word("--tool", optarg, sanitizer_tools, &check->tool);
@@ -79,12 +101,17 @@ static struct err *run(const struct command *self, struct check *check)
 	return err;
 }
 
-static void drop_leaks(struct defects *defects)
+static void drop_ignored(struct check *check)
 {
+	struct defects *defects = &check->result.defects;
 	size_t kept = 0;
-	VEC_FOR(defect, &defects->found)
-		if (strcmp(defect->kind, "leak") != 0)
+	VEC_FOR(defect, &defects->found) {
+		bool is_ignored = false;
+		VEC_FOR(pattern, &check->ignored)
+			is_ignored |= defect_matches(defect, *pattern);
+		if (!is_ignored)
 			defects->found.items[kept++] = *defect;
+	}
 	defects->found.count = kept;
 }
 
@@ -144,8 +171,7 @@ static struct err *run_and_report(const struct command *self, int argc, char **a
 	TRY(run(self, &check));
 	if (!check.result.processes && !check.result.defects.found.count)
 		return err_new(ERR_NOT_FOUND, "nothing was checked: " EMULATE_NO_CUDA);
-	if (check.ignores_leaks)
-		drop_leaks(&check.result.defects);
+	drop_ignored(&check);
 	*status_out = check.result.defects.found.count ? W_EXITCODE(EXIT_FAILURE, 0)
 						       : check.result.status;
 	if (!out) {
@@ -171,6 +197,7 @@ const struct command command_check = {
 		"otherwise\n"
 		"as the command did.\n" EMULATE_SEED_HELP
 		"  --no-leaks            do not report memory that is never freed\n"
+		"  --ignore KIND[@FILE[:LINE]]  do not report such bugs; may be given again\n"
 		"  --json                the report as JSON; the command's output goes to standard "
 		"error\n"
 		"  --device              use a real GPU, through NVIDIA's compute-sanitizer\n"

@@ -3,7 +3,7 @@ set(libraries PkgConfig::LZ4 PkgConfig::ZSTD PkgConfig::XXHASH Threads::Threads 
 
 # The hot code is built once for any processor and once for AVX2; the command picks a library.
 file(GLOB hot CONFIGURE_DEPENDS exec/ops/*.c check/races.c check/order.c
-	exec/access.c exec/exchange.c exec/pattern.c exec/sync.c exec/warp.c)
+	exec/access.c exec/exchange.c exec/pattern.c exec/sync.c exec/undefined.c exec/warp.c)
 file(GLOB_RECURSE cold CONFIGURE_DEPENDS ptx/*.c exec/*.c check/*.c)
 list(REMOVE_ITEM cold ${hot})
 # Each operation must round once, and as the instruction says.
@@ -51,6 +51,9 @@ endif()
 file(GLOB api CONFIGURE_DEPENDS cuda/*.c debug/*.c ${PROJECT_SOURCE_DIR}/src/base/*.c)
 emulator_objects(emulator-api ${api})
 target_link_libraries(emulator-api PUBLIC cuda_headers PkgConfig::LIBELF ${CMAKE_DL_LIBS})
+include(driver_functions.cmake)
+list_driver_functions(${CMAKE_CURRENT_BINARY_DIR}/generated/driver_functions.inc)
+target_include_directories(emulator-api SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_target(warpline-emulator)
 foreach(variant IN LISTS variants)
 	set(name warpline-emulator-${variant})

@@ -5,27 +5,64 @@
 
 #include "base/io.h"
 
+static const char *const titles[][2] = {
+	{ "out_of_bounds", "Access out of bounds" },
+	{ "misaligned", "Misaligned access" },
+	{ "use_after_free", "Use after free" },
+	{ "invalid_free", "Invalid free" },
+	{ "uninitialized", "Uninitialised read" },
+	{ "leak", "Leak" },
+	{ "host_access", "Host access to device memory" },
+	{ "forbidden", "Access without permission" },
+	{ "race", "Data race" },
+	{ "divergent_barrier", "Divergent barrier" },
+	{ "warp_mask", "Wrong warp mask" },
+	{ "deadlock", "Deadlock" },
+	{ "assertion", "Failed assertion" },
+	{ "trap", "Trap" },
+	{ "stack_overflow", "Stack overflow" },
+	{ "bad_call", "Call through a bad pointer" },
+	{ "failed_call", "Failed CUDA call" },
+	{ "other", "Fault" },
+	{ "unsupported", "Cannot emulate" },
+};
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+	return strncmp(text, word, length) == 0 && !word[length];
+}
+
+bool defect_is_bug_kind(const char *text, size_t length)
+{
+	for (size_t i = 0; i < COUNT_OF(titles); i++)
+		if (is_word(text, length, titles[i][0]))
+			return !is_word(text, length, "unsupported");
+	return false;
+}
+
+static bool is_at(const struct defect_place *place, const char *where)
+{
+	char line[16];
+	size_t length = strlen(where),
+	       line_length = snprintf(line, sizeof(line), ":%u", place->line);
+	if (length > line_length && strcmp(where + length - line_length, line) == 0)
+		length -= line_length;
+	if (!place->file || strlen(place->file) < length)
+		return false;
+	const char *end = place->file + strlen(place->file) - length;
+	return is_word(where, length, end) && (end == place->file || end[-1] == '/');
+}
+
+bool defect_matches(const struct defect *defect, const char *pattern)
+{
+	size_t length = strcspn(pattern, "@");
+	return is_word(pattern, length, defect->kind) &&
+	       (!pattern[length] || is_at(&defect->actors[0].place, pattern + length + 1) ||
+		is_at(&defect->actors[1].place, pattern + length + 1));
+}
+
 static const char *title_of(const struct defect *defect)
 {
-	static const char *const titles[][2] = {
-		{ "out_of_bounds", "Access out of bounds" },
-		{ "misaligned", "Misaligned access" },
-		{ "use_after_free", "Use after free" },
-		{ "invalid_free", "Invalid free" },
-		{ "uninitialized", "Uninitialised read" },
-		{ "leak", "Leak" },
-		{ "host_access", "Host access to device memory" },
-		{ "race", "Data race" },
-		{ "divergent_barrier", "Divergent barrier" },
-		{ "warp_mask", "Wrong warp mask" },
-		{ "deadlock", "Deadlock" },
-		{ "assertion", "Failed assertion" },
-		{ "trap", "Trap" },
-		{ "stack_overflow", "Stack overflow" },
-		{ "bad_call", "Call through a bad pointer" },
-		{ "failed_call", "Failed CUDA call" },
-		{ "unsupported", "Cannot emulate" },
-	};
 	for (size_t i = 0; i < COUNT_OF(titles); i++)
 		if (strcmp(defect->kind, titles[i][0]) == 0)
 			return titles[i][1];
@@ -88,7 +125,8 @@ static void print_memory(FILE *out, const struct defect *defect)
 								       : " of");
 	if (defect->region_name) {
 		text_put_fitted(out, defect->region_name, MIN(text_width(defect->region_name), 80));
-		fprintf(out, ", which has %s bytes", text_count(size).text);
+		fprintf(out, ", which has %s %s%s", text_count(size).text,
+			text_plural(size, "byte", "bytes"), is_leak ? ", is never freed" : "");
 	} else {
 		fprintf(out, "%s bytes of ", text_count(size).text);
 		text_put(out, strcmp(defect->region, "variable") == 0 ? "local" : defect->region);

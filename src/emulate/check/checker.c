@@ -24,6 +24,31 @@ struct shadow *checker_shadow(struct allocation *allocation)
 	return known;
 }
 
+struct shadow *checker_touch(struct worker *worker, struct allocation *allocation)
+{
+	struct checker *checker = checker_of(worker->launch);
+	struct shadow *shadow = checker_shadow(allocation);
+	uint64_t era = worker->launch->machine->launches;
+	struct err *err = shadow ? NULL : err_no_memory();
+	pthread_mutex_lock(&checker->lock);
+	if (shadow && shadow->era != era) {
+		/* What a kernel allocates may be gone by its end. */
+		bool is_followed = checker->jobs && allocation->kind != ALLOCATION_HEAP;
+		err = is_followed ? vec_push(&checker->touched, allocation) : NULL;
+		shadow->first_page = UINT64_MAX;
+		shadow->end_page = 0;
+		shadow->host = is_followed && checker->jobs->may_overlap && !checker->jobs->is_alone
+				       ? allocation->host
+				       : NULL;
+		__atomic_store_n(&shadow->era, era, __ATOMIC_RELEASE);
+	}
+	pthread_mutex_unlock(&checker->lock);
+	err_free(err);
+	if (err)
+		checker_out_of_memory(worker);
+	return shadow;
+}
+
 static void forget(struct allocation *allocation)
 {
 	shadow_free(TAKE(allocation->shadow));
@@ -89,8 +114,10 @@ struct err *checker_new(struct machine *machine,
 
 void checker_free(struct checker *checker)
 {
-	if (checker)
+	if (checker) {
 		vec_deinit(&checker->shared_shadows);
+		vec_deinit(&checker->touched);
+	}
 	mem_free(checker);
 }
 
@@ -99,18 +126,42 @@ static unsigned bits_for(uint64_t most)
 	return 64 - __builtin_clzll(most | 1);
 }
 
+void checker_follow(struct checker *checker, struct jobs *jobs)
+{
+	checker->jobs = jobs;
+}
+
+static void note_job(struct checker *checker, const struct launch *launch)
+{
+	struct job *job = checker->jobs->current;
+	job->program = launch->program;
+	job->packing = checker->packing;
+	job->has_releases = checker->has_releases;
+	job->has_strong_sites = checker->has_strong_sites;
+	memcpy(job->grid, launch->grid, sizeof(job->grid));
+	memcpy(job->block, launch->block, sizeof(job->block));
+	VEC_FOR(allocation, &checker->touched) {
+		job->uses_host |= allocation_is_on_host(*allocation);
+		jobs_note_launch(checker->jobs, *allocation, launch->machine->launches);
+	}
+	checker->touched.count = 0;
+}
+
 void checker_run(struct checker *checker, struct launch *launch)
 {
 	const struct program *program = launch->program;
 	uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-	checker->time_shift = RACES_FIXED_BITS + bits_for(program->sites.count);
+	struct packing *packing = &checker->packing;
+	packing->time_shift = PACKED_SITE_SHIFT + bits_for(program->sites.count);
 	/* A grid too large for the bits that are left would take years. */
-	checker->block_shift = MAX(64 - bits_for(blocks), checker->time_shift + 1);
-	checker->last_time = (1u << MIN(checker->block_shift - checker->time_shift, 31)) - 1;
+	packing->block_shift = MAX(64 - bits_for(blocks), packing->time_shift + 1);
+	checker->last_time = (1u << MIN(packing->block_shift - packing->time_shift, 31)) - 1;
 	checker->has_strong_sites = checker->has_releases = false;
 	VEC_FOR(site, &program->sites)
 		checker->has_strong_sites |= (*site)->order != ORDER_WEAK;
 	launch_run(launch);
+	if (checker->jobs)
+		note_job(checker, launch);
 	knowledge_clear(&checker->knowledge);
 	VEC_FOR(shadow, &checker->shared_shadows)
 		shadow_free(*shadow);

@@ -7,6 +7,7 @@
 #include "emulate/exec/launch.h"
 
 struct checker;
+struct jobs;
 
 /* Becomes the machine's observer. `report` is as the observer's `faults`. */
 MUST_USE struct err *checker_new(struct machine *machine,
@@ -15,6 +16,9 @@ MUST_USE struct err *checker_new(struct machine *machine,
 
 /* After machine_deinit(). Accepts NULL. */
 void checker_free(struct checker *checker);
+
+/* From now on each launch is the current one of these jobs. */
+void checker_follow(struct checker *checker, struct jobs *jobs);
 
 /* In place of launch_run(). */
 void checker_run(struct checker *checker, struct launch *launch);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "emulate/check/jobs.h"
 #include "emulate/check/knowledge.h"
-#include "emulate/check/shadow.h"
 #include "emulate/exec/warp.h"
 
 /* Each time below means the accesses before it. Arrays of two are by scope, less SCOPE_BLOCK. */
@@ -34,9 +34,10 @@ struct checker {
 	struct knowledge knowledge;
 	bool has_releases;
 	VEC(struct shadow *) shared_shadows; /* of this launch's blocks */
+	VEC(struct allocation *) touched;    /* by this launch */
 
-	/* How this launch packs an access: see races.c. */
-	unsigned time_shift, block_shift;
+	struct jobs *jobs;
+	struct packing packing;
 	uint32_t last_time;
 	bool has_strong_sites;
 };
@@ -60,12 +61,15 @@ void order_release(struct warp *warp, const struct op *op, const struct piece *p
 unsigned order_knows(const struct warp *warp, unsigned lane, uint64_t block, uint32_t thread,
 		     uint32_t time, bool is_flag);
 
-/* The bits of a packed access below its site. */
-enum { RACES_FIXED_BITS = 13 };
+/* The thread that made an access, and what it did. */
+struct actor packed_actor(struct packing packing, const struct program *program, uint64_t access);
 
 /* The observer's hook for accesses. */
 void races_check(struct warp *warp, const struct op *op, const struct piece *piece);
 
 /* Made when first needed. */
 struct shadow *checker_shadow(struct allocation *allocation);
+
+/* The same, for an allocation that the launch may not have touched before. */
+struct shadow *checker_touch(struct worker *worker, struct allocation *allocation);
 _Noreturn void checker_out_of_memory(struct worker *worker);

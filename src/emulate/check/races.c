@@ -4,15 +4,7 @@
 #include "emulate/check/order.h"
 #include "emulate/exec/ops/ops.h"
 
-/* An access is one word: from the top, 1 + its block, its time, its site, its thread and these. */
-enum {
-	WRITES = 1,
-	IS_STRONG = 2,
-	IS_DEVICE_WIDE = 4,
-	THREAD_SHIFT = 3,
-	SITE_SHIFT = RACES_FIXED_BITS
-};
-enum { THREAD_MASK = (MAX_BLOCK_THREADS - 1) << THREAD_SHIFT };
+enum { THREAD_MASK = (MAX_BLOCK_THREADS - 1) << PACKED_THREAD_SHIFT };
 
 /* One warp's access, while it is being checked. */
 struct probe {
@@ -40,13 +32,22 @@ static ALWAYS_INLINE bool is_plainly_past(const struct probe *probe, uint64_t ow
 
 static uint32_t thread_of(uint64_t access)
 {
-	return (access & THREAD_MASK) >> THREAD_SHIFT;
+	return (access & THREAD_MASK) >> PACKED_THREAD_SHIFT;
 }
 
-static const struct site *site_of(const struct probe *probe, uint64_t access)
+static const struct site *site_of(struct packing packing, const struct program *program,
+				  uint64_t access)
 {
-	uint64_t index = (access & ((UINT64_C(1) << probe->checker->time_shift) - 1)) >> SITE_SHIFT;
-	return probe->warp->launch->program->sites.items[index];
+	uint64_t below_time = access & ((UINT64_C(1) << packing.time_shift) - 1);
+	return program->sites.items[below_time >> PACKED_SITE_SHIFT];
+}
+
+struct actor packed_actor(struct packing packing, const struct program *program, uint64_t access)
+{
+	const struct site *site = site_of(packing, program, access);
+	return (struct actor){ &program->instructions.items[site->instruction],
+			       (access >> packing.block_shift) - 1, thread_of(access),
+			       access_verb(site->kind) };
 }
 
 static void stored_bytes(const struct probe *probe, unsigned lane, char *bytes)
@@ -64,14 +65,15 @@ static bool stores_the_same(const struct probe *probe, unsigned lane, uint64_t o
 {
 	const struct site *site = probe->op->site;
 	if (site->kind != ACCESS_STORE || probe->op->run != ops_storer(site) ||
-	    site_of(probe, other)->kind != ACCESS_STORE)
+	    site_of(probe->checker->packing, probe->warp->launch->program, other)->kind !=
+		    ACCESS_STORE)
 		return false;
 	const struct pattern *pattern = probe->piece->pattern;
 	char own[32], others[32];
 	unsigned other_lane = thread_of(other) % LANES;
 	stored_bytes(probe, lane, own);
-	if (other - (other_lane << THREAD_SHIFT) == probe->own && pattern->mask >> other_lane & 1 &&
-	    pattern->deltas[other_lane] == pattern->deltas[lane])
+	if (other - (other_lane << PACKED_THREAD_SHIFT) == probe->own &&
+	    pattern->mask >> other_lane & 1 && pattern->deltas[other_lane] == pattern->deltas[lane])
 		stored_bytes(probe, other_lane, others);
 	else
 		memcpy(others, probe->piece->host + pattern->deltas[lane], site->bytes);
@@ -82,16 +84,16 @@ static __attribute__((noinline)) void examine(struct probe *probe, uint64_t own,
 {
 	const struct checker *checker = probe->checker;
 	unsigned lane = thread_of(own) % LANES;
-	uint64_t moment = other >> checker->time_shift;
+	uint64_t moment = other >> checker->packing.time_shift;
 	/* An atomic that released comes after its own fence, but is over once it has been seen. */
-	bool is_flag = other & IS_STRONG && other & WRITES;
+	bool is_flag = other & PACKED_IS_STRONG && other & PACKED_WRITES;
 	if (moment == probe->known || probe->racers >> lane & 1)
 		return;
-	unsigned level = order_knows(probe->warp, lane, (other >> checker->block_shift) - 1,
-				     thread_of(other),
-				     (other & ~probe->block_mask) >> checker->time_shift, is_flag);
+	unsigned level = order_knows(
+		probe->warp, lane, (other >> checker->packing.block_shift) - 1, thread_of(other),
+		(other & ~probe->block_mask) >> checker->packing.time_shift, is_flag);
 	probe->known = level == 3 && !is_flag ? moment : probe->known;
-	if (level || (other & WRITES && stores_the_same(probe, lane, other)))
+	if (level || (other & PACKED_WRITES && stores_the_same(probe, lane, other)))
 		return;
 	probe->rival = probe->racers ? probe->rival : other;
 	probe->racers |= 1u << lane;
@@ -100,9 +102,9 @@ static __attribute__((noinline)) void examine(struct probe *probe, uint64_t own,
 static ALWAYS_INLINE void compare(struct probe *probe, uint64_t own, uint64_t other)
 {
 	uint64_t both = own & other;
-	bool are_atomic =
-		both & IS_DEVICE_WIDE || (both & IS_STRONG && !((own ^ other) & probe->block_mask));
-	if (__builtin_expect((own | other) & WRITES && !is_plainly_past(probe, own, other) &&
+	bool are_atomic = both & PACKED_IS_DEVICE_WIDE ||
+			  (both & PACKED_IS_STRONG && !((own ^ other) & probe->block_mask));
+	if (__builtin_expect((own | other) & PACKED_WRITES && !is_plainly_past(probe, own, other) &&
 				     !are_atomic,
 			     false))
 		examine(probe, own, other);
@@ -117,7 +119,7 @@ static ALWAYS_INLINE void visit(struct probe *probe, struct cells *cells, unsign
 	uint64_t newest = *uses[0], farthest = *uses[1];
 	if (__builtin_expect(!is_plainly_past(probe, own, *write), false))
 		compare(probe, own, *write);
-	if ((own | newest | farthest) & WRITES) {
+	if ((own | newest | farthest) & PACKED_WRITES) {
 		compare(probe, own, newest);
 		compare(probe, own, farthest);
 	}
@@ -147,13 +149,13 @@ typedef uint64_t four __attribute__((vector_size(32), aligned(8)));
 static ALWAYS_INLINE bool visit_four(const struct probe *probe, struct cells *cells, unsigned index,
 				     unsigned lane, bool is_plain_write)
 {
-	four own = probe->own + ((lane + (four){ 0, 1, 2, 3 }) << THREAD_SHIFT);
+	four own = probe->own + ((lane + (four){ 0, 1, 2, 3 }) << PACKED_THREAD_SHIFT);
 	four *write = (four *)&cells->items[index],
 	     *newest = (four *)&cells->items[cells->count + index],
 	     *farthest = (four *)&cells->items[2 * cells->count + index];
 	four doubts =
 		~ARE_PAST(*write) | (is_plain_write ? ~(ARE_PAST(*newest) & ARE_PAST(*farthest))
-						    : (*newest | *farthest) & WRITES);
+						    : (*newest | *farthest) & PACKED_WRITES);
 	if (ANY(doubts))
 		return false;
 	if (is_plain_write) {
@@ -180,7 +182,7 @@ static ALWAYS_INLINE uint32_t visit_runs(const struct probe *probe, struct shado
 	static const uint8_t all_set[RUN_BYTES] = { [0 ... RUN_BYTES - 1] = true };
 	const struct pattern *pattern = probe->piece->pattern;
 	uint32_t lanes = pattern->mask;
-	LANES_OF(group, probe->own & IS_STRONG ? 0 : pattern->runs) {
+	LANES_OF(group, probe->own & PACKED_IS_STRONG ? 0 : pattern->runs) {
 		uint64_t offset = start + pattern->deltas[8 * group],
 			 within = offset % SHADOW_PAGE_BYTES;
 		bool is_page_set = shadow->is_page_set[offset / SHADOW_PAGE_BYTES];
@@ -199,11 +201,16 @@ static ALWAYS_INLINE uint32_t visit_runs(const struct probe *probe, struct shado
 	return lanes;
 }
 
-static ALWAYS_INLINE bool is_any_set(const uint8_t *is_set, unsigned bytes)
+/* Kernels copy structs with their padding, so some set bytes are enough unless the host cut them.
+ */
+static ALWAYS_INLINE bool is_unset(const uint8_t *is_set, unsigned bytes)
 {
-	uint64_t any = 0;
-	memcpy(&any, is_set, MIN(bytes, sizeof(any)));
-	return any || (bytes > sizeof(any) && memchr(is_set, true, bytes));
+	unsigned any = 0, all = SHADOW_SET;
+	for (unsigned i = 0; i < bytes; i++) {
+		any |= is_set[i];
+		all &= is_set[i];
+	}
+	return !any || (!all && any & SHADOW_ENDS_COPY);
 }
 
 static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow, uint64_t start,
@@ -211,7 +218,7 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 {
 	const struct pattern *pattern = probe->piece->pattern;
 	const struct op *op = probe->op;
-	bool sets = probe->own & WRITES;
+	bool sets = probe->own & PACKED_WRITES;
 	bool needs = op->site->kind == ACCESS_LOAD ||
 		     (op->site->kind == ACCESS_ATOMIC && (op->variant & 0xff) != ATOMIC_EXCHANGE);
 	struct cells *cells = NULL;
@@ -232,14 +239,14 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 	}
 	LANES_OF(lane, lanes) {
 		uint64_t offset = start + pattern->deltas[lane],
-			 own = probe->own + (lane << THREAD_SHIFT);
+			 own = probe->own + (lane << PACKED_THREAD_SHIFT);
 		if (!cells || offset / SHADOW_PAGE_BYTES != page) {
 			page = offset / SHADOW_PAGE_BYTES;
 			is_page_set = shadow->is_page_set[page];
 			if (!(cells = shadow_cells(shadow, offset, era, bytes % 4)))
 				checker_out_of_memory(probe->warp->worker);
 		}
-		if (!is_page_set && needs && !is_any_set(shadow->is_set + offset, bytes))
+		if (!is_page_set && needs && is_unset(shadow->is_set + offset, bytes))
 			probe->unset |= 1u << lane;
 		if (!is_page_set && sets)
 			memset(shadow->is_set + offset, true, bytes);
@@ -254,14 +261,12 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 	}
 }
 
-static const char *const verbs[] = { "reads", "writes", "updates" };
-
 static struct fault fault_of(const struct probe *probe, enum fault_kind kind, uint32_t lanes)
 {
 	const struct piece *piece = probe->piece;
 	return (struct fault){ .kind = kind,
 			       .actor = warp_actor(probe->warp, probe->warp->frame, probe->op,
-						   lanes, verbs[probe->op->site->kind]),
+						   lanes, access_verb(probe->op->site->kind)),
 			       .threads = __builtin_popcount(lanes),
 			       .address =
 				       piece->address + piece->pattern->deltas[first_lane(lanes)],
@@ -272,13 +277,11 @@ static struct fault fault_of(const struct probe *probe, enum fault_kind kind, ui
 static void report_race(const struct probe *probe)
 {
 	struct warp *warp = probe->warp;
-	const struct site *site = site_of(probe, probe->rival);
 	struct fault fault = fault_of(probe, FAULT_RACE, probe->racers);
-	fault.other = (struct actor){ &warp->launch->program->instructions.items[site->instruction],
-				      (probe->rival >> probe->checker->block_shift) - 1,
-				      thread_of(probe->rival), verbs[site->kind] };
+	fault.other = packed_actor(probe->checker->packing, warp->launch->program, probe->rival);
 	snprintf(fault.detail, sizeof(fault.detail), "%s",
-		 probe->own & probe->rival & IS_STRONG ? "an atomic's scope is only its own block"
+		 probe->own & probe->rival & PACKED_IS_STRONG
+			 ? "an atomic's scope is only its own block"
 		 : fault.other.block != fault.actor.block
 			 ? "no __threadfence() and atomic order the two blocks"
 		 : fault.other.thread / LANES != warp->index
@@ -310,28 +313,31 @@ void races_check(struct warp *warp, const struct op *op, const struct piece *pie
 	 * barrier. */
 	bool is_strong = site->order &&
 			 (allocation || !site->is_volatile || launch->program->signals_in_shared);
-	uint64_t block_start = (warp->block->index + 1) << checker->block_shift;
-	uint64_t block_mask = UINT64_MAX << checker->block_shift;
+	uint64_t block_start = (warp->block->index + 1) << checker->packing.block_shift;
+	uint64_t block_mask = UINT64_MAX << checker->packing.block_shift;
 	struct probe probe = {
 		warp,
 		op,
 		piece,
 		checker,
-		.own = block_start | (uint64_t)order->time << checker->time_shift |
-		       (uint64_t)site->index << SITE_SHIFT | warp_thread(warp, 0) << THREAD_SHIFT |
-		       (site->kind != ACCESS_LOAD) * WRITES | is_strong * IS_STRONG |
-		       (is_strong && site->scope == SCOPE_DEVICE) * IS_DEVICE_WIDE,
+		.own = block_start | (uint64_t)order->time << checker->packing.time_shift |
+		       (uint64_t)site->index << PACKED_SITE_SHIFT |
+		       warp_thread(warp, 0) << PACKED_THREAD_SHIFT |
+		       (site->kind != ACCESS_LOAD) * PACKED_WRITES | is_strong * PACKED_IS_STRONG |
+		       (is_strong && site->scope == SCOPE_DEVICE) * PACKED_IS_DEVICE_WIDE,
 		.who = block_mask | THREAD_MASK,
 		.block_mask = block_mask,
 		.block_start = block_start,
-		.past_span = (uint64_t)order->barrier_time << checker->time_shift,
+		.past_span = (uint64_t)order->barrier_time << checker->packing.time_shift,
 	};
-	struct shadow *shadow = allocation ? checker_shadow(allocation) : order->shared;
-	if (!shadow)
-		checker_out_of_memory(warp->worker);
 	uint64_t start = piece->address - (allocation ? allocation->address : 0);
 	uint64_t era = allocation ? launch->machine->launches : warp->block->index + 1;
-	bool is_plain_write = probe.own & WRITES && !is_strong;
+	/* Pairs with the stores in checker_shadow() and checker_touch(). */
+	struct shadow *shadow =
+		allocation ? __atomic_load_n(&allocation->shadow, __ATOMIC_ACQUIRE) : order->shared;
+	if (allocation && (!shadow || __atomic_load_n(&shadow->era, __ATOMIC_ACQUIRE) != era))
+		shadow = checker_touch(warp->worker, allocation);
+	bool is_plain_write = probe.own & PACKED_WRITES && !is_strong;
 	if (piece->bytes != 4)
 		visit_lanes(&probe, shadow, start, era, piece->bytes, is_plain_write);
 	else if (is_plain_write)
@@ -346,6 +352,6 @@ void races_check(struct warp *warp, const struct op *op, const struct piece *pie
 		struct fault fault = fault_of(&probe, FAULT_UNINITIALIZED, probe.unset);
 		warp_report(warp, &fault);
 	}
-	if (is_strong && probe.own & WRITES)
+	if (is_strong && probe.own & PACKED_WRITES)
 		order_release(warp, op, piece);
 }

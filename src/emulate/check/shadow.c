@@ -34,6 +34,11 @@ void shadow_free(struct shadow *shadow)
 	for (size_t i = 0; shadow->pages && i < page_count(shadow); i++) {
 		mem_free(shadow->pages[i].words);
 		mem_free(shadow->pages[i].bytes);
+		mem_free(shadow->pages[i].before);
+		for (struct use *use = shadow->pages[i].uses, *older; use; use = older) {
+			older = use->older;
+			mem_free(use);
+		}
 	}
 	mem_free(shadow->pages);
 	mem_free(shadow->is_page_set);
@@ -49,6 +54,16 @@ static struct cells *room_for(struct cells **cells, unsigned shift, size_t count
 	return *cells;
 }
 
+static void note_first_touch(struct shadow *shadow, struct page *page)
+{
+	uint64_t index = page - shadow->pages, start = index * SHADOW_PAGE_BYTES;
+	shadow->first_page = MIN(shadow->first_page, index);
+	shadow->end_page = MAX(shadow->end_page, index + 1);
+	size_t bytes = MIN(shadow->size_bytes - start, SHADOW_PAGE_BYTES);
+	if (shadow->host && page->uses && (page->before = mem_resize(NULL, SHADOW_PAGE_BYTES, 1)))
+		memcpy(page->before, shadow->host + start, bytes);
+}
+
 struct cells *shadow_renew(struct shadow *shadow, struct page *page, uint64_t era, bool needs_bytes)
 {
 	uint64_t start = (uint64_t)(page - shadow->pages) * SHADOW_PAGE_BYTES;
@@ -58,6 +73,7 @@ struct cells *shadow_renew(struct shadow *shadow, struct page *page, uint64_t er
 	if (page->era != era && (cells = room_for(&page->words, 2, words))) {
 		memset(cells->items, 0, CELL_PARTS * words * sizeof(uint64_t));
 		page->current = cells;
+		note_first_touch(shadow, page);
 		__atomic_store_n(&page->era, era, __ATOMIC_RELEASE);
 	}
 	if (cells && needs_bytes && cells->shift &&
@@ -88,6 +104,8 @@ void shadow_copy(struct shadow *target, uint64_t to, const struct shadow *source
 			*is_page_set = true;
 		} else if (!*is_page_set) {
 			memset(target->is_set + to, true, part);
+			if (!source && part == bytes && (to + part) % sizeof(uint32_t))
+				target->is_set[to + part - 1] |= SHADOW_ENDS_COPY;
 		}
 	}
 }

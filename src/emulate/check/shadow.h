@@ -11,6 +11,10 @@
 
 enum { SHADOW_PAGE_BYTES = 1024 };
 
+/* The bits of `is_set`. The second marks the last byte of a copy or fill that ends inside a word.
+ */
+enum { SHADOW_SET = 1, SHADOW_ENDS_COPY = 2 };
+
 /*
  * Three arrays of `count` accesses, as the checker packs them, with 0 for none: the last plain
  * write, and two of the uses since then. Atomics count as uses.
@@ -23,9 +27,31 @@ struct cells {
 
 enum { CELL_PARTS = 3 };
 
+/* An access is one word: from the top, 1 + its block, its time, its site, its thread and these. */
+enum { PACKED_WRITES = 1, PACKED_IS_STRONG = 2, PACKED_IS_DEVICE_WIDE = 4 };
+enum { PACKED_THREAD_SHIFT = 3, PACKED_SITE_SHIFT = 13 };
+
+/* Where the rest lies, which each launch chooses. */
+struct packing {
+	unsigned time_shift, block_shift;
+};
+
+enum { USE_WORDS = SHADOW_PAGE_BYTES / 64 };
+
+/* What one job did to a page, with a bit for each byte; see jobs.h. */
+struct use {
+	uint64_t job;
+	struct use *older;
+	uint64_t touched[USE_WORDS], written[USE_WORDS];
+	uint64_t plain[USE_WORDS]; /* not only by atomics */
+	uint64_t accesses[];	   /* of a launch: one for each 4 bytes */
+};
+
 struct page {
 	uint64_t era; /* cells of another are stale */
 	struct cells *current, *words, *bytes;
+	struct use *uses;
+	char *before; /* its bytes when the launch first touched it, if it has uses */
 };
 
 struct shadow {
@@ -34,6 +60,10 @@ struct shadow {
 	bool *is_page_set; /* wholly */
 	uint8_t *is_set;   /* for each byte of the other pages */
 	pthread_mutex_t lock;
+
+	/* Of the last launch that used it. */
+	uint64_t era, first_page, end_page;
+	const char *host; /* the bytes themselves, if pages are to keep their `before` */
 };
 
 /* NULL if memory ran out, here and below. */

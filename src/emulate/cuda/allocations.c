@@ -5,7 +5,7 @@
 #include "emulate/cuda/journal.h"
 #include "emulate/cuda/work.h"
 
-enum { PITCH_BYTES = 512 };
+enum { PITCH_BYTES = 512, FREED_BY_FREE = 1 << ALLOCATION_DEVICE | 1 << ALLOCATION_MANAGED };
 
 static struct memory *const memory = &emulator.machine.memory;
 
@@ -17,44 +17,83 @@ cudaError_t allocation_new(enum allocation_kind kind, size_t size_bytes, unsigne
 	*pointer_out = NULL;
 	if (!size_bytes)
 		return cudaSuccess;
-	NEED(kind != ALLOCATION_DEVICE ||
-		     size_bytes <=
-			     EMULATED_MEMORY_BYTES - MIN(memory->used_bytes, EMULATED_MEMORY_BYTES),
-	     cudaErrorMemoryAllocation);
-	struct allocation *allocation = memory_allocate(memory, kind, size_bytes, NULL);
+	bool fits = kind != ALLOCATION_DEVICE ||
+		    size_bytes <=
+			    EMULATED_MEMORY_BYTES - MIN(memory->used_bytes, EMULATED_MEMORY_BYTES);
+	struct allocation *allocation =
+		fits ? memory_allocate(memory, kind, size_bytes, NULL) : NULL;
+	if (!allocation && emulator.checker)
+		defects_add_on_host("failed_call", "allocates", 0, 0,
+				    "there is no room for it; the emulated GPU has 8 GB");
 	NEED(allocation, cudaErrorMemoryAllocation);
 	allocation->flags = flags;
+	allocation->is_dormant = flags & ALLOCATION_OF_GRAPH;
 	allocation->stack = journal_stack();
 	*pointer_out = (void *)allocation->address;
 	return cudaSuccess;
 }
 
 /* `kinds` has a bit for each that this function may free. */
-static cudaError_t release(const void *pointer, unsigned kinds)
+static cudaError_t release(const void *pointer, unsigned kinds, uint32_t stack)
 {
-	LOCK();
-	emulator_print();
-	PASS(emulator.sticky_error);
 	struct allocation *allocation = memory_before(memory, (uintptr_t)pointer);
 	bool is_at = allocation && allocation->address == (uintptr_t)pointer;
-	if (!pointer || (is_at && allocation->flags & ALLOCATION_OF_GRAPH))
+	bool was_freed = is_at && (allocation->is_freed || allocation->is_dormant);
+	if (!pointer)
 		return cudaSuccess;
-	if (is_at && !allocation->is_freed && !allocation->name && kinds >> allocation->kind & 1) {
-		allocation->freed_stack = emulator.checker ? journal_stack() : 0;
-		memory_free(memory, allocation);
+	if (is_at && !was_freed && !allocation->name && kinds >> allocation->kind & 1) {
+		allocation->freed_stack = stack;
+		queues_forget(allocation);
+		/* Each launch of a graph uses the same address. */
+		if (allocation->flags & ALLOCATION_OF_GRAPH)
+			allocation->is_dormant = true;
+		else
+			memory_free(memory, allocation);
 		return cudaSuccess;
 	}
 	if (emulator.checker)
-		defects_add_on_host("invalid_free", "frees", (uintptr_t)pointer, 0,
-				    !is_at ? "no allocation starts there"
-				    : allocation->is_freed
-					    ? "it was freed before"
-					    : "this kind of memory is not freed by this function");
+		defects_add_at(stack, "invalid_free", "frees", (uintptr_t)pointer, 0,
+			       !is_at	   ? "no allocation starts there"
+			       : was_freed ? "it was freed before"
+					   : "this kind of memory is not freed by this function");
 	return fail(cudaErrorInvalidValue);
+}
+
+static cudaError_t wait_and_release(const void *pointer, unsigned kinds)
+{
+	LOCK();
+	emulator_print();
+	if (pointer)
+		host_waits_for_all();
+	PASS(emulator.sticky_error);
+	return release(pointer, kinds, emulator.checker ? journal_stack() : 0);
+}
+
+cudaError_t allocation_run(const struct work *work, struct queue *queue)
+{
+	struct allocation *allocation = memory_find(memory, (uintptr_t)work->object);
+	if (work->type == cudaGraphNodeTypeMemFree) {
+		queue_begin_job(queue, work->stack, NULL, "queues its release");
+		if (queued_jobs && allocation)
+			jobs_note_free(queued_jobs, allocation);
+		queue_end_job(queue, false);
+		return release(work->object, FREED_BY_FREE, work->stack);
+	}
+	if (!allocation)
+		return cudaSuccess;
+	allocation->is_dormant = false;
+	allocation->freed_stack = 0;
+	if (memory->on_free)
+		memory->on_free(allocation);
+	return cudaSuccess;
 }
 
 void allocations_reset(void)
 {
+	host_waits_for_all();
+	/* A program that names its memory for a checker expects compute-sanitizer's rule. */
+	if (emulator.checker)
+		defects_find_leaks(true);
 	for (size_t i = memory->sorted.count; i--; i = MIN(i, memory->sorted.count)) {
 		struct allocation *allocation = memory->sorted.items[i];
 		if (!allocation->is_freed && !allocation->name) {
@@ -105,24 +144,24 @@ API(cudaMalloc3D, struct cudaPitchedPtr *out, struct cudaExtent extent)
 
 API(cudaFree, void *pointer)
 {
-	return release(pointer, 1 << ALLOCATION_DEVICE | 1 << ALLOCATION_MANAGED);
+	return wait_and_release(pointer, FREED_BY_FREE);
 }
 
 API(cudaFreeHost, void *pointer)
 {
-	return release(pointer, 1 << ALLOCATION_PINNED);
+	return wait_and_release(pointer, 1 << ALLOCATION_PINNED);
 }
 
-/* A graph's memory stays allocated, as each launch of the graph uses the same address. */
 API(cudaMallocAsync, void **pointer_out, size_t size_bytes, cudaStream_t stream)
 {
 	ENTER();
 	bool is_captured = stream_is_capturing(stream);
 	PASS(allocation_new(ALLOCATION_DEVICE, size_bytes, is_captured ? ALLOCATION_OF_GRAPH : 0,
 			    pointer_out));
-	return is_captured
-		       ? work_submit(&(struct work){ .type = cudaGraphNodeTypeMemAlloc }, stream)
-		       : cudaSuccess;
+	return is_captured ? work_submit(&(struct work){ .type = cudaGraphNodeTypeMemAlloc,
+							 .object = *pointer_out },
+					 stream)
+			   : cudaSuccess;
 }
 
 API(cudaMallocFromPoolAsync, void **pointer_out, size_t size_bytes, void *pool IGNORED,
@@ -134,9 +173,8 @@ API(cudaMallocFromPoolAsync, void **pointer_out, size_t size_bytes, void *pool I
 API(cudaFreeAsync, void *pointer, cudaStream_t stream)
 {
 	ENTER();
-	return stream_is_capturing(stream)
-		       ? work_submit(&(struct work){ .type = cudaGraphNodeTypeMemFree }, stream)
-		       : emulated_cudaFree(pointer);
+	return work_submit(&(struct work){ .type = cudaGraphNodeTypeMemFree, .object = pointer },
+			   stream);
 }
 
 /* Pools only keep memory for reuse, so all are one. */
@@ -171,6 +209,7 @@ API(cudaHostUnregister, void *pointer)
 	struct allocation *allocation = memory_find(memory, (uintptr_t)pointer);
 	NEED(allocation && allocation->kind == ALLOCATION_REGISTERED,
 	     cudaErrorHostMemoryNotRegistered);
+	host_waits_for_all();
 	memory_free(memory, allocation);
 	return cudaSuccess;
 }

@@ -5,6 +5,7 @@
 
 #include "emulate/cuda/emulator.h"
 #include "emulate/cuda/journal.h"
+#include "emulate/cuda/queues.h"
 #include "emulate/debug/probe.h"
 
 /* A kernel that goes on with zeroes for what it cannot read may never end. */
@@ -38,6 +39,7 @@ static const char *const kinds[] = {
 	[FAULT_BAD_CALL] = "bad_call",
 	[FAULT_UNSUPPORTED] = "unsupported",
 	[FAULT_NO_MEMORY] = "unsupported",
+	[FAULT_FORBIDDEN] = "forbidden",
 };
 
 struct draft {
@@ -84,7 +86,7 @@ static void describe_allocation(struct draft *draft, const struct allocation *al
 	draft->defect.allocated_stack = allocation->stack;
 	draft->defect.freed_stack = allocation->freed_stack;
 	draft->texts[JOURNAL_REGION] = words[allocation->kind];
-	draft->texts[JOURNAL_REGION_SYMBOL] = allocation->name;
+	draft->texts[JOURNAL_REGION_SYMBOL] = allocation->label ?: allocation->name;
 }
 
 static void describe_region(struct draft *draft, const struct region *region)
@@ -114,8 +116,8 @@ static void unravel(uint64_t index, const uint32_t *sizes, uint32_t *ids_out)
 		ids_out[axis] = index % sizes[axis];
 }
 
-static void describe_actor(struct draft *draft, size_t index, const struct launch *launch,
-			   const struct actor *actor)
+static void describe_actor(struct draft *draft, size_t index, const uint32_t *grid,
+			   const uint32_t *block, const struct actor *actor)
 {
 	if (!actor->instruction)
 		return;
@@ -125,8 +127,8 @@ static void describe_actor(struct draft *draft, size_t index, const struct launc
 	const char **texts = draft->texts + index * JOURNAL_ACTOR_TEXTS;
 	written->line = location ? location->line : 0;
 	written->ptx_line = actor->instruction->source->ptx_line;
-	unravel(actor->block, launch->grid, written->block);
-	unravel(actor->thread, launch->block, written->thread);
+	unravel(actor->block, grid, written->block);
+	unravel(actor->thread, block, written->thread);
 	texts[JOURNAL_VERB] = actor->verb;
 	texts[JOURNAL_FILE] = location ? ptx_file(function->module, location->file) : NULL;
 	texts[JOURNAL_FUNCTION_SYMBOL] =
@@ -148,6 +150,8 @@ bool defects_on_fault(struct launch *launch, const struct fault *fault)
 	uint64_t key = hash_u64((uintptr_t)program_kernel(launch->program)->name +
 				hash_u64(fault->kind + (fault->region.space << 8))) +
 		       place_key(&fault->actor) + place_key(&fault->other);
+	/* A load and a store on one line break different permissions. */
+	key += fault->kind == FAULT_FORBIDDEN ? (uintptr_t)fault->actor.verb : 0;
 	pthread_mutex_lock(&defects.lock);
 	if (!repeats(key, fault->threads)) {
 		struct draft draft = { { .count = fault->threads,
@@ -155,9 +159,12 @@ bool defects_on_fault(struct launch *launch, const struct fault *fault)
 					 .access_bytes = fault->access_bytes },
 				       { kinds[fault->kind], fault->detail,
 					 program_kernel(launch->program)->name } };
-		describe_region(&draft, &fault->region);
-		describe_actor(&draft, 0, launch, &fault->actor);
-		describe_actor(&draft, 1, launch, &fault->other);
+		if (fault->part)
+			describe_allocation(&draft, fault->part);
+		else
+			describe_region(&draft, &fault->region);
+		describe_actor(&draft, 0, launch->grid, launch->block, &fault->actor);
+		describe_actor(&draft, 1, launch->grid, launch->block, &fault->other);
 		write_defect(key, &draft);
 	}
 	if (defects.launch != launch->machine->launches)
@@ -182,11 +189,16 @@ static void add_on_host(struct draft *draft, const struct allocation *allocation
 void defects_add_on_host(const char *kind, const char *verb, uint64_t address, uint64_t bytes,
 			 const char *detail)
 {
-	struct draft draft = { { .count = 1,
-				 .address = address,
-				 .access_bytes = bytes,
-				 .actors[0].stack = journal_stack() },
-			       { kind, detail, [JOURNAL_VERB] = verb } };
+	defects_add_at(journal_stack(), kind, verb, address, bytes, detail);
+}
+
+void defects_add_at(uint32_t stack, const char *kind, const char *verb, uint64_t address,
+		    uint64_t bytes, const char *detail)
+{
+	struct draft draft = {
+		{ .count = 1, .address = address, .access_bytes = bytes, .actors[0].stack = stack },
+		{ kind, detail, [JOURNAL_VERB] = verb }
+	};
 	size_t known = defects_count();
 	add_on_host(&draft, address ? memory_nearest(&emulator.machine.memory, address) : NULL);
 	if (defects_count() > known)
@@ -198,12 +210,59 @@ size_t defects_count(void)
 	return defects.tallies.count;
 }
 
-/* The program is about to die of this, so what a handler should not call can do no harm. */
+/* Returns a hash of its place. */
+static uint64_t describe_deed(struct draft *draft, size_t index, const struct deed *deed)
+{
+	const struct job *job = deed->job;
+	if (!job->program) {
+		draft->defect.actors[index].stack = job->stack;
+		draft->texts[JOURNAL_VERB + index * JOURNAL_ACTOR_TEXTS] = deed->actor.verb;
+		return hash_u64(job->stack);
+	}
+	describe_actor(draft, index, job->grid, job->block, &deed->actor);
+	if (!draft->texts[JOURNAL_KERNEL_SYMBOL])
+		draft->texts[JOURNAL_KERNEL_SYMBOL] = program_kernel(job->program)->name;
+	return hash_u64((uintptr_t)job->program + place_key(&deed->actor));
+}
+
+static void add_race(const struct allocation *allocation, uint64_t address, const char *detail,
+		     const struct deed *later, const struct deed *earlier)
+{
+	struct draft draft = { { .count = 1, .address = address }, { "race", detail } };
+	uint64_t key = describe_deed(&draft, 0, later);
+	key += earlier->job ? describe_deed(&draft, 1, earlier) : 0;
+	if (repeats(key, 1))
+		return;
+	describe_allocation(&draft, allocation);
+	write_defect(key, &draft);
+}
+
+void defects_add_overlap(const struct allocation *allocation, uint64_t address, struct deed later,
+			 struct deed earlier)
+{
+	add_race(allocation, address,
+		 queue_lane_is_of_node(later.job->lane) && queue_lane_is_of_node(earlier.job->lane)
+			 ? "no edge, event or wait orders the two nodes"
+			 : "no event or wait orders the two streams",
+		 &later, &earlier);
+}
+
+void defects_add_early_touch(uint32_t stack, const struct allocation *allocation, uint64_t address,
+			     struct deed earlier, bool is_written)
+{
+	struct job host = { .stack = stack };
+	add_race(allocation, address, "the host has not waited for the GPU",
+		 &(struct deed){ &host, { .verb = is_written ? "touches" : "writes" } }, &earlier);
+}
+
+/* The fault comes from the program's own access, so the emulator's calls here interrupt none. */
 static void on_segmentation_fault(int number, siginfo_t *info, void *context)
 {
 	struct memory *memory = &emulator.machine.memory;
 	uint64_t address = (uintptr_t)info->si_addr;
 	const struct allocation *near = info->si_code > 0 ? memory_nearest(memory, address) : NULL;
+	if (near && allocation_is_on_host(near) && !near->is_freed && queues_on_fault(address))
+		return;
 	if (near) {
 		struct draft draft = { { .count = 1,
 					 .address = address,
@@ -233,13 +292,20 @@ void defects_watch_host(void)
 	sigaction(SIGSEGV, &action, &defects.program_action);
 }
 
-void defects_find_leaks(void)
+bool defects_are_watching_host(void)
+{
+	struct sigaction action;
+	return sigaction(SIGSEGV, NULL, &action) == 0 &&
+	       action.sa_sigaction == on_segmentation_fault;
+}
+
+void defects_find_leaks(bool only_labelled)
 {
 	VEC_FOR(at, &emulator.machine.memory.sorted) {
 		const struct allocation *allocation = *at;
 		if (allocation->is_freed || allocation->name ||
 		    allocation->kind == ALLOCATION_REGISTERED ||
-		    allocation->flags & ALLOCATION_OF_GRAPH)
+		    (only_labelled && !allocation->label) || allocation->is_dormant)
 			continue;
 		struct draft draft = { { .count = 1,
 					 .address = allocation->address,

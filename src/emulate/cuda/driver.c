@@ -248,18 +248,23 @@ struct configuration {
 	unsigned count;
 };
 
+struct bytes packed_parameters(void **extra)
+{
+	struct bytes packed = { 0 };
+	for (void **at = extra; at && *at; at += 2) {
+		if (*at == CU_LAUNCH_PARAM_BUFFER_POINTER)
+			packed.items = at[1];
+		else if (*at == CU_LAUNCH_PARAM_BUFFER_SIZE)
+			packed.count = *(size_t *)at[1];
+	}
+	return packed;
+}
+
 static cudaError_t launch(const struct configuration *how, const void *function, void **arguments,
 			  void **extra, bool is_cooperative)
 {
-	enum { EXTRA_POINTER = 1, EXTRA_SIZE };
-	struct bytes packed = { 0 };
 	NEED_VALID(how && !(arguments && extra));
-	for (void **at = extra; at && *at; at += 2) {
-		if (*at == (void *)EXTRA_POINTER)
-			packed.items = at[1];
-		else if (*at == (void *)EXTRA_SIZE)
-			packed.count = *(size_t *)at[1];
-	}
+	struct bytes packed = packed_parameters(extra);
 	return launch_now(function, how->grid, how->block, arguments, packed.items ? &packed : NULL,
 			  how->shared_bytes, how->stream,
 			  is_cooperative || launch_is_cooperative(how->attributes, how->count));
@@ -273,7 +278,6 @@ static cudaError_t launch(const struct configuration *how, const void *function,
 
 DRIVER(cuLaunchKernel, launch(CONFIGURATION, function, arguments, extra, false), SHAPE,
        void **extra)
-DRIVER_ALSO(cuLaunchKernel_ptsz, cuLaunchKernel)
 DRIVER(cuLaunchCooperativeKernel, launch(CONFIGURATION, function, arguments, NULL, true), SHAPE)
 DRIVER(cuLaunchKernelEx, launch(how, function, arguments, extra, false),
        const struct configuration *how, const void *function, void **arguments, void **extra)
@@ -298,7 +302,8 @@ static cudaError_t get_address(const char *name, void (**out)(void), int version
 	if (status_out)
 		*status_out = 0;
 	bool creates = strcmp(name, "cuCtxCreate") == 0 && version >= 11040;
-	bool is_old = strcmp(name, "cuGetProcAddress") == 0 && version < 12000;
+	bool is_old = (strcmp(name, "cuGetProcAddress") == 0 && version < 12000) ||
+		      (strcmp(name, "cuGraphAddDependencies") == 0 && version < 12030);
 	if ((*out = entry_named(name, creates  ? version >= 12050 ? "_v4" : "_v3"
 				      : is_old ? ""
 					       : "_v2")

@@ -1,4 +1,4 @@
-/* The driver's functions for memory, streams, events and graphs. */
+/* The driver's functions for linear memory, streams and events. */
 #include "emulate/cuda/driver.h"
 
 DRIVER_AS(cuMemAlloc_v2, cudaMalloc)
@@ -19,80 +19,30 @@ DRIVER_ALSO(cuMemPrefetchAsync_v2, cuMemPrefetchAsync)
 DRIVER_ALSO(cuMemAdvise, cuMemPrefetchAsync)
 DRIVER_ALSO(cuMemAdvise_v2, cuMemPrefetchAsync)
 
-static cudaError_t copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
-			cudaStream_t stream)
-{
-	if (!stream)
-		PASS(stream_wait(NULL));
-	ENTER();
-	struct work work;
-	PASS(work_of_copy(to, from, bytes, kind, &work));
-	return work_submit(&work, stream);
-}
-
 #define COPY(name, suffix, kind)                                                                   \
-	DRIVER(name##suffix, copy(to, from, bytes, kind, NULL), void *to, const void *from,        \
-	       size_t bytes)                                                                       \
-	DRIVER(name##Async##suffix, copy(to, from, bytes, kind, stream), void *to,                 \
-	       const void *from, size_t bytes, cudaStream_t stream)
+	DRIVER_TRANSFER(name##suffix, name##Async##suffix,                                         \
+			work_of_copy(to, from, bytes, kind, &work), void *to, const void *from,    \
+			size_t bytes)
 COPY(cuMemcpy, , cudaMemcpyDefault)
 COPY(cuMemcpyHtoD, _v2, cudaMemcpyHostToDevice)
 COPY(cuMemcpyDtoH, _v2, cudaMemcpyDeviceToHost)
 COPY(cuMemcpyDtoD, _v2, cudaMemcpyDeviceToDevice)
 
-/* CUDA_MEMCPY2D. */
-struct plane_copy {
-	struct {
-		size_t x_bytes, y;
-		unsigned type;
-		void *host, *device, *array;
-		size_t pitch_bytes;
-	} from, to;
-	size_t width_bytes, height;
-};
-
-static cudaError_t copy_plane(const struct plane_copy *plane, cudaStream_t stream)
+static cudaError_t of_fill(void *to, size_t pitch_bytes, unsigned value, unsigned value_bytes,
+			   size_t width, size_t height, struct work *work)
 {
-	enum { TYPE_HOST = 1, TYPE_ARRAY = 3 };
-	ENTER();
-	NEED_VALID(plane);
-	if (plane->from.type == TYPE_ARRAY || plane->to.type == TYPE_ARRAY)
-		takeover_refuse("arrays in cuMemcpy2D");
-	struct cudaMemcpy3DParms with = {
-		.srcPos = { plane->from.x_bytes, plane->from.y, 0 },
-		.srcPtr = { plane->from.type == TYPE_HOST ? plane->from.host : plane->from.device,
-			    plane->from.pitch_bytes, 0, 0 },
-		.dstPos = { plane->to.x_bytes, plane->to.y, 0 },
-		.dstPtr = { plane->to.type == TYPE_HOST ? plane->to.host : plane->to.device,
-			    plane->to.pitch_bytes, 0, 0 },
-		.extent = { plane->width_bytes, plane->height, 1 },
-		.kind = cudaMemcpyDefault,
-	};
-	struct work work;
-	NEED_VALID(!work_of_copy_3d(&with, &work));
-	return work_submit(&work, stream);
-}
-
-DRIVER(cuMemcpy2D_v2, copy_plane(plane, NULL), const struct plane_copy *plane)
-DRIVER_ALSO(cuMemcpy2DUnaligned_v2, cuMemcpy2D_v2)
-DRIVER(cuMemcpy2DAsync_v2, copy_plane(plane, stream), const struct plane_copy *plane,
-       cudaStream_t stream)
-
-static cudaError_t fill(void *to, unsigned value, unsigned value_bytes, size_t count,
-			cudaStream_t stream)
-{
-	ENTER();
-	struct work work;
-	PASS(work_of_fill(&(struct cudaMemsetParams){ to, 0, value, value_bytes, count, 1 },
-			  &work));
-	return work_submit(&work, stream);
+	return work_of_fill(
+		&(struct cudaMemsetParams){ to, pitch_bytes, value, value_bytes, width, height },
+		work);
 }
 
 #define FILL(bits)                                                                                 \
-	DRIVER(cuMemsetD##bits##_v2, fill(to, value, bits / 8, count, NULL), void *to,             \
-	       uint##bits##_t value, size_t count)                                                 \
-	DRIVER(cuMemsetD##bits##Async, fill(to, value, bits / 8, count, stream), void *to,         \
-	       uint##bits##_t value, size_t count, cudaStream_t stream)
+	DRIVER_TRANSFER(cuMemsetD##bits##_v2, cuMemsetD##bits##Async,                              \
+			of_fill(to, 0, value, bits / 8, count, 1, &work), void *to,                \
+			uint##bits##_t value, size_t count)                                        \
+	DRIVER_TRANSFER(cuMemsetD2D##bits##_v2, cuMemsetD2D##bits##Async,                          \
+			of_fill(to, pitch, value, bits / 8, width, height, &work), void *to,       \
+			size_t pitch, uint##bits##_t value, size_t width, size_t height)
 FILL(8)
 FILL(16)
 FILL(32)
@@ -112,6 +62,44 @@ static cudaError_t get_range(uint64_t *start_out, size_t *size_out, uint64_t add
 DRIVER(cuMemGetAddressRange_v2, get_range(start, size, address), uint64_t *start, size_t *size,
        uint64_t address)
 
+static cudaError_t get_attribute(void *out, CUpointer_attribute which, uint64_t address)
+{
+	ENTER();
+	const struct allocation *allocation = memory_find(&emulator.machine.memory, address);
+	NEED_VALID(out && allocation);
+	bool is_managed = allocation->kind == ALLOCATION_MANAGED,
+	     is_on_host = allocation_is_on_host(allocation);
+	switch (which) {
+	case CU_POINTER_ATTRIBUTE_CONTEXT:
+		*(void **)out = &emulator;
+		return cudaSuccess;
+	case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+		*(unsigned *)out =
+			is_on_host && !is_managed ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+		return cudaSuccess;
+	case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+	case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+		NEED_VALID(is_on_host || which == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+		*(uint64_t *)out = address;
+		return cudaSuccess;
+	case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+	case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+		*(unsigned *)out = is_managed && which == CU_POINTER_ATTRIBUTE_IS_MANAGED;
+		return cudaSuccess;
+	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+		return get_range(out, NULL, address);
+	case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+		return get_range(NULL, out, address);
+	default:
+		emulator_stop(
+			"the emulator does not support attribute %d of cuPointerGetAttribute()",
+			which);
+	}
+}
+
+DRIVER(cuPointerGetAttribute, get_attribute(out, which, address), void *out,
+       CUpointer_attribute which, uint64_t address)
+
 DRIVER_AS(cuStreamCreate, cudaStreamCreateWithFlags)
 DRIVER_AS(cuStreamCreateWithPriority, cudaStreamCreateWithPriority)
 DRIVER_AS(cuStreamDestroy_v2, cudaStreamDestroy)
@@ -123,18 +111,14 @@ DRIVER_AS(cuStreamGetPriority, cudaStreamGetPriority)
 DRIVER_AS(cuStreamAddCallback, cudaStreamAddCallback)
 DRIVER_AS(cuLaunchHostFunc, cudaLaunchHostFunc)
 DRIVER_AS(cuStreamBeginCapture_v2, cudaStreamBeginCapture)
+DRIVER_AS(cuStreamBeginCapture_v2_ptsz, cudaStreamBeginCapture_ptsz)
 DRIVER_AS(cuStreamEndCapture, cudaStreamEndCapture)
 DRIVER_AS(cuStreamIsCapturing, cudaStreamIsCapturing)
 DRIVER_AS(cuEventCreate, cudaEventCreateWithFlags)
 DRIVER_AS(cuEventDestroy_v2, cudaEventDestroy)
 DRIVER_AS(cuEventRecord, cudaEventRecord)
+DRIVER_AS(cuEventRecordWithFlags, cudaEventRecordWithFlags)
 DRIVER_AS(cuEventSynchronize, cudaEventSynchronize)
 DRIVER_ALSO(cuEventQuery, cuEventSynchronize)
 DRIVER_AS(cuEventElapsedTime, cudaEventElapsedTime)
 DRIVER_ALSO(cuEventElapsedTime_v2, cuEventElapsedTime)
-DRIVER_AS(cuGraphCreate, cudaGraphCreate)
-DRIVER_AS(cuGraphInstantiateWithFlags, cudaGraphInstantiate)
-DRIVER_AS(cuGraphLaunch, cudaGraphLaunch)
-DRIVER_AS(cuGraphGetNodes, cudaGraphGetNodes)
-DRIVER_AS(cuGraphDestroy, cudaGraphDestroy)
-DRIVER_AS(cuGraphExecDestroy, cudaGraphExecDestroy)

@@ -12,6 +12,7 @@
 #include "emulate/cuda/defects.h"
 #include "emulate/cuda/journal.h"
 #include "emulate/cuda/kernels.h"
+#include "emulate/cuda/queues.h"
 #include "emulate/debug/probe.h"
 
 /* Short launches are over before other threads would wake. Under `check`, more are repeatable. */
@@ -36,7 +37,7 @@ static void on_process_exit(int status IGNORED, void *argument IGNORED)
 	    pthread_mutex_timedlock(&emulator.lock, &limit) != 0)
 		return;
 	if (emulator.checker && !emulator.sticky_error)
-		defects_find_leaks();
+		defects_find_leaks(false);
 	finish();
 	pthread_mutex_unlock(&emulator.lock);
 }
@@ -60,8 +61,11 @@ static struct err *start(void)
 	machine->alone_ns = checks ? CHECKED_ALONE_NS : ALONE_NS;
 	machine->memory.is_strict = checks;
 	TRY(machine_init(machine));
-	if (checks)
+	if (checks) {
 		TRY(checker_new(machine, defects_on_fault, &emulator.checker));
+		TRY(queues_start());
+		checker_follow(emulator.checker, queued_jobs);
+	}
 	defects_watch_host();
 	probe_start(machine);
 	return NULL;

@@ -1,6 +1,6 @@
 /*
  * The emulated GPU of this process, and what the files of the runtime and driver API share. All
- * work is done when it is queued, under one lock, so streams only matter to graphs.
+ * work is done when it is queued, under one lock, so streams only matter to graphs and to `check`.
  */
 #pragma once
 
@@ -94,6 +94,7 @@ enum handle_kind {
 	HANDLE_ARRAY,
 	HANDLE_IMAGE,
 	HANDLE_KERNEL,
+	HANDLE_LINK,
 };
 
 /* A zeroed object that handle_is() knows; NULL if memory ran out. */

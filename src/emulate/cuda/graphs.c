@@ -1,8 +1,8 @@
 /* Graphs. One that is ready to launch is a copy, whose nodes remember their originals. */
 #include <string.h>
 
+#include "emulate/cuda/driver.h"
 #include "emulate/cuda/journal.h"
-#include "emulate/cuda/work.h"
 
 cudaError_t graph_add(struct graph *graph, struct node *const *needs, size_t count,
 		      struct work *work, struct node **node_out)
@@ -73,8 +73,21 @@ cudaError_t graph_copy(const struct graph *graph, enum handle_kind kind, struct 
 	return cudaSuccess;
 }
 
-/* Nodes are mostly in order already. An invalid value means that they form a cycle. */
-static cudaError_t walk(struct graph *graph, bool runs, uint32_t stream)
+static cudaError_t run_node(struct node *node, const struct queue *start, struct job_clock *end)
+{
+	node->queue = (struct queue){ start->stream, queue_lane_of_node(), start->clock };
+	VEC_FOR(need, &node->needs)
+		job_clock_join(&node->queue.clock, &(*need)->queue.clock);
+	cudaError_t error = node->is_off || emulator.sticky_error
+				    ? cudaSuccess
+				    : work_run(&node->work, &node->queue);
+	job_clock_join(end, &node->queue.clock);
+	return error;
+}
+
+/* Without `start`, nothing runs. Nodes are mostly in order already. An invalid value means that
+ * they form a cycle. */
+static cudaError_t walk(struct graph *graph, const struct queue *start)
 {
 	VEC_FOR(node, &graph->nodes)
 		(*node)->is_done = false;
@@ -86,8 +99,8 @@ static cudaError_t walk(struct graph *graph, bool runs, uint32_t stream)
 			bool is_ready = !node->is_done;
 			VEC_FOR(need, &node->needs)
 				is_ready &= (*need)->is_done;
-			if (is_ready && runs && !node->is_off && !emulator.sticky_error)
-				PASS(work_run(&node->work, stream));
+			if (is_ready && start)
+				PASS(run_node(node, start, &graph->end));
 			node->is_done |= is_ready;
 			left -= is_ready;
 		}
@@ -95,9 +108,27 @@ static cudaError_t walk(struct graph *graph, bool runs, uint32_t stream)
 	return cudaSuccess;
 }
 
-cudaError_t graph_run(struct graph *graph, uint32_t stream)
+static bool is_chain(const struct graph *graph)
 {
-	return walk(graph, true, stream);
+	for (size_t i = 1; i < graph->nodes.count; i++) {
+		bool follows = false;
+		VEC_FOR(need, &graph->nodes.items[i]->needs)
+			follows |= *need == graph->nodes.items[i - 1];
+		if (!follows)
+			return false;
+	}
+	return true;
+}
+
+/* The launches of one graph follow each other, whatever their streams. */
+cudaError_t graph_run(struct graph *graph, struct queue *queue)
+{
+	if (!is_chain(graph))
+		queues_may_overlap();
+	job_clock_join(&queue->clock, &graph->end);
+	cudaError_t error = walk(graph, queue);
+	job_clock_join(&queue->clock, &graph->end);
+	return error;
 }
 
 #define ENTER_GRAPH(graph, kind)                                                                   \
@@ -138,7 +169,7 @@ API(cudaGraphInstantiate, struct graph **ready_out, struct graph *graph)
 {
 	ENTER_GRAPH(graph, HANDLE_GRAPH);
 	NEED_VALID(ready_out);
-	PASS(walk(graph, false, 0));
+	PASS(walk(graph, NULL));
 	return graph_copy(graph, HANDLE_READY_GRAPH, ready_out);
 }
 API_ALSO(cudaGraphInstantiateWithFlags, cudaGraphInstantiate);
@@ -287,8 +318,8 @@ static cudaError_t of_child(const struct graph *child, struct work *work)
 static cudaError_t of_allocation(struct cudaMemAllocNodeParams *with, struct work *work)
 {
 	NEED_VALID(with);
-	work->type = cudaGraphNodeTypeMemAlloc;
-	return allocation_new(ALLOCATION_DEVICE, with->bytesize, ALLOCATION_OF_GRAPH, &with->dptr);
+	PASS(allocation_new(ALLOCATION_DEVICE, with->bytesize, ALLOCATION_OF_GRAPH, &with->dptr));
+	return of_object(cudaGraphNodeTypeMemAlloc, NULL, with->dptr, work);
 }
 
 NODE_KIND(Kernel, , (, const struct cudaKernelNodeParams *with), of_kernel(with, &work))
@@ -299,6 +330,10 @@ NODE_KIND(Memset, , (, const struct cudaMemsetParams *with), work_of_fill(with, 
 NODE_KIND(Host, , (, const struct cudaHostNodeParams *with),
 	  with && with->fn ? of_object(cudaGraphNodeTypeHost, with->fn, with->userData, &work)
 			   : cudaErrorInvalidValue)
+/* These two are no functions of the runtime; they serve the driver's. */
+NODE_KIND(DriverKernel, , (, const CUDA_KERNEL_NODE_PARAMS *with),
+	  work_of_driver_kernel(with, &work))
+NODE_KIND(DriverCopy, , (, const CUDA_MEMCPY3D *with), work_of_driver_copy(with, &work))
 NODE_ADDER(cudaGraphAddEmptyNode, (), of_object(cudaGraphNodeTypeEmpty, NULL, NULL, &work))
 NODE_ADDER(cudaGraphAddChildGraphNode, (, const struct graph *child), of_child(child, &work))
 NODE_ADDER(cudaGraphAddEventRecordNode, (, void *event),

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "emulate/cuda/queues.h"
 #include "emulate/debug/probe.h"
 #include "emulate/exec/loader.h"
 #include "emulate/ptx/fatbin.h"
@@ -33,6 +34,13 @@ static struct err *add_text(struct image *image, const char *text, size_t size_b
 	TRY(ptx_parse(text, size_bytes, &image->modules.items[image->modules.count]));
 	image->modules.count++;
 	return NULL;
+}
+
+static struct err *add_linked_texts(struct image *image, const char *text)
+{
+	for (const char *end; (end = strstr(text, MODULE_BREAK)); text = end + strlen(MODULE_BREAK))
+		TRY(add_text(image, text, end - text));
+	return add_text(image, text, strlen(text));
 }
 
 static struct err *add_fatbin(struct image *image, const void *fatbin)
@@ -98,7 +106,7 @@ cudaError_t image_load(const void *bytes, struct image **image_out)
 						 ? bytes
 						 : &(struct wrapper){ .fatbin = bytes });
 	else if (memcmp(&magic, ELFMAG, SELFMAG) != 0)
-		err = add_text(image, bytes, strlen(bytes));
+		err = add_linked_texts(image, bytes);
 	if (!err && !image->modules.count)
 		emulator_stop("the program loads machine code for a GPU, and no PTX; " PTX_REMEDY
 			      ", or load PTX");
@@ -118,6 +126,7 @@ cudaError_t image_load(const void *bytes, struct image **image_out)
 
 void image_free(struct image *image)
 {
+	host_waits_for_all();
 	kernels_write_counts();
 	VEC_FOR(kernel, &image->kernels) {
 		if (map_get_pointer(&kernels_by_host, (uintptr_t)(*kernel)->host) == *kernel)

@@ -36,6 +36,9 @@ enum {
 	MAX_SHARED_BYTES = EMULATED_SHARED_BYTES - RESERVED_SHARED_BYTES
 };
 
+/* Stands between the texts of modules that are linked together. */
+#define MODULE_BREAK "\n// Another module follows.\n"
+
 /* From PTX text or a fat binary. */
 cudaError_t image_load(const void *bytes, struct image **image_out);
 void image_free(struct image *image);

@@ -102,7 +102,20 @@ static void note_launch(const struct work *work, uint32_t stream)
 	journal_put(&message, sizeof(message));
 }
 
-void launch_kernel(const struct work *work, uint32_t stream)
+/* Whether the kernel has the means to tell a running host how far it has come. */
+static bool may_signal(const struct program *program)
+{
+	VEC_FOR(site, &program->sites) {
+		const char *opcode =
+			program->instructions.items[(*site)->instruction].source->opcode;
+		if ((*site)->order && (*site)->space <= PTX_GLOBAL &&
+		    ((*site)->is_volatile || strstr(opcode, ".sys")))
+			return true;
+	}
+	return program->signals_in_shared;
+}
+
+void launch_kernel(const struct work *work, struct queue *queue)
 {
 	static int64_t flushed_ns;
 	if (!handle_is(work->kernel, HANDLE_KERNEL)) {
@@ -120,7 +133,8 @@ void launch_kernel(const struct work *work, uint32_t stream)
 	memcpy(launch.block, work->block, sizeof(launch.block));
 	emulator_print();
 	kernel_will_run(work->kernel);
-	note_launch(work, stream);
+	note_launch(work, queue->stream);
+	queue_begin_job(queue, work->stack, NULL, NULL);
 	probe_launch_begins(&launch);
 	if (emulator.checker)
 		checker_run(emulator.checker, &launch);
@@ -129,6 +143,8 @@ void launch_kernel(const struct work *work, uint32_t stream)
 	probe_launch_ends();
 
 	enum fault_kind fault = launch.fault.kind;
+	queue_end_job(queue, fault || (queued_jobs && queued_jobs->current->uses_host &&
+				       may_signal(launch.program)));
 	if (fault && !emulator.checker)
 		defects_on_fault(&launch, &launch.fault);
 	if (fault == FAULT_UNSUPPORTED || fault == FAULT_NO_MEMORY)

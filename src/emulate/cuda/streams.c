@@ -18,7 +18,7 @@ struct capture {
 };
 
 struct stream {
-	uint32_t number;
+	struct queue queue;
 	unsigned flags;
 	int priority;
 	struct front front;
@@ -29,13 +29,15 @@ struct event {
 	unsigned flags;
 	int64_t time_ns; /* 0 until it is recorded */
 	struct front front;
+	struct job_clock clock;
 };
 
 enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
 
 static struct stream legacy_stream;
-static __thread struct stream thread_stream = { .number = 1 };
-static struct map live_captures;   /* by serial */
+static __thread struct stream thread_stream = { .queue = { .stream = 1, .lane = 1 } };
+static struct job_clock blocking_clock; /* of all that the legacy stream waits for */
+static struct map live_captures;	/* by serial */
 static bool is_default_per_thread; /* known from the first capture, before which it is no matter */
 
 static struct capture *capture_of(const struct front *front)
@@ -76,6 +78,31 @@ static cudaError_t use_stream(cudaStream_t handle, struct stream **stream_out)
 	return cudaSuccess;
 }
 
+/* Adds the waits between the legacy stream and the blocking ones, before work and after it. */
+static struct queue *queue_of(struct stream *stream)
+{
+	struct job_clock *clock = &stream->queue.clock;
+	if (stream == &legacy_stream) {
+		job_clock_join(clock, &blocking_clock);
+	} else if (!(stream->flags & cudaStreamNonBlocking)) {
+		job_clock_join(clock, &legacy_stream.queue.clock);
+		job_clock_join(&blocking_clock, clock);
+	}
+	return &stream->queue;
+}
+
+static void use_event(struct event *event, bool records, struct queue *queue)
+{
+	if (!handle_is(event, HANDLE_EVENT))
+		return;
+	if (records) {
+		event->time_ns = clock_read_ns(CLOCK_MONOTONIC);
+		event->clock = queue->clock;
+	} else {
+		job_clock_join(&queue->clock, &event->clock);
+	}
+}
+
 #define ENTER_STREAM(handle)                                                                       \
 	ENTER();                                                                                   \
 	struct stream *stream;                                                                     \
@@ -94,27 +121,40 @@ void work_deinit(struct work *work)
 	*work = (struct work){ 0 };
 }
 
-cudaError_t work_run(const struct work *work, uint32_t stream)
+cudaError_t work_run(const struct work *work, struct queue *queue)
 {
 	switch (work->type) {
 	case cudaGraphNodeTypeKernel:
-		launch_kernel(work, stream);
+		launch_kernel(work, queue);
 		return cudaSuccess;
 	case cudaGraphNodeTypeMemcpy:
 	case cudaGraphNodeTypeMemset:
-		return transfer_run(work, stream);
+		return transfer_run(work, queue);
+	case cudaGraphNodeTypeMemAlloc:
+	case cudaGraphNodeTypeMemFree:
+		return allocation_run(work, queue);
 	case cudaGraphNodeTypeHost:
 		emulator_print();
+		/* The function may tell any thread how far the stream has come. */
+		host_waits_for(&queue->clock);
 		work->function(work->object);
 		return cudaSuccess;
 	case cudaGraphNodeTypeGraph:
-		return graph_run(work->object, stream);
+		return graph_run(work->object, queue);
 	case cudaGraphNodeTypeEventRecord:
-		event_note_time(work->object);
+	case cudaGraphNodeTypeWaitEvent:
+		use_event(work->object, work->type == cudaGraphNodeTypeEventRecord, queue);
 		return cudaSuccess;
 	default:
 		return cudaSuccess;
 	}
+}
+
+static cudaError_t run_in(struct stream *stream, const struct work *work)
+{
+	cudaError_t error = work_run(work, queue_of(stream));
+	queue_of(stream);
+	return fail(error);
 }
 
 cudaError_t work_submit(struct work *work, cudaStream_t handle)
@@ -124,7 +164,7 @@ cudaError_t work_submit(struct work *work, cudaStream_t handle)
 	work->stack = journal_stack();
 	struct capture *capture = capture_of(&stream->front);
 	if (!capture)
-		return fail(work_run(work, stream->number));
+		return run_in(stream, work);
 	NEED(!capture->is_spoiled, cudaErrorStreamCaptureInvalidated);
 	struct nodes *front = &stream->front.nodes;
 	struct node *node;
@@ -139,7 +179,7 @@ bool stream_is_capturing(cudaStream_t handle)
 	return !find_stream(handle, &stream) && capture_of(&stream->front);
 }
 
-cudaError_t stream_wait(cudaStream_t handle)
+cudaError_t stream_prepare_wait(cudaStream_t handle)
 {
 	LOCK();
 	emulator_print();
@@ -152,6 +192,19 @@ cudaError_t stream_wait(cudaStream_t handle)
 	return fail(capture ? cudaErrorStreamCaptureUnsupported : cudaSuccess);
 }
 
+cudaError_t stream_wait(cudaStream_t handle)
+{
+	LOCK();
+	struct stream *stream;
+	/* After a kernel has failed, nothing more runs. */
+	if (emulator.sticky_error)
+		host_waits_for_all();
+	PASS(stream_prepare_wait(handle));
+	PASS(find_stream(handle, &stream));
+	host_waits_for(&queue_of(stream)->clock);
+	return cudaSuccess;
+}
+
 API(cudaStreamSynchronize, cudaStream_t stream)
 {
 	return stream_wait(stream);
@@ -162,6 +215,7 @@ API(cudaDeviceSynchronize, void)
 {
 	LOCK();
 	NEED(!spoil_captures(false), cudaErrorStreamCaptureUnsupported);
+	host_waits_for_all();
 	return stream_wait(NULL);
 }
 API_ALSO(cudaThreadSynchronize, cudaDeviceSynchronize);
@@ -173,10 +227,14 @@ API(cudaStreamCreateWithPriority, struct stream **stream_out, unsigned flags, in
 	NEED_VALID(stream_out && flags <= cudaStreamNonBlocking);
 	NEED(*stream_out = handle_new(HANDLE_STREAM, sizeof(struct stream)),
 	     cudaErrorMemoryAllocation);
-	**stream_out = (struct stream){ .number = ++numbers,
-					.flags = flags,
-					.priority = MAX(MIN(priority, LEAST_PRIORITY),
-							GREATEST_PRIORITY) };
+	/* A single blocking stream takes turns with the legacy one. */
+	if (++numbers > 2 || flags & cudaStreamNonBlocking)
+		queues_may_overlap();
+	**stream_out = (struct stream){
+		.queue = { .stream = numbers, .lane = queue_lane_of_stream(numbers) },
+		.flags = flags,
+		.priority = MAX(MIN(priority, LEAST_PRIORITY), GREATEST_PRIORITY)
+	};
 	return cudaSuccess;
 }
 
@@ -220,7 +278,7 @@ API(cudaDeviceGetStreamPriorityRange, int *least_out, int *greatest_out)
 	}
 STREAM_GETTER(cudaStreamGetFlags, unsigned, stream->flags)
 STREAM_GETTER(cudaStreamGetPriority, int, stream->priority)
-STREAM_GETTER(cudaStreamGetId, unsigned long long, stream->number + 1)
+STREAM_GETTER(cudaStreamGetId, unsigned long long, stream->queue.stream + 1)
 STREAM_GETTER(cudaStreamGetDevice, int, 0)
 STREAM_GETTER(cudaStreamIsCapturing, unsigned,
 	      capture_of(&stream->front) ? 1u + stream->front.capture->is_spoiled : 0)
@@ -267,12 +325,6 @@ API(cudaEventDestroy, cudaEvent_t handle)
 	return cudaSuccess;
 }
 
-void event_note_time(cudaEvent_t handle)
-{
-	if (handle_is(handle, HANDLE_EVENT))
-		((struct event *)handle)->time_ns = clock_read_ns(CLOCK_MONOTONIC);
-}
-
 static cudaError_t join(struct front *into, const struct front *from)
 {
 	if (capture_of(into) != capture_of(from))
@@ -296,7 +348,7 @@ API(cudaEventRecordWithFlags, cudaEvent_t handle, cudaStream_t on, unsigned flag
 	PASS(find_stream(on, &stream));
 	event->front.serial = 0;
 	if (!capture_of(&stream->front)) {
-		event_note_time(handle);
+		use_event(event, true, queue_of(stream));
 		return cudaSuccess;
 	}
 	if (flags & cudaEventRecordExternal)
@@ -311,7 +363,7 @@ API(cudaEventRecord, cudaEvent_t event, cudaStream_t stream)
 	return emulated_cudaEventRecordWithFlags(event, stream, 0);
 }
 
-API(cudaStreamWaitEvent, cudaStream_t on, cudaEvent_t handle)
+API(cudaStreamWaitEvent, cudaStream_t on, cudaEvent_t handle, unsigned flags)
 {
 	ENTER_EVENT(handle);
 	struct stream *stream;
@@ -319,13 +371,19 @@ API(cudaStreamWaitEvent, cudaStream_t on, cudaEvent_t handle)
 	struct capture *own = capture_of(&stream->front), *other = capture_of(&event->front);
 	NEED(!own || !other || own == other, cudaErrorStreamCaptureMerge);
 	NEED(!other || stream != &legacy_stream, cudaErrorStreamCaptureImplicit);
-	return other ? join(&stream->front, &event->front) : cudaSuccess;
+	if (other)
+		return join(&stream->front, &event->front);
+	struct work work = { .type = cudaGraphNodeTypeWaitEvent, .object = event };
+	if (!own)
+		return run_in(stream, &work);
+	return flags & cudaEventWaitExternal ? work_submit(&work, on) : cudaSuccess;
 }
 
 API(cudaEventSynchronize, cudaEvent_t handle)
 {
 	ENTER_EVENT(handle);
 	emulator_print();
+	host_waits_for(&event->clock);
 	return fail(capture_of(&event->front) ? cudaErrorCapturedEvent : cudaSuccess);
 }
 API_ALSO(cudaEventQuery, cudaEventSynchronize);
@@ -338,6 +396,7 @@ API(cudaEventElapsedTime, float *milliseconds_out, const struct event *start, cu
 	NEED(handle_is(start, HANDLE_EVENT) && start->time_ns && event->time_ns &&
 		     !((start->flags | event->flags) & cudaEventDisableTiming),
 	     cudaErrorInvalidResourceHandle);
+	host_waits_for(&event->clock);
 	*milliseconds_out = (float)(event->time_ns - start->time_ns) / NS_PER_MS;
 	return cudaSuccess;
 }
@@ -385,5 +444,5 @@ API(cudaGraphLaunch, struct graph *graph, cudaStream_t handle)
 	ENTER_STREAM(handle);
 	NEED_VALID(handle_is(graph, HANDLE_READY_GRAPH));
 	NEED(!capture_of(&stream->front), cudaErrorStreamCaptureUnsupported);
-	return fail(graph_run(graph, stream->number));
+	return run_in(stream, &(struct work){ .type = cudaGraphNodeTypeGraph, .object = graph });
 }

@@ -53,6 +53,11 @@ static enum cuda_memory memory_of(const struct side *side)
 	return allocation->flags & ALLOCATION_OF_ARRAY ? CUDA_MEMORY_ARRAY : CUDA_MEMORY_DEVICE;
 }
 
+static bool is_on_host(const struct side *side)
+{
+	return !side->allocation || side->allocation->kind >= ALLOCATION_PINNED;
+}
+
 static void fill(char *to, size_t bytes, const struct work *work)
 {
 	if (work->value_bytes == 1 || !work->value)
@@ -62,7 +67,34 @@ static void fill(char *to, size_t bytes, const struct work *work)
 			memcpy(to + at, &work->value, work->value_bytes);
 }
 
-cudaError_t transfer_run(const struct work *work, uint32_t stream)
+/* A graph's memory has its address before it is allocated, so only running work can be too early.
+ */
+static void check_life(const struct side *side, const struct work *work, const struct box *box,
+		       const char *verb)
+{
+	if (emulator.checker && side->allocation && side->allocation->is_dormant)
+		defects_add_at(work->stack, "use_after_free", verb, box->address, 0, NULL);
+}
+
+static void check_row(const struct work *work, const struct side *to, size_t there,
+		      const struct side *from, size_t here)
+{
+	size_t bytes = work->extent.width;
+	if (from->allocation)
+		jobs_note_transfer(queued_jobs, from->allocation, work->from.address + here, bytes,
+				   NULL);
+	if (!to->allocation)
+		return;
+	struct fresh_bytes fresh = { from->host + here, bytes };
+	if (work->type == cudaGraphNodeTypeMemset)
+		fresh = (struct fresh_bytes){ (const char *)&work->value, work->value_bytes };
+	jobs_note_transfer(queued_jobs, to->allocation, work->to.address + there, bytes, &fresh);
+	checker_copied(to->allocation, work->to.address + there,
+		       memory_of(from) == CUDA_MEMORY_ARRAY ? NULL : from->allocation,
+		       work->from.address + here, bytes);
+}
+
+cudaError_t transfer_run(const struct work *work, struct queue *queue)
 {
 	struct cudaExtent extent = work->extent;
 	bool is_fill = work->type == cudaGraphNodeTypeMemset;
@@ -72,31 +104,44 @@ cudaError_t transfer_run(const struct work *work, uint32_t stream)
 	PASS(find_side(work->to, extent, "writes", &to));
 	if (!is_fill)
 		PASS(find_side(work->from, extent, "reads", &from));
+	check_life(&to, work, &work->to, "writes");
+	check_life(&from, work, &work->from, "reads");
+	queue_begin_job(queue, work->stack, "queues a copy from it",
+			is_fill ? "queues a fill of it" : "queues a copy to it");
 	for (size_t z = 0; z < extent.depth; z++) {
 		for (size_t y = 0; y < extent.height; y++) {
 			size_t there = z * work->to.slice_bytes + y * work->to.pitch_bytes;
 			size_t here = z * work->from.slice_bytes + y * work->from.pitch_bytes;
+			if (emulator.checker)
+				check_row(work, &to, there, &from, here);
 			if (is_fill)
 				fill(to.host + there, extent.width, work);
 			else
 				memmove(to.host + there, from.host + here, extent.width);
-			if (emulator.checker && to.allocation)
-				checker_copied(to.allocation, work->to.address + there,
-					       memory_of(&from) == CUDA_MEMORY_ARRAY
-						       ? NULL
-						       : from.allocation,
-					       work->from.address + here, extent.width);
 		}
 	}
+	/* A copy to pageable memory, or within the host's, is over when its call returns. */
+	queue_end_job(queue, !to.allocation || (!is_fill && is_on_host(&to) && is_on_host(&from)));
 	struct journal_transfer message = { extent.width * extent.height * extent.depth,
 					    work->stack,
-					    stream,
+					    queue->stream,
 					    is_fill,
 					    memory_of(&from),
 					    memory_of(&to) };
 	journal_start(JOURNAL_TRANSFER);
 	journal_put(&message, sizeof(message));
 	return cudaSuccess;
+}
+
+/* The host does not wait for work that stays within the device's memory. */
+cudaError_t transfer_now(struct work *work)
+{
+	const struct memory *memory = &emulator.machine.memory;
+	bool stays = memory_is_device_address(memory, work->to.address) &&
+		     (work->type == cudaGraphNodeTypeMemset ||
+		      memory_is_device_address(memory, work->from.address));
+	PASS(work_submit(work, NULL));
+	return stays ? cudaSuccess : stream_wait(NULL);
 }
 
 static cudaError_t of_boxes(struct box to, struct box from, struct cudaExtent extent,
@@ -151,19 +196,25 @@ static cudaError_t box_in_array(const struct array *array, struct cudaPos at,
 	return cudaSuccess;
 }
 
-static cudaError_t box_of(const struct array *array, struct cudaPitchedPtr pointer,
-			  struct cudaPos at, struct cudaExtent extent, struct box *box_out)
+static cudaError_t box_of(struct copy_side side, struct cudaExtent extent, struct box *box_out)
 {
-	NEED_VALID(!array != !pointer.ptr);
-	if (array) {
-		at.x *= array->texel_bytes;
-		return box_in_array(array, at, extent, box_out);
-	}
-	size_t slice_bytes = pointer.pitch * pointer.ysize;
-	*box_out = (struct box){ (uintptr_t)pointer.ptr + at.z * slice_bytes +
-					 at.y * pointer.pitch + at.x,
-				 pointer.pitch, slice_bytes };
+	NEED_VALID(!side.array != !side.pointer.ptr);
+	if (side.array)
+		return box_in_array(side.array, side.at, extent, box_out);
+	size_t pitch_bytes = side.pointer.pitch, slice_bytes = pitch_bytes * side.pointer.ysize;
+	*box_out = (struct box){ (uintptr_t)side.pointer.ptr + side.at.z * slice_bytes +
+					 side.at.y * pitch_bytes + side.at.x,
+				 pitch_bytes, slice_bytes };
 	return cudaSuccess;
+}
+
+cudaError_t work_of_sides(struct copy_side to, struct copy_side from, struct cudaExtent extent,
+			  enum cudaMemcpyKind kind, struct work *work)
+{
+	struct box target, source;
+	PASS(box_of(to, extent, &target));
+	PASS(box_of(from, extent, &source));
+	return of_boxes(target, source, extent, kind, work);
 }
 
 cudaError_t work_of_copy_3d(const struct cudaMemcpy3DParms *with, struct work *work)
@@ -176,10 +227,11 @@ cudaError_t work_of_copy_3d(const struct cudaMemcpy3DParms *with, struct work *w
 	     cudaErrorInvalidResourceHandle);
 	struct cudaExtent extent = with->extent;
 	extent.width *= target ? target->texel_bytes : source ? source->texel_bytes : 1;
-	struct box to, from;
-	PASS(box_of(target, with->dstPtr, with->dstPos, extent, &to));
-	PASS(box_of(source, with->srcPtr, with->srcPos, extent, &from));
-	return of_boxes(to, from, extent, with->kind, work);
+	struct copy_side to = { target, with->dstPtr, with->dstPos },
+			 from = { source, with->srcPtr, with->srcPos };
+	to.at.x *= target ? target->texel_bytes : 1;
+	from.at.x *= source ? source->texel_bytes : 1;
+	return work_of_sides(to, from, extent, with->kind, work);
 }
 
 static cudaError_t of_fill(struct box to, struct cudaExtent extent, uint32_t value,
@@ -242,11 +294,11 @@ static cudaError_t of_array(const struct array *array, size_t x, size_t y, const
 	}                                                                                          \
 	API(name, __VA_ARGS__)                                                                     \
 	{                                                                                          \
-		PASS(stream_wait(NULL));                                                           \
+		PASS(stream_prepare_wait(NULL));                                                   \
 		LOCK();                                                                            \
 		struct work work = { 0 };                                                          \
 		PASS(make);                                                                        \
-		return work_submit(&work, NULL);                                                   \
+		return transfer_now(&work);                                                        \
 	}
 
 #define ROWS(width, height) ((struct cudaExtent){ width, height, 1 })

@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 
+#include "emulate/exec/ops/ops.h"
+#include "emulate/exec/parts.h"
+
 /* Lanes farther apart than this are handled in pieces. */
 enum { MAX_DELTA = 1 << 29, SHARED_GRAIN = 128 };
 
@@ -10,6 +13,7 @@ struct view {
 	struct region region;
 	uint64_t start, reach_bytes;
 	char *host;
+	const struct allocation *part;
 };
 
 bool access_relearn(struct pattern *pattern, const void *row, bool is_wide, uint32_t mask)
@@ -81,13 +85,20 @@ static struct view view_shared(const struct launch *launch, const struct origin 
 {
 	if (launch->program->options.is_strict) {
 		struct region region = shared_variable(launch, origin, address);
-		return (struct view){ region, region.start, region.size_bytes, NULL };
+		return (struct view){ region, region.start, region.size_bytes, NULL, NULL };
 	}
 	uint64_t start = launch->program->uses_reserved_shared ? 0 : RESERVED_SHARED_BYTES;
 	return (struct view){ { start, launch->shared_bytes - start, PTX_SHARED, NULL, NULL },
 			      start,
 			      align_up(launch->shared_bytes, SHARED_GRAIN) - start,
+			      NULL,
 			      NULL };
+}
+
+/* The word of the kernel's parameters that the lowest of these bits stands for. */
+static uint64_t parameter_at(const struct launch *launch, uint64_t bits)
+{
+	return ((const uint64_t *)launch->machine->parameters->host)[__builtin_ctzll(bits)];
 }
 
 /* The allocation that the address was computed from, if `found` cannot be that one. */
@@ -102,14 +113,33 @@ static struct allocation *meant_instead(const struct launch *launch, const struc
 		meant = memory_find(memory, origin->variable->address);
 	for (uint64_t left = origin->parameters; left && (!meant || meant != found);
 	     left &= left - 1) {
-		uint64_t pointer =
-			((const uint64_t *)
-				 launch->machine->parameters->host)[__builtin_ctzll(left)];
+		uint64_t pointer = parameter_at(launch, left);
 		struct allocation *at = memory_before(memory, pointer);
 		if (at && pointer - at->address <= at->size_bytes && (!meant || at == found))
 			meant = at;
 	}
 	return meant == found ? NULL : meant;
+}
+
+static bool is_inside_of(const struct allocation *allocation, uint64_t address)
+{
+	return address - allocation->address < allocation->size_bytes;
+}
+
+/* For an address in a live allocation that has parts or permissions. */
+static struct view view_annotated(struct allocation *whole, const struct site *site,
+				  uint64_t address)
+{
+	uint64_t start, end;
+	const struct allocation *part = parts_find(whole, address, &start, &end);
+	bool is_open =
+		!((part ? part : whole)->denied >> site->kind & 1) &&
+		(!part || (!part->is_pool && !part->is_freed && is_inside_of(part, address)));
+	return (struct view){ { start, end - start, PTX_GLOBAL, whole, NULL },
+			      start,
+			      is_open ? end - start : 0,
+			      allocation_at(whole, start),
+			      part };
 }
 
 static struct view view_global(const struct launch *launch, const struct site *site,
@@ -131,11 +161,13 @@ static struct view view_global(const struct launch *launch, const struct site *s
 		return (struct view){ .region = region_of(meant) };
 	if (!allocation)
 		return (struct view){ .region.space = PTX_GLOBAL };
-	if (allocation->is_freed ||
+	if (allocation->is_freed || (allocation->is_dormant && memory->is_strict) ||
 	    (allocation->kind == ALLOCATION_CONSTANT && site->kind != ACCESS_LOAD))
 		reach_bytes = 0;
+	if (reach_bytes && (allocation->parts.count || allocation->denied))
+		return view_annotated(allocation, site, address);
 	return (struct view){ region_of(allocation), allocation->address, reach_bytes,
-			      allocation->host };
+			      allocation->host, NULL };
 }
 
 static struct view view_local(const struct warp *warp, const struct origin *origin)
@@ -149,7 +181,7 @@ static struct view view_local(const struct warp *warp, const struct origin *orig
 	if (slot)
 		region = (struct region){ frame->local_start + slot->offset, slot->size_bytes,
 					  PTX_LOCAL, NULL, NULL };
-	return (struct view){ region, region.start, region.size_bytes, warp->local };
+	return (struct view){ region, region.start, region.size_bytes, warp->local, NULL };
 }
 
 static struct view view_of(const struct warp *warp, const struct site *site, uint64_t address)
@@ -176,25 +208,31 @@ static struct view view_of(const struct warp *warp, const struct site *site, uin
 static void report(struct warp *warp, const struct op *op, const struct view *view,
 		   uint64_t address, uint32_t lanes, unsigned bytes, bool is_inside)
 {
-	static const char *const verbs[] = { "reads", "writes", "updates" };
 	struct fault fault = {
 		.kind = is_inside ? FAULT_MISALIGNED : FAULT_OUT_OF_BOUNDS,
-		.actor = warp_actor(warp, warp->frame, op, lanes, verbs[op->site->kind]),
+		.actor = warp_actor(warp, warp->frame, op, lanes, access_verb(op->site->kind)),
 		.threads = __builtin_popcount(lanes),
 		.address = address - (view->start - view->region.start),
 		.access_bytes = bytes,
 		.region = view->region,
+		.part = view->part,
 	};
 	if (fault.region.space == PTX_SHARED) {
 		fault.address = (int32_t)fault.address;
 		fault.region = shared_variable(warp->launch, &op->site->origin, fault.address);
 	}
-	const struct allocation *allocation = view->region.allocation;
-	bool is_within = !distance(&view->region, address);
+	const struct allocation *allocation = view->part ? view->part : view->region.allocation;
+	bool is_within =
+		view->part ? is_inside_of(allocation, address) : !distance(&view->region, address);
 	if (is_within && address & ((bytes & -bytes) - 1))
 		fault.kind = FAULT_MISALIGNED;
-	if (allocation && is_within && allocation->is_freed)
+	if (allocation && is_within && (allocation->is_freed || allocation->is_dormant))
 		fault.kind = FAULT_USE_AFTER_FREE;
+	else if (allocation && is_within && allocation->denied >> op->site->kind & 1)
+		fault.kind = FAULT_FORBIDDEN;
+	else if (view->part && (!is_within || allocation->is_pool))
+		snprintf(fault.detail, sizeof(fault.detail),
+			 "it lands in a part of the pool that is not handed out");
 	else if (allocation && is_within && !view->reach_bytes)
 		snprintf(fault.detail, sizeof(fault.detail),
 			 "kernels may only read constant memory");
@@ -308,6 +346,46 @@ uint32_t access_operand(struct warp *warp, const struct op *op, access_mover *mo
 			addresses[i] = ((const uint32_t *)row)[i] + (uint32_t)site->offset;
 	}
 	return access_lanes(warp, op, addresses, warp->mask, site->bytes, move, context);
+}
+
+/* The live allocation that a pointer is into, or just past. */
+static struct allocation *pointed_to(struct memory *memory, uint64_t pointer)
+{
+	struct allocation *at = memory_before(memory, pointer);
+	return at && !at->is_freed && pointer - at->address <= at->size_bytes ? at : NULL;
+}
+
+HANDLER(op_check_base)
+{
+	const struct site *site = op->site;
+	const uint64_t *addresses = op_row(registers, op->at[0]),
+		       *bases = op_row(registers, op->at[1]);
+	const struct memo *memo = &warp->memos[site->index];
+	ROW_ALIGNED int32_t doubts[LANES];
+	EACH_LANE(i) {
+		uint64_t address = addresses[i] + site->offset;
+		bool is_near =
+			address - bases[i] + MEMORY_LEAST_GAP_BYTES < 2 * MEMORY_LEAST_GAP_BYTES;
+		bool is_known = (address - memo->start < memo->reach_bytes) &
+				(bases[i] - memo->start < memo->reach_bytes);
+		doubts[i] = -(int32_t)(!is_near & !is_known & (bases[i] != 0));
+	}
+	struct memory *memory = &warp->launch->machine->memory;
+	LANES_OF(lane, row_signs(doubts) & warp->mask) {
+		uint64_t address = addresses[lane] + site->offset;
+		struct allocation *meant = pointed_to(memory, bases[lane]);
+		if (!meant || is_inside_of(meant, address))
+			continue;
+		const struct allocation *found = memory_find(memory, address);
+		bool is_astray = found;
+		for (uint64_t left = site->origin.parameters; left; left &= left - 1)
+			is_astray &= found != pointed_to(memory, parameter_at(warp->launch, left));
+		if (is_astray)
+			report(warp, op,
+			       &(struct view){ .region = region_of(meant),
+					       .start = meant->address },
+			       address, 1u << lane, site->bytes, false);
+	}
 }
 
 char *access_resolve(struct warp *warp, unsigned lane, uint64_t address, size_t *left_out)

@@ -22,6 +22,15 @@ static ALWAYS_INLINE uint32_t shuffle(enum exchange exchange, const uint32_t *co
 	return row_signs(is_valid);
 }
 
+void exchange_sources(enum exchange exchange, const uint32_t *const *sources, uint32_t *lanes_out)
+{
+	ROW_ALIGNED uint32_t own[LANES];
+	EACH_LANE(i)
+		own[i] = i;
+	shuffle(exchange, (const uint32_t *[]){ sources[0], own, sources[2], sources[3] },
+		lanes_out);
+}
+
 static uint32_t vote(enum exchange exchange, uint32_t lanes, const uint32_t *const *sources,
 		     uint32_t *restrict values)
 {

@@ -26,6 +26,7 @@ enum fault_kind {
 	FAULT_BAD_CALL,
 	FAULT_UNSUPPORTED,
 	FAULT_NO_MEMORY, /* the host's */
+	FAULT_FORBIDDEN, /* by the program's own permissions */
 };
 
 /* A thread, and what it was doing. */
@@ -51,6 +52,7 @@ struct fault {
 	uint64_t address;
 	unsigned access_bytes; /* 0 unless it is about an access */
 	struct region region;  /* that the access was meant for; of size 0 if there is none */
+	const struct allocation *part; /* of the region's allocation, or NULL */
 	char detail[200];
 };
 

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/mem.h"
+#include "emulate/exec/parts.h"
 
 enum {
 	PAGE_BYTES = 1 << 16, /* the largest that Linux uses */
@@ -55,7 +56,7 @@ static size_t count_before(const struct memory *memory, uint64_t address)
 static uint64_t place(struct memory *memory, enum allocation_kind kind, uint64_t size_bytes)
 {
 	bool is_spaced = memory->is_strict && kind == ALLOCATION_DEVICE;
-	uint64_t gap = is_spaced ? memory->range_bytes >> 17 : PAGE_BYTES;
+	uint64_t gap = is_spaced ? memory->range_bytes >> 17 : MEMORY_LEAST_GAP_BYTES;
 	uint64_t at = memory->next, end = memory->range_start + memory->range_bytes;
 	for (int rounds = 0; rounds < 2;) {
 		uint64_t address = align_up(at + gap, PAGE_BYTES),
@@ -64,7 +65,7 @@ static uint64_t place(struct memory *memory, enum allocation_kind kind, uint64_t
 		const struct allocation *last = before ? memory->sorted.items[before - 1] : NULL;
 		if (past > end) {
 			at = memory->range_start;
-			gap = PAGE_BYTES;
+			gap = MEMORY_LEAST_GAP_BYTES;
 			rounds++;
 		} else if (last && last->address + last->size_bytes > at) {
 			at = last->address + last->size_bytes;
@@ -135,6 +136,14 @@ static void drop_bytes(struct allocation *allocation)
 	allocation->host = NULL;
 }
 
+static void allocation_free(struct allocation *allocation)
+{
+	drop_bytes(allocation);
+	parts_deinit(allocation);
+	mem_free(allocation->label);
+	mem_free(allocation);
+}
+
 static bool insert(struct memory *memory, struct allocation *allocation)
 {
 	allocation->address = allocation_is_on_host(allocation)
@@ -179,8 +188,7 @@ static void forget(struct memory *memory, struct allocation *allocation)
 	size_t index = count_before(memory, allocation->address) - 1;
 	struct allocation **at = memory->sorted.items + index;
 	memmove(at, at + 1, (--memory->sorted.count - index) * sizeof(*at));
-	drop_bytes(allocation);
-	mem_free(allocation);
+	allocation_free(allocation);
 }
 
 static void remember(struct memory *memory, struct allocation *allocation)
@@ -258,8 +266,7 @@ void memory_deinit(struct memory *memory)
 	VEC_FOR(allocation, &memory->sorted) {
 		if (memory->on_free && !(*allocation)->is_freed)
 			memory->on_free(*allocation);
-		drop_bytes(*allocation);
-		mem_free(*allocation);
+		allocation_free(*allocation);
 	}
 	vec_deinit(&memory->sorted);
 	vec_deinit(&memory->freed);

@@ -25,10 +25,18 @@ struct allocation {
 	char *host;
 	enum allocation_kind kind;
 	bool is_freed, is_mirrored;
+	bool is_dormant;	     /* a graph's, outside its life; it keeps its address */
 	unsigned flags;		     /* the runtime's */
 	const char *name;	     /* of a variable */
 	uint32_t stack, freed_stack; /* the runtime's numbers for who made and freed it */
 	void *shadow;		     /* the observer's */
+
+	/* What the program has said of it; see parts.h. */
+	char *label;
+	unsigned denied; /* a bit for each enum access_kind */
+	VEC(struct allocation *) parts;
+	bool is_pool;
+	struct allocation *pool; /* of a piece */
 };
 
 /* A zeroed struct, with `is_strict` set or not, is ready for memory_init(). */
@@ -49,6 +57,8 @@ struct memory {
 
 /* Hardware does not notice an access up to the next such boundary past an allocation's end. */
 enum { MEMORY_GRAIN = 512 };
+/* Allocations are at least this far apart, unless the program has placed them. */
+enum { MEMORY_LEAST_GAP_BYTES = 1 << 16 };
 
 MUST_USE struct err *memory_init(struct memory *memory);
 void memory_deinit(struct memory *memory);

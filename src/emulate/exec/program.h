@@ -65,6 +65,12 @@ static inline void *op_row(uintptr_t registers, int64_t operand)
 }
 
 enum access_kind { ACCESS_LOAD, ACCESS_STORE, ACCESS_ATOMIC };
+
+static inline const char *access_verb(enum access_kind kind)
+{
+	return kind == ACCESS_LOAD ? "reads" : kind == ACCESS_STORE ? "writes" : "updates";
+}
+
 enum access_order { ORDER_WEAK, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_BOTH };
 enum access_scope { SCOPE_NONE, SCOPE_BLOCK, SCOPE_DEVICE };
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "emulate/exec/undefined.h"
+
 static bool is_strict(const struct warp *warp)
 {
 	return warp->observer && warp->launch->program->options.is_strict;
@@ -99,12 +101,16 @@ bool sync_exchange(struct warp *warp, const struct path *path)
 		sources[i] = op_row(path->frame->registers, op->at[i]);
 	if (path->mask != warp->alive || warp->observer) {
 		uint32_t named = 0;
+		if (warp->undefined.count)
+			undefined_arrive(warp, path);
 		for (unsigned i = 0; i < LANES; i++)
 			named |= sources[0][i] & lane_select(path->mask, i);
 		if (named & warp->alive & ~path->mask)
 			return false;
-		if (is_strict(warp))
+		if (is_strict(warp)) {
 			judge_masks(warp, path, sources[0], named);
+			undefined_exchange(warp, op, path->mask, sources);
+		}
 		if (warp->observer)
 			tell_meeting(warp, path->mask, sources[0]);
 	}
@@ -112,11 +118,13 @@ bool sync_exchange(struct warp *warp, const struct path *path)
 	return true;
 }
 
-static void exchange_staged(struct warp *warp, enum exchange exchange, uint32_t lanes)
+static void exchange_staged(struct warp *warp, const struct op *op, uint32_t lanes)
 {
 	const uint32_t *sources[] = { warp->staged[0], warp->staged[1], warp->staged[2],
 				      warp->staged[3] };
-	exchange_run(warp, exchange, lanes, sources);
+	exchange_run(warp, op->variant, lanes, sources);
+	if (is_strict(warp))
+		undefined_exchange(warp, op, lanes, sources);
 	if (warp->observer)
 		tell_meeting(warp, lanes, sources[0]);
 	for (uint32_t i = warp->path_count; i--;) {
@@ -150,7 +158,7 @@ static bool exchange_some(struct warp *warp)
 			uint32_t mask = warp->staged[0][first_lane(left)];
 			uint32_t group = lanes_with(warp->staged[0], mask) & waiting;
 			if (!(mask & warp->alive & ~group)) {
-				exchange_staged(warp, exchange, group);
+				exchange_staged(warp, path->block->last, group);
 				return true;
 			}
 			left &= ~group;
@@ -318,6 +326,7 @@ bool sync_force(struct warp *warp)
 	snprintf(fault.detail, sizeof(fault.detail),
 		 "its mask 0x%08x names lanes that wait elsewhere, or with another mask", mask);
 	warp_report(warp, &fault);
-	exchange_staged(warp, waiter->block->last->variant, waiter->mask);
+	exchange_staged(warp, waiter->block->last, waiter->mask);
+	warp->undefined.count = 0; /* it has been reported */
 	return true;
 }

@@ -43,6 +43,9 @@ enum exchange {
 void exchange_run(struct warp *warp, enum exchange exchange, uint32_t lanes,
 		  const uint32_t *const sources[EXCHANGE_SOURCES]);
 
+/* The lane that each lane of a shuffle reads. */
+void exchange_sources(enum exchange exchange, const uint32_t *const *sources, uint32_t *lanes_out);
+
 /* Does the exchange at the end of the path's block, unless other lanes are yet to come. */
 bool sync_exchange(struct warp *warp, const struct path *path);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "emulate/exec/sync.h"
+#include "emulate/exec/undefined.h"
 #include "format/gpu_metrics.h"
 
 enum {
@@ -112,6 +113,8 @@ static bool run_carefully(struct warp *warp, const struct basic_block *block, ui
 			show_step(warp, op, mask);
 		if (!(warp->mask = guarded(op, registers, mask, warp->worker)))
 			continue;
+		if (warp->undefined.count)
+			undefined_follow(warp, op, registers);
 		if (op->kept && warp->mask != warp->alive)
 			run_keeping(op, registers, warp);
 		else
@@ -381,7 +384,7 @@ static ALWAYS_INLINE void run_path(struct warp *warp, struct path path, uint32_t
 		tally->warps++;
 		tally->threads += threads;
 		warp->mask = path.mask;
-		if (is_whole && !block->has_guards) {
+		if (is_whole && !block->has_guards && !warp->undefined.count) {
 			for (const struct op *op = block->ops, *last = block->last; op < last; op++)
 				op->run(op, registers, warp);
 		} else if (!run_carefully(warp, block, path.mask)) {
@@ -455,7 +458,7 @@ void warp_start(struct warp *warp)
 					.mask = warp->alive };
 	warp->path_count = 1;
 	warp->turn = launch->machine->seed ? 1 : TURN_ROUNDS;
-	warp->idle_rounds = warp->newly_exited = 0;
+	warp->idle_rounds = warp->newly_exited = warp->undefined.count = 0;
 	warp->has_polled = warp->has_arrived = false;
 	if (warp->observer)
 		memset(warp->last_work, 0, sizeof(warp->last_work));

@@ -86,6 +86,16 @@ struct worker {
 	jmp_buf escape;
 };
 
+enum { UNDEFINED_ROWS = 16 };
+
+/* The lanes of rows that hold no defined value; see undefined.h. */
+struct undefined {
+	unsigned count;
+	uint32_t lanes[UNDEFINED_ROWS];
+	const void *rows[UNDEFINED_ROWS];
+	struct actor shuffle; /* the last to give such a value */
+};
+
 struct warp {
 	uint32_t mask; /* the lanes that run the current op */
 	uint32_t alive;
@@ -111,6 +121,7 @@ struct warp {
 	/* Under a strict program: the last real work of each lane that has exited. */
 	const struct basic_block *last_work[LANES];
 	uint32_t newly_exited;
+	struct undefined undefined;
 	/* A debugger's: the lanes that wait at a breakpoint, and those that may pass the next. */
 	uint32_t held, excused;
 };

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "format/keys.h"
+#include "format/ring_environment.h"
 #include "record/emulated/journal.h"
 #include "record/launch.h"
 #include "record/provenance.h"
@@ -105,8 +106,10 @@ static struct err *prepare(struct setting *setting, const struct emulated_option
 	TRY(put(setting, "ASAN_OPTIONS=verify_asan_link_order=0%s%s", asan ? ":" : "",
 		asan ? asan : ""));
 	TRY(put(setting, JOURNAL_VARIABLE "=%s", setting->journal_path));
-	if (options->checks)
+	if (options->checks) {
 		TRY(put(setting, JOURNAL_CHECK_VARIABLE "=1"));
+		TRY(put(setting, RING_NVTX_VARIABLE "=%s", library));
+	}
 	if (options->has_seed)
 		TRY(put(setting, JOURNAL_SEED_VARIABLE "=%" PRIu64, options->seed));
 	return vec_push(&setting->environment, NULL);

@@ -68,21 +68,27 @@ struct err *host_stack_resolve(struct host_files *files, struct host_stack *stac
 static bool is_toolkit(const struct host_frame *frame)
 {
 	static const char *const prefixes[] = { "cudaMalloc", "cudaHostAlloc", "cudaMemcpy",
-						"cudaLaunch", "__cuda",	       "__device_stub",
+						"cudaLaunch", "__cuda",	       "nvtx",
 						"thrust::",   "cub::",	       "std::" };
 	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
 		if (strncmp(frame->function, prefixes[i], strlen(prefixes[i])) == 0)
 			return true;
-	return gpu_is_system_header(frame->file) || is_system_library(frame->module);
+	return strstr(frame->function, "__device_stub") || gpu_is_system_header(frame->file) ||
+	       is_system_library(frame->module);
 }
 
-/* nvcc's host function of a kernel's name only calls a stub, which has that name mangled. */
+/* nvcc's host function of a kernel's name only calls a stub, which has that name in its own. */
 static bool is_kernel_shell(const struct host_frame *frame, const struct host_frame *callee)
 {
-	char mangled[256];
-	snprintf(mangled, sizeof(mangled), "__device_stub__Z%zu%s", strlen(frame->function),
-		 frame->function);
-	return strncmp(callee->function, mangled, strlen(mangled)) == 0;
+	const char *name = frame->function;
+	for (const char *at = name; *at && *at != '<'; at++)
+		name = *at == ':' ? at + 1 : name;
+	int length = (int)strcspn(name, "<(");
+	char mangled[256], wrapper[256];
+	snprintf(mangled, sizeof(mangled), "%d%.*s", length, length, name);
+	snprintf(wrapper, sizeof(wrapper), "__wrapper__device_stub_%.*s", length, name);
+	const char *stub = strstr(callee->function, "__device_stub__Z");
+	return (stub && strstr(stub, mangled)) || strstr(callee->function, wrapper);
 }
 
 const struct host_frame *host_stack_own_frame(const struct host_stack *stack)

@@ -21,6 +21,17 @@ KERNEL(into_neighbour)
 	data[fixed ? 0 : other[0]] = 1; /* bug: into_neighbour */
 }
 
+/* `other` holds a pointer to `data`, and the distance from there to `other`. */
+KERNEL(loaded_pointer)
+{
+	int *loaded = *(int **)other;
+#pragma unroll 1
+	for (int round = 0; round < 2; round++) {
+		loaded += round && !fixed ? other[2] : 0;
+		loaded[8 + threadIdx.x] = round; /* bug: loaded_pointer */
+	}
+}
+
 KERNEL(past_shared)
 {
 	__shared__ int first[64], second[64];
@@ -58,6 +69,11 @@ KERNEL(after_free)
 KERNEL(unset_global)
 {
 	data[threadIdx.x] = other[threadIdx.x]; /* bug: unset_global */
+}
+
+KERNEL(unset_byte)
+{
+	data[threadIdx.x] = other[threadIdx.x]; /* bug: unset_byte */
 }
 
 KERNEL(unset_shared)
@@ -198,6 +214,19 @@ KERNEL(wide_mask)
 	__syncthreads();
 }
 
+/* Both read lanes outside the mask, but in the fixed one no such value reaches lane 0. */
+KERNEL(absent_lane)
+{
+	if (threadIdx.x >= 16)
+		return;
+	int sum = data[threadIdx.x];
+#pragma unroll 1
+	for (int step = fixed ? 8 : 16; step; step /= 2)
+		sum += __shfl_down_sync(0xffff, sum, step); /* bug: absent_lane */
+	if (threadIdx.x == 0)
+		other[0] = sum; /* bug: absent_lane */
+}
+
 KERNEL(deadlock)
 {
 	if (threadIdx.x == 40 && fixed)
@@ -228,12 +257,14 @@ int main(int argc, char **argv)
 		int blocks;
 	} bugs[] = { ROW(past_the_end, 1),
 		     ROW(into_neighbour, 1),
+		     ROW(loaded_pointer, 1),
 		     ROW(past_shared, 1),
 		     ROW(past_local, 1),
 		     ROW(past_constant, 1),
 		     ROW(misaligned, 1),
 		     ROW(after_free, 1),
 		     ROW(unset_global, 1),
+		     ROW(unset_byte, 1),
 		     ROW(unset_shared, 1),
 		     ROW(across_warps, 1),
 		     ROW(within_warp, 1),
@@ -247,6 +278,7 @@ int main(int argc, char **argv)
 		     ROW(skipped_barrier, 1),
 		     ROW(wrong_mask, 1),
 		     ROW(wide_mask, 1),
+		     ROW(absent_lane, 1),
 		     ROW(deadlock, 1),
 		     { "leak", harmless, 1 },
 		     { "host_access", harmless, 1 },
@@ -261,7 +293,11 @@ int main(int argc, char **argv)
 		cudaMalloc(&data, WORDS * sizeof(int));	 /* allocates: data */
 		cudaMalloc(&other, WORDS * sizeof(int)); /* allocates: other */
 		cudaMemset(data, 0, WORDS * sizeof(int));
-		cudaMemset(other, 0, has("unset_global") ? 63 * sizeof(int) : WORDS * sizeof(int));
+		int unset = has("unset_global") ? sizeof(int) : has("unset_byte");
+		cudaMemset(other, 0, unset ? 64 * sizeof(int) - unset : WORDS * sizeof(int));
+		int64_t table[] = { (int64_t)data, other - data };
+		if (bug.kernel == loaded_pointer)
+			cudaMemcpy(other, table, sizeof(table), cudaMemcpyHostToDevice);
 		host[0] = (int)(other - data);
 		if (has("into_neighbour"))
 			cudaMemcpy(other, host, sizeof(int), cudaMemcpyHostToDevice);

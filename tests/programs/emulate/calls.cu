@@ -20,6 +20,28 @@ __global__ void keep_most(int *most, bool resets)
 		*most = -1;
 }
 
+/* Each is 0 unless a product is fused. All of `x` are equal, and `square` is rounded. */
+__global__ void fuse(float *out, float4 x, float4 y, float square)
+{
+	out[0] = x.x * x.x - square;
+	out[1] = square - x.y * x.y;
+	out[2] = x.z * x.z - x.w * x.w;
+	out[3] = (out[6] = y.x * y.x) - square;
+	out[4] = (out[7] = y.y * y.y) - y.z * y.z;
+	out[5] = __fmul_rn(y.w, y.w) - square;
+}
+
+static int show_fusions()
+{
+	float *out, x = 1 + 0x1p-12f;
+	cudaMallocManaged(&out, 8 * sizeof(float));
+	fuse<<<1, 1>>>(out, { x, x, x, x }, { x, x, x, x }, 1 + 0x1p-11f);
+	cudaDeviceSynchronize();
+	for (int i = 0; i < 6; i++)
+		printf("%a\n", out[i]);
+	return cudaFree(out);
+}
+
 /* Three nodes, of which the last follows the one at `position`. */
 static cudaGraph_t fork_at(int position)
 {
@@ -51,6 +73,8 @@ int main(int argc, char **argv)
 	auto is = [&](const char *name) { return argc > 1 && strcmp(argv[1], name) == 0; };
 	if (is("update"))
 		return update();
+	if (is("fuse"))
+		return show_fusions();
 	cudaMalloc(&total, sizeof(int));
 	cudaMemset(total, 0, sizeof(int));
 	if (is("launch"))

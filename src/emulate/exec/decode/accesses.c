@@ -80,6 +80,9 @@ struct site *site_new(struct decoder *decoder, const struct ptx_operand *address
 	site->is_signed = ptx_is_signed(decoder->types[0]);
 	take_hints(decoder);
 	*row_out = address_row(decoder, address->items, site);
+	int64_t base = site->space <= PTX_GLOBAL ? bases_row(builder, address->items) : 0;
+	if (base)
+		emit(decoder, op_check_base, 0, OPERANDS(*row_out, base))->site = site;
 	return site;
 }
 

@@ -96,6 +96,10 @@ void decode_arithmetic(struct decoder *decoder)
 		rows[i] = source(decoder, &decoder->operands[i], types[i]);
 		rows[i] = flushes ? VALUE(decoder, flush, rows[i]) : rows[i];
 	}
+	if (is_float && count == 3 && fuse_product(decoder, rows)) {
+		form = type == PTX_F32 ? FORM_fma_f32 : FORM_fma_f64;
+		count++;
+	}
 	int64_t to = result(decoder, decoder->operands, types[0]);
 	bool is_product = form == FORM_mul_f32 || form == FORM_div_f32 || form == FORM_fma_f32 ||
 			  form == FORM_mad_f32;
@@ -129,9 +133,7 @@ void decode_carry(struct decoder *decoder)
 	if (!decoder_need_shape(decoder, 1, 3 + multiplies, 3 + multiplies))
 		return;
 	if (!builder->carry)
-		builder->carry = builder_register(builder, ROW_NARROW);
-	if (builder->carry < 0)
-		builder->registers.items[builder->carry - INT64_MIN].is_scratch = false;
+		builder->carry = builder_lasting_register(builder, ROW_NARROW);
 
 	int64_t a = source(decoder, &decoder->operands[1], type),
 		b = source(decoder, &decoder->operands[2], type);

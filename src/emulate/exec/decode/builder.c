@@ -19,6 +19,14 @@ int64_t builder_register(struct builder *builder, enum row_kind kind)
 	return INT64_MIN + (int64_t)builder->registers.count - 1;
 }
 
+int64_t builder_lasting_register(struct builder *builder, enum row_kind kind)
+{
+	int64_t row = builder_register(builder, kind);
+	if (row < 0)
+		builder->registers.items[row - INT64_MIN].is_scratch = false;
+	return row;
+}
+
 int64_t builder_constant(struct builder *builder, uint64_t value, enum row_kind kind)
 {
 	bool is_wide = kind == ROW_WIDE;

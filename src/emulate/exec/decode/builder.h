@@ -18,6 +18,19 @@ struct exits {
 	const struct ptx_operand *cases;
 };
 
+/* What is known of a register that may hold a product; see fusions.c. */
+struct product {
+	const struct ptx_instruction *instruction;
+	bool is_ruled_out, needs_copies;
+	int64_t factors[2];
+};
+
+/* What is known of a register that may hold a pointer; see bases.c. */
+struct base {
+	bool is_loaded, is_address;
+	int64_t row; /* 0 unless it is both */
+};
+
 struct builder {
 	struct program *program;
 	struct err *err; /* the first; later calls then do no harm */
@@ -30,6 +43,8 @@ struct builder {
 	VEC(struct virtual_register) registers;
 	VEC(struct exits) exits;
 	struct origin *origins; /* by the PTX's registers; NULL unless the program is strict */
+	struct base *bases;	/* the same */
+	struct product *products;
 	int64_t local_start, carry;
 };
 
@@ -66,9 +81,28 @@ MUST_USE struct err *allocate_rows(struct builder *builder);
 MUST_USE struct err *origins_find(const struct program *program, const struct routine *routine,
 				  struct origin **origins_out);
 
+MUST_USE struct err *bases_find(struct builder *builder, struct base **bases_out);
+MUST_USE struct err *products_find(const struct ptx_function *function,
+				   struct product **products_out);
+
+/* The row of the loaded pointer that the operand was computed from, or 0. */
+int64_t bases_row(const struct builder *builder, const struct ptx_operand *operand);
+
+/* Adds the ops that keep those rows in step with the instruction's results. */
+void bases_follow(struct decoder *decoder);
+
+/* For arithmetic on two floats, in rows 1 and 2. If it is fused, makes the rows those of an `fma`.
+ */
+bool fuse_product(struct decoder *decoder, int64_t rows[4]);
+
+/* `names` has spaces between them. */
+bool opcode_is_one_of(const char *opcode, const char *names);
+
 /* Zeroed memory that lasts as long as the program; NULL after noting an error. */
 void *builder_alloc(struct builder *builder, size_t count, size_t size_bytes);
 int64_t builder_register(struct builder *builder, enum row_kind kind);
+/* One that, like the PTX's own, may be written under a guard and keeps its other lanes. */
+int64_t builder_lasting_register(struct builder *builder, enum row_kind kind);
 int64_t builder_constant(struct builder *builder, uint64_t value, enum row_kind kind);
 void builder_open_block(struct builder *builder);
 

@@ -382,6 +382,8 @@ void decode_instruction(struct builder *builder, const struct ptx_instruction *i
 	for (unsigned i = 0; i < decoder.fix_count; i++)
 		EMIT(&decoder, decoder.fixes[i].is_signed ? FORM_from_s32 : FORM_from_u32,
 		     decoder.fixes[i].to, decoder.fixes[i].from);
+	if (program->blocks.count == blocks)
+		bases_follow(&decoder);
 	for (unsigned i = 0; i < decoder.word_count; i++)
 		decoder_need(&decoder, !decoder.words[i]);
 	if (decoder.is_refused) {

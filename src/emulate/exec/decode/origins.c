@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "emulate/exec/decode/builder.h"
 
-static bool is_one_of(const char *opcode, const char *names)
+bool opcode_is_one_of(const char *opcode, const char *names)
 {
 	size_t length = strcspn(opcode, ".");
 	for (const char *at = names; *at; at += strcspn(at, " "), at += *at == ' ')
@@ -47,10 +47,11 @@ static struct origin origin_of(const struct program *program,
 {
 	const char *opcode = instruction->opcode;
 	struct origin origin = { 0 };
-	if (!is_one_of(opcode, "mov cvt cvta add sub mad mul shl shr selp and not neg min max"))
-		return !is_wide			 ? origin
-		       : is_one_of(opcode, "ld") ? loaded_origin(program, instruction)
-						 : (struct origin){ .is_unknown = true };
+	if (!opcode_is_one_of(opcode,
+			      "mov cvt cvta add sub mad mul shl shr selp and not neg min max"))
+		return !is_wide				? origin
+		       : opcode_is_one_of(opcode, "ld") ? loaded_origin(program, instruction)
+							: (struct origin){ .is_unknown = true };
 	for (uint32_t i = 1; i < instruction->operand_count; i++) {
 		const struct ptx_operand *operand = &instruction->operands[i];
 		struct origin part = { .is_unknown = operand->kind == PTX_LIST };
@@ -59,7 +60,8 @@ static struct origin origin_of(const struct program *program,
 		else if (operand->kind == PTX_VARIABLE)
 			part.variable = operand->variable;
 		/* What is scaled is an index, wherever it was loaded from. */
-		if (is_one_of(opcode, "mul shl") || (i < 3 && is_one_of(opcode, "mad")))
+		if (opcode_is_one_of(opcode, "mul shl") ||
+		    (i < 3 && opcode_is_one_of(opcode, "mad")))
 			part.is_unknown &= part.variable != NULL;
 		merge(&origin, part);
 	}

@@ -134,12 +134,19 @@ static struct err *decode_routine(struct builder *builder, struct routine *routi
 	AUTO(mem_release) struct origin *origins = NULL;
 	if (program->options.is_strict)
 		TRY(origins_find(program, routine, &origins));
+	AUTO(mem_release) struct product *products = NULL;
+	TRY(products_find(function, &products));
 	builder->routine = routine;
 	builder->origins = origins;
+	builder->products = products;
 	builder->carry = builder->registers.count = 0;
 	VEC_FOR(declared, &function->registers)
 		TRY(vec_push(&builder->registers,
 			     (struct virtual_register){ row_kind_of(declared->type), false }));
+	AUTO(mem_release) struct base *bases = NULL;
+	if (program->options.is_strict)
+		TRY(bases_find(builder, &bases));
+	builder->bases = bases;
 	routine->first_block = program->blocks.count - 1;
 	routine->first_instruction = program->instructions.count;
 	builder->local_start = builder->zero;

@@ -10,6 +10,9 @@ op_handler *ops_storer(const struct site *site);
 /* Gives all lanes the kernel's parameter at the offset `variant`, as the site describes it. */
 HANDLER(op_load_parameter);
 
+/* Before an access: operands are its address, and the loaded pointer that it was computed from. */
+HANDLER(op_check_base);
+
 /* Its results are the 4 words of cp.async's source; it reads as many bytes as operand 5 says. */
 HANDLER(op_load_some);
 
