@@ -61,6 +61,8 @@ function viewsOf(recording) {
 /** @param {Recording} recording */
 function warnings({
 	complete,
+	running,
+	dropped_ns: dropped,
 	lost_events: lost,
 	lanes,
 	wall_ns,
@@ -71,7 +73,11 @@ function warnings({
 		!lanes.length &&
 			!counting.events.length &&
 			"This recording is empty: it holds no samples and no events.",
-		!complete && `This recording is incomplete: it ends after ${duration(wall_ns)}.`,
+		running &&
+			`The recorder is still running; this is what it had written after ${duration(wall_ns)}.${isSaved ? "" : " Reload for more."}`,
+		!complete && !running && `This recording is incomplete: it ends after ${duration(wall_ns)}.`,
+		dropped > 0 &&
+			`The first ${duration(dropped)} were dropped; this is the last ${duration(wall_ns - dropped)}.`,
 		narrowed && "This report covers a part of the run; only its timeline shows all the time.",
 		left
 			? `This report's timeline leaves out the ${counted(left, "process", "processes")} that did least.`

@@ -19,10 +19,12 @@ export function overview(recording) {
 	const element = h(
 		"div",
 		"overview",
-		h("div", "legend", h("b", {}, "Whole run"), ...legend),
+		h("div", "legend", h("b", {}, recording.dropped_ns ? "Kept part" : "Whole run"), ...legend),
 		canvas,
 	);
-	const scale = () => new Scale([0, Math.max(recording.wall_ns, 1)], canvas.clientWidth);
+	const first = recording.dropped_ns;
+	const scale = () =>
+		new Scale([first, Math.max(recording.wall_ns, first + 1)], canvas.clientWidth);
 	/** @type {import("./types.js").Range?} */
 	let dragged = null;
 
@@ -58,7 +60,7 @@ export function overview(recording) {
 			Math.round(
 				clamp(
 					scale().time(event.clientX - canvas.getBoundingClientRect().left),
-					0,
+					first,
 					recording.wall_ns,
 				),
 			);

@@ -77,7 +77,10 @@ export class Search {
 
 	/** Moves the window only if the match would be out of sight, or too small to see. @param {import("./types.js").Hit} hit */
 	show({ lane, start_ns: start, end_ns: end }) {
-		const [from, to] = parseRange(state.zoom) ?? [0, this.recording.wall_ns];
+		const [from, to] = parseRange(state.zoom) ?? [
+			this.recording.dropped_ns,
+			this.recording.wall_ns,
+		];
 		const isPlain = start >= from && end <= to && end - start > (to - from) / 200;
 		go({
 			event: pair(lane, Math.min(start + 1, end)),

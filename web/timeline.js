@@ -92,7 +92,8 @@ export class Timeline {
 	}
 
 	get scale() {
-		const whole = /** @type {Range} */ ([0, Math.max(this.recording.wall_ns, LEAST_WINDOW_NS)]);
+		const { dropped_ns: first, wall_ns: last } = this.recording;
+		const whole = /** @type {Range} */ ([first, Math.max(last, first + LEAST_WINDOW_NS)]);
 		return new Scale(parseRange(state.zoom) ?? whole, this.canvas.clientWidth);
 	}
 
@@ -277,9 +278,9 @@ export class Timeline {
 
 	/** Keeps the window over the run. @param {number} from @param {number} length */
 	show(from, length) {
-		const wall = this.recording.wall_ns;
-		const start = clamp(from, -length / 10, wall - length * 0.9);
-		adjust({ zoom: length >= wall ? "" : pair(start, start + length) });
+		const { dropped_ns: first, wall_ns: last } = this.recording;
+		const start = clamp(from, first - length / 10, last - length * 0.9);
+		adjust({ zoom: length >= last - first ? "" : pair(start, start + length) });
 	}
 
 	/** @param {number} factor below 1 to come closer @param {number} x the pixel that stays */

@@ -31,6 +31,8 @@
  * @property {(string | null)[]} arguments
  * @property {number} wall_ns
  * @property {boolean} complete
+ * @property {boolean} running its recorder still writes it
+ * @property {number} dropped_ns the time before this is not kept
  * @property {number} lost_events
  * @property {Process[]} processes
  * @property {Thread[]} threads

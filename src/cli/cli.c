@@ -112,8 +112,8 @@ bool cli_parse_time(const char *text, int64_t *time_ns)
 	static const struct {
 		const char *name;
 		double ns;
-	} units[] = { { "", 1e9 }, { "s", 1e9 },    { "ms", 1e6 },  { "us", 1e3 },
-		      { "ns", 1 }, { "min", 6e10 }, { "h", 3.6e12 } };
+	} units[] = { { "", 1e9 }, { "s", 1e9 },    { "ms", 1e6 }, { "us", 1e3 },
+		      { "ns", 1 }, { "min", 6e10 }, { "m", 6e10 }, { "h", 3.6e12 } };
 	char *end = NULL;
 	double value = strtod(text, &end);
 	for (size_t i = 0; end != text && i < COUNT_OF(units); i++) {

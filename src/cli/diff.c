@@ -91,6 +91,10 @@ static struct err *check_judgeable(const struct diff *diff)
 		if (!model->is_complete)
 			return err_new(ERR_MALFORMED, "the gate cannot judge: %s is incomplete",
 				       model->path);
+		if (model->kept_from_ns || model_fact(model, FACT_FULL_NS))
+			return err_new(ERR_MALFORMED,
+				       "the gate cannot judge: %s holds only a part of its run",
+				       model->path);
 		if (model_fact(model, FACT_SIGNAL))
 			return err_new(ERR_MALFORMED,
 				       "the gate cannot judge: a signal ended the command of %s",

@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "cli/output.h"
 #include "convert/merge.h"
+#include "format/trim.h"
 #include "record/mpi/tickets.h"
 
 #define JOB ".job-"
@@ -72,8 +73,10 @@ static void unmark(const char *folder, const char *name)
 /* Leaves whatever a user has put there, and then the folder too. */
 static bool remove_folder(const char *path)
 {
-	static const char *const own[] = { "*.wl",     OPEN "*", DONE "*", JOINING "*",
-					   ".clock-*", MERGING,	 JOB "*" };
+	static const char *const own[] = { "*.wl",     OPEN "*",
+					   DONE "*",   JOINING "*",
+					   ".clock-*", MERGING,
+					   JOB "*",    ("*.wl" TRIM_DRAFT_SUFFIX) };
 	for (size_t i = 0; i < COUNT_OF(own); i++) {
 		AUTO(folder_release) DIR *listing = opendir(path);
 		for (const char *name; (name = next_match(listing, own[i]));)

@@ -132,9 +132,8 @@ struct err *reading_open(struct reading *reading)
 	if (!reading->model->is_complete)
 		TRY(late_symbols_find(reading->model, &supplement_fd));
 	if (supplement_fd >= 0) {
-		model_close(TAKE(reading->model));
 		options.supplement_fd = supplement_fd;
-		TRY(model_open(path, &options, &reading->model));
+		TRY(model_reopen(&reading->model, &options));
 	}
 	return model_narrow(reading->model, &reading->narrowing);
 }
@@ -150,9 +149,16 @@ bool reading_is_default(const struct reading *reading)
 void reading_warn(const struct reading *reading)
 {
 	const struct model *model = reading->model;
-	if (!model->is_complete)
+	if (model->is_growing)
+		cli_say("%s is still being recorded; it has reached %s", model->path,
+			text_duration(model->wall_ns).text);
+	else if (!model->is_complete)
 		cli_say("%s is incomplete: it ends after %s", model->path,
 			text_duration(model->wall_ns).text);
+	if (model->kept_from_ns)
+		cli_say("%s holds the last %s; the first %s were dropped", model->path,
+			text_duration(model->wall_ns - model->kept_from_ns).text,
+			text_duration(model->kept_from_ns).text);
 	if (model_run_count(model) > 1 && !reading->run)
 		cli_say("%s holds %zu runs; this is run %zu, the median one (--run N reads "
 			"another)",

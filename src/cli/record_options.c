@@ -1,5 +1,9 @@
 #include "cli/record_options.h"
 
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+
 #include "cli/reading.h"
 #include "cli/target_options.h"
 
@@ -120,6 +124,30 @@ static struct err *take_duration(struct record_request *request, const char *tex
 	return target_options_time("--duration", text, &request->recorder.pauses.duration_ns);
 }
 
+static struct err *take_keep_last(struct record_request *request, const char *text)
+{
+	return target_options_time("--keep-last", text, &request->recorder.bounds.keep_ns);
+}
+
+static struct err *take_max_size(struct record_request *request, const char *text)
+{
+	char *unit = NULL;
+	double size_bytes = strtod(text, &unit);
+	const char *prefixes = "KMGT", *prefix = *unit ? strchr(prefixes, toupper(*unit)) : NULL;
+	bool is_binary = prefix && unit[1] == 'i';
+	if (prefix) {
+		size_bytes *= pow(is_binary ? 1024 : 1000, (double)(prefix - prefixes + 1));
+		unit += 1 + is_binary;
+	}
+	if (unit[toupper(*unit) == 'B'] || !(size_bytes >= KEEPER_LEAST_BYTES && size_bytes < 1e18))
+		return err_new(
+			ERR_USAGE,
+			"--max-size takes a size from 64K on, such as 500M or 2GiB, not \"%s\"",
+			text);
+	request->recorder.bounds.max_bytes = (int64_t)size_bytes;
+	return NULL;
+}
+
 static struct err *take_start_paused(struct record_request *request, const char *text)
 {
 	(void)text;
@@ -180,6 +208,11 @@ static struct err *take_host(struct record_request *request, const char *text)
 	X('a', "all", false, take_all_cpus, TARGET_HELP_ALL) \
 	X(0, "delay", true, take_delay, TARGET_HELP_DELAY) \
 	X(0, "duration", true, take_duration, TARGET_HELP_DURATION) \
+	X(0, "keep-last", true, take_keep_last, \
+	  "  --keep-last TIME      keep only the end of the run, such as 30s, 10min or 1h\n") \
+	X(0, "max-size", true, take_max_size, \
+	  "  --max-size SIZE       end the recording before it is larger, such as 500M; with\n" \
+	  "                        --keep-last, drop more of its start instead\n") \
 	X(0, "start-paused", false, take_start_paused, \
 	  "  --start-paused        wait for cudaProfilerStart() or __itt_resume()\n") \
 	X(0, "ignore-pauses", false, take_ignore_pauses, \
@@ -260,6 +293,9 @@ static struct err *check_target(const struct record_request *request, bool has_c
 	const struct pause_options *pauses = &recorder->pauses;
 	if (pauses->starts_paused && pauses->ignores_program)
 		return err_new(ERR_USAGE, "--start-paused does not go with --ignore-pauses");
+	if (request->repeat.uses.count && (recorder->bounds.keep_ns || recorder->bounds.max_bytes))
+		return err_new(ERR_USAGE, "--repeat and --append compare whole runs, and so do not "
+					  "go with --keep-last or --max-size");
 	if (recorder->target.is_system && recorder->sampler > USE_BEST &&
 	    recorder->sampler != USE_CLOCK)
 		return err_new(ERR_USAGE, "-a samples only with the clock");

@@ -79,7 +79,33 @@ static void open_browser(char *url)
 	posix_spawnattr_destroy(&attributes);
 }
 
-static struct err *serve_view(struct view *view, int64_t port, bool opens_browser)
+/* What is served. `reading` is NULL for a comparison. */
+struct shown {
+	struct view *view;
+	struct reading *reading;
+};
+
+/* The page asks for the tracks once, as it loads. If the file no longer opens, the old view stays.
+ */
+static struct http_reply answer(void *context, const struct http_request *request, FILE *body)
+{
+	const struct shown *shown = context;
+	if (shown->reading && shown->view->model->is_growing &&
+	    strcmp(request->path, "api/tracks") == 0) {
+		struct model *old = TAKE(shown->reading->model);
+		struct view fresh = { 0 };
+		shown->reading->path = old->path;
+		AUTO(err_release) struct err *err = reading_open(shown->reading);
+		err = err ? err : view_init(&fresh, shown->reading->model);
+		view_deinit(err ? &fresh : shown->view);
+		model_close(err ? shown->reading->model : old);
+		*shown->view = err ? *shown->view : fresh;
+		shown->reading->model = shown->view->model;
+	}
+	return view_answer(shown->view, request, body);
+}
+
+static struct err *serve_view(struct shown shown, int64_t port, bool opens_browser)
 {
 	__typeof__(http_serve) *serve = NULL;
 	TRY(load_server(&serve));
@@ -105,7 +131,7 @@ static struct err *serve_view(struct view *view, int64_t port, bool opens_browse
 	snprintf(url, sizeof(url), "http://127.0.0.1:%" PRId64 "/%s/", port, token);
 	puts(url);
 	fflush(stdout);
-	cli_say("showing %s until Ctrl-C", view->model->path);
+	cli_say("showing %s until Ctrl-C", shown.view->model->path);
 	if (getenv("SSH_CONNECTION"))
 		cli_say("to reach it from your own machine: ssh -L %" PRId64 ":127.0.0.1:%" PRId64
 			" THIS_HOST",
@@ -115,8 +141,8 @@ static struct err *serve_view(struct view *view, int64_t port, bool opens_browse
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	const struct http_service service = { listening_fd, stop_fd,	 token,
-					      view_is_slow, view_answer, view };
+	const struct http_service service = { listening_fd, stop_fd, token,
+					      view_is_slow, answer,  &shown };
 	listening_fd = -1;
 	int number = serve(&service);
 	return number ? err_os(number, "cannot start the server") : NULL;
@@ -135,7 +161,7 @@ static struct err *serve_comparison(const struct reading *options, const char *a
 	AUTO(view_deinit) struct view after = { .against = &before, .comparison = comparison };
 	TRY(view_init(&before, comparing.readings[BEFORE].model));
 	TRY(view_init(&after, comparing.readings[AFTER].model));
-	return serve_view(&after, port, opens_browser);
+	return serve_view((struct shown){ &after, NULL }, port, opens_browser);
 }
 
 static struct err *run_view(const struct command *self, int argc, char **argv)
@@ -178,7 +204,7 @@ static struct err *run_view(const struct command *self, int argc, char **argv)
 	TRY(reading_open(&reading));
 	AUTO(view_deinit) struct view view = { 0 };
 	TRY(view_init(&view, reading.model));
-	return serve_view(&view, port, opens_browser);
+	return serve_view((struct shown){ &view, &reading }, port, opens_browser);
 }
 
 const struct command command_view = {

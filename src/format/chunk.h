@@ -11,6 +11,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are copied as
 
 enum { FORMAT_VERSION = 1 };
 
+/* A writer holds a POSIX lock from here on. Past any data, it hinders no reader where locks bind.
+ */
+#define GROWTH_LOCK_OFFSET (INT64_C(1) << 62)
+
 struct file_header {
 	char magic[8];
 	uint32_t version;

@@ -35,7 +35,7 @@ struct err *fold_add(struct fold *fold, enum table table, const int64_t *row)
 bool fold_is_due(const struct fold *fold)
 {
 	int64_t period_ns = MAX((fold->period_start_ns - fold->first_ns) / 8, NS_PER_S);
-	return fold->last_ns - fold->period_start_ns >= period_ns;
+	return fold->stays_short || fold->last_ns - fold->period_start_ns >= period_ns;
 }
 
 enum table fold_row(const struct fold *fold, size_t index, int64_t *row_out)
@@ -55,5 +55,6 @@ void fold_clear(struct fold *fold)
 	vec_deinit(&fold->sums);
 	*fold = (struct fold){ .first_ns = fold->first_ns,
 			       .period_start_ns = fold->last_ns,
-			       .last_ns = fold->last_ns };
+			       .last_ns = fold->last_ns,
+			       .stays_short = fold->stays_short };
 }

@@ -17,6 +17,7 @@ struct fold {
 	struct pool keys;
 	VEC(struct fold_sum) sums; /* by key, from 0 */
 	int64_t first_ns, period_start_ns, last_ns;
+	bool stays_short; /* a period is over whenever that is asked */
 };
 
 static inline bool fold_takes(enum table table)

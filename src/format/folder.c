@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -67,11 +68,22 @@ static struct err *add_part(struct reader *folder, const char *path, const char 
 	return part.name && part.fault ? vec_push(&folder->parts, part) : err_no_memory();
 }
 
-static struct err *open_file(const char *path, struct reader *reader_out)
+/* Takes the file's descriptor, while there are enough left. */
+static void hold_growing(struct reader *folder, struct reader *file)
 {
-	/* Opening a pipe that nobody writes to would block. */
-	int fd = io_open(path, O_RDONLY | O_NONBLOCK);
-	return fd < 0 ? err_os(errno, "cannot be opened") : reader_open(fd, reader_out);
+	enum { SPARE_FDS = 64 };
+	struct reader_part *part = &folder->parts.items[folder->parts.count - 1];
+	folder->is_growing = part->is_growing = true;
+	struct rlimit limit = { 0 };
+	getrlimit(RLIMIT_NOFILE, &limit);
+	if ((rlim_t)file->fd + SPARE_FDS >= limit.rlim_cur) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+	if ((rlim_t)file->fd + SPARE_FDS < limit.rlim_cur) {
+		part->held_fd = file->fd;
+		file->fd = -1;
+	}
 }
 
 static struct err *add_file(struct reader *folder, const char *path, uint32_t *segments)
@@ -79,7 +91,7 @@ static struct err *add_file(struct reader *folder, const char *path, uint32_t *s
 	if (!(path = arena_strdup(&folder->arena, path)))
 		return err_no_memory();
 	AUTO(reader_close) struct reader file = { .fd = -1 };
-	AUTO(err_release) struct err *fault = open_file(path, &file);
+	AUTO(err_release) struct err *fault = reader_open_path(path, 0, &(bool){ false }, &file);
 	if (fault)
 		return err_code(fault) == ERR_NO_MEMORY
 			       ? TAKE(fault)
@@ -98,6 +110,8 @@ static struct err *add_file(struct reader *folder, const char *path, uint32_t *s
 	}
 	VEC_FOR(part, &file.parts)
 		TRY(add_part(folder, path, part->name, part->fault));
+	if (file.is_growing)
+		hold_growing(folder, &file);
 	return NULL;
 }
 
@@ -115,10 +129,11 @@ struct err *folder_open(const char *const *paths, size_t count, struct reader *r
 struct err *folder_or_file_open(const char *path, size_t run, struct reader *reader_out)
 {
 	if (!is_folder(path)) {
-		int fd = io_open(path, O_RDONLY | O_NONBLOCK);
-		if (fd < 0)
-			return err_os(errno, "cannot open %s", path);
-		AUTO(err_release) struct err *err = reader_open_run(fd, run, reader_out);
+		bool is_absent = false;
+		AUTO(err_release)
+		struct err *err = reader_open_path(path, run, &is_absent, reader_out);
+		if (is_absent && err_code(err) == ERR_OS)
+			return err_os(err_errno(err), "cannot open %s", path);
 		if (!err || err_code(err) == ERR_NO_MEMORY)
 			return TAKE(err);
 		return err_new(err_code(err), "%s %s", path, err_message(err));
@@ -129,7 +144,7 @@ struct err *folder_or_file_open(const char *path, size_t run, struct reader *rea
 	TRY(file_list_add(&list, path));
 	AUTO(reader_close) struct reader folder = { .fd = -1 };
 	TRY(folder_open(list.paths.items, list.paths.count, &folder));
-	if (!folder.chunks.count && !folder.is_complete)
+	if (!folder.chunks.count && !folder.is_complete && !folder.is_growing)
 		return err_new(ERR_MALFORMED, "%s holds nothing to read: %s %s", path,
 			       folder.parts.items->name,
 			       *folder.parts.items->fault ? folder.parts.items->fault : "is empty");

@@ -17,7 +17,7 @@ struct file_list {
 MUST_USE struct err *file_list_add(struct file_list *list, const char *path);
 void file_list_deinit(struct file_list *list);
 
-/* Opens these files. The reader holds one descriptor, however many they are. */
+/* Opens these files. The reader holds one descriptor, and one for each that grows. */
 MUST_USE struct err *folder_open(const char *const *paths, size_t count, struct reader *reader_out);
 
 /* Opens a recording or a folder of them. `run` is as for reader_open_run(). Messages are whole,

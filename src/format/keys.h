@@ -8,6 +8,7 @@
 #define FACT_NO_SOURCE "run.no_source" /* present if source text was left out on request */
 #define FACT_START_NS "run.start_ns"
 #define FACT_END_NS "run.end_ns"
+#define FACT_IDLE_NS "run.idle_ns" /* it still went on then, though nothing had happened lately */
 #define FACT_DATE_NS "run.date_ns" /* the start, since 1970 */
 #define FACT_EXIT_CODE "run.exit_code"
 #define FACT_SIGNAL "run.signal"
@@ -57,6 +58,12 @@ enum trace_method { TRACED_BY_HOOKS = 1, TRACED_BY_UPROBES };
 /* When measuring stopped and went on, in turn. The model leaves the time between them out. */
 #define FACT_PAUSE_NS "run.pause_ns"
 #define FACT_RESUME_NS "run.resume_ns"
+
+/* Of a bounded recording. The model leaves out the time that these say is not whole. */
+#define FACT_KEEP_LAST_NS "run.keep_last_ns" /* a duration */
+#define FACT_MAX_BYTES "run.max_bytes"
+#define FACT_KEPT_FROM_NS "run.kept_from_ns" /* events up to then were dropped */
+#define FACT_FULL_NS "run.full_ns"	     /* when it ended for its size */
 
 /* Of a recording that was imported. */
 #define FACT_IMPORT_FORMAT "import.format"

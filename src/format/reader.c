@@ -126,7 +126,7 @@ static struct err *add_part(struct reader *reader, const struct chunk *chunk)
 		return err_no_memory();
 	const char *fault = name + MIN(strlen(name) + 1, size_bytes);
 	reader->is_complete &= !*fault;
-	return vec_push(&reader->parts, (struct reader_part){ name, fault, NULL });
+	return vec_push(&reader->parts, (struct reader_part){ .name = name, .fault = fault });
 }
 
 /* Takes the marks of a merged file out of the list of chunks. */
@@ -134,7 +134,7 @@ static struct err *list_parts(struct reader *reader)
 {
 	bool was_closed = reader->is_complete;
 	if (!reader->chunks.count || reader->chunks.items->header.table != CHUNK_PART)
-		TRY(vec_push(&reader->parts, (struct reader_part){ "", "", NULL }));
+		TRY(vec_push(&reader->parts, (struct reader_part){ .name = "", .fault = "" }));
 	size_t kept = 0;
 	VEC_FOR(chunk, &reader->chunks) {
 		if (chunk->header.table == CHUNK_PART) {
@@ -145,8 +145,10 @@ static struct err *list_parts(struct reader *reader)
 		reader->chunks.items[kept++] = *chunk;
 	}
 	reader->chunks.count = kept;
+	struct reader_part *last = &reader->parts.items[reader->parts.count - 1];
 	if (!was_closed)
-		reader->parts.items[reader->parts.count - 1].fault = "is cut short";
+		last->fault = "is cut short";
+	last->is_growing = reader->is_growing &= !was_closed;
 	return NULL;
 }
 
@@ -158,6 +160,9 @@ struct err *reader_open(int fd, struct reader *reader_out)
 struct err *reader_open_run(int fd, size_t run, struct reader *reader_out)
 {
 	AUTO(reader_close) struct reader reader = { .fd = fd };
+	/* Before the size is read, so that a file that is closed in between counts as complete. */
+	struct flock lock = { .l_type = F_RDLCK, .l_start = GROWTH_LOCK_OFFSET };
+	reader.is_growing = fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return err_os(errno, "is unreadable");
@@ -178,8 +183,35 @@ struct err *reader_open_run(int fd, size_t run, struct reader *reader_out)
 	return NULL;
 }
 
+/* A recorder that drops the start of its file lets go of the old one, perhaps just now. */
+static bool was_replaced(const struct reader *reader, const char *path)
+{
+	struct stat held, named;
+	return !reader->is_complete && !reader->is_growing && fstat(reader->fd, &held) == 0 &&
+	       stat(path, &named) == 0 && held.st_ino != named.st_ino;
+}
+
+struct err *reader_open_path(const char *path, size_t run, bool *is_absent_out,
+			     struct reader *reader_out)
+{
+	enum { ATTEMPTS = 3 };
+	for (int attempt = 1;; attempt++) {
+		/* Opening a pipe that nobody writes to would block. */
+		int fd = io_open(path, O_RDONLY | O_NONBLOCK);
+		if ((*is_absent_out = fd < 0))
+			return err_os(errno, "cannot be opened");
+		TRY(reader_open_run(fd, run, reader_out));
+		if (attempt == ATTEMPTS || !was_replaced(reader_out, path))
+			return NULL;
+		reader_close(reader_out);
+	}
+}
+
 void reader_close(struct reader *reader)
 {
+	VEC_FOR(part, &reader->parts)
+		if (part->held_fd > 0)
+			fd_release(&part->held_fd);
 	fd_release(&reader->fd);
 	vec_deinit(&reader->chunks);
 	vec_deinit(&reader->parts);
@@ -208,7 +240,9 @@ static struct err *open_file_of(struct reader *reader, const struct chunk *chunk
 	const char *path = path_of(reader, chunk);
 	if (path == reader->open_path)
 		return NULL;
-	int fd = io_open(path, O_RDONLY | O_NONBLOCK);
+	int held_fd = reader->parts.items[chunk->part].held_fd;
+	int fd = held_fd > 0 ? fcntl(held_fd, F_DUPFD_CLOEXEC, 0)
+			     : io_open(path, O_RDONLY | O_NONBLOCK);
 	if (fd < 0)
 		return err_os(errno, "has a file that no longer opens, %s", io_base_name(path));
 	fd_release(&reader->fd);

@@ -17,6 +17,8 @@ struct reader_part {
 	const char *name;  /* of its file; "" if it is the whole recording */
 	const char *fault; /* continues a sentence that starts with the name; "" if it is whole */
 	const char *path;  /* in a folder, the file that holds it; else NULL */
+	bool is_growing;   /* its recorder still has it open */
+	int held_fd;	   /* if above 0, that file as it was listed: it may be replaced since */
 };
 
 enum { READER_MAX_PARTS = 1 << 17, READER_MAX_RUNS = 1000 };
@@ -24,6 +26,7 @@ enum { READER_MAX_PARTS = 1 << 17, READER_MAX_RUNS = 1000 };
 struct reader {
 	int fd;
 	bool is_complete;	  /* the recorder of every part closed it */
+	bool is_growing;	  /* that of some part has yet to */
 	VEC(struct chunk) chunks; /* in file order; only of tables that this version knows */
 	VEC(struct reader_part) parts;
 	/* Of a repeated recording, else empty. All else here is of the one run at `run`. */
@@ -44,6 +47,11 @@ MUST_USE struct err *reader_open(int fd, struct reader *reader_out);
 
 /* The same for a chosen run, from 1. With 0, as above, it is the one of median wall time. */
 MUST_USE struct err *reader_open_run(int fd, size_t run, struct reader *reader_out);
+
+/* The same, by name. Sets `*is_absent_out` if the file cannot be opened at all. */
+MUST_USE struct err *reader_open_path(const char *path, size_t run, bool *is_absent_out,
+				      struct reader *reader_out);
+
 void reader_close(struct reader *reader);
 
 /* Replaces `packed` with a chunk's blocks as they are in the file, if their checksums hold. */

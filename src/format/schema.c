@@ -205,6 +205,11 @@ COLUMNS(operation) = {
 	NUMBER(operation, bytes),
 };
 
+COLUMNS(surplus) = {
+	NUMBER(surplus, communicator), NUMBER(surplus, sender), NUMBER(surplus, receiver),
+	NUMBER(surplus, tag),	       NUMBER(surplus, sends),
+};
+
 #define TABLE(name, row) name, row##_columns, COUNT_OF(row##_columns)
 
 static const struct table_schema tables[TABLE_COUNT] = {
@@ -232,6 +237,7 @@ static const struct table_schema tables[TABLE_COUNT] = {
 	[TABLE_ZOOM] = { TABLE("zoom", zoom), .is_timed = false },
 	[TABLE_TOTALS] = { TABLE("totals", total), .is_timed = true },
 	[TABLE_OPERATIONS] = { TABLE("operations", operation), .is_timed = true },
+	[TABLE_SURPLUSES] = { TABLE("surpluses", surplus), .is_timed = false },
 };
 
 const struct table_schema *schema_of(enum table table)

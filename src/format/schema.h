@@ -41,6 +41,7 @@ enum table {
 	/* Further logs. */
 	TABLE_TOTALS,
 	TABLE_OPERATIONS,
+	TABLE_SURPLUSES,
 	TABLE_COUNT
 };
 
@@ -294,6 +295,15 @@ struct operation_row {
 	int64_t bytes; /* of a collective: what this rank gives or, if nothing, what it gets */
 };
 
+/*
+ * Of the messages on one channel whose operations were dropped from the start of the recording:
+ * how many more sends than receives. Rows of one channel add up.
+ */
+struct surplus_row {
+	int64_t communicator, sender, receiver, tag;
+	int64_t sends;
+};
+
 /* `time_ns` on `clock` is `reference_ns` on `reference`. Offsets between rows are interpolated. */
 struct clock_sync_row {
 	int64_t clock; /* → CLOCKS */
@@ -401,6 +411,12 @@ const struct table_schema *schema_of(enum table table);
 static inline size_t schema_row_bytes(enum table table)
 {
 	return schema_of(table)->column_count * sizeof(int64_t);
+}
+
+/* Whether its rows grow with the run. `table` is as in a chunk's header. */
+static inline bool table_holds_events(unsigned table)
+{
+	return table == TABLE_LINKS || (table && table < TABLE_COUNT && schema_of(table)->is_timed);
 }
 
 static inline bool span_is_on_device(int64_t kind)

@@ -9,7 +9,6 @@
 
 /* Small enough that decoding one chunk to answer a question takes about a millisecond. */
 enum { ROWS_PER_CHUNK = 16384, TEXT_BYTES_PER_CHUNK = 1 << 20 };
-enum { DEFAULT_SEGMENT_BYTES = 6 << 20 };
 
 struct table_state {
 	unsigned columns;
@@ -34,7 +33,7 @@ struct writer {
 	struct packer packer;
 	struct cells cells;
 	struct bytes text;
-	bool folds, packs_aside;
+	bool folds, packs_aside, ends_segment_soon;
 	struct fold fold;
 };
 
@@ -176,6 +175,8 @@ static struct err *start_segment(struct writer *writer)
 		state->written = state->carried.count = 0;
 		TRY(vec_resize(&state->carried, pool_count(&state->previous) + 1));
 	}
+	sink_end_segment(writer->sink, writer->segment);
+	writer->ends_segment_soon = false;
 	writer->segment = sink_new_segment(writer->sink);
 	writer->generation++;
 	return NULL;
@@ -188,7 +189,7 @@ struct err *writer_new(struct sink *sink, struct writer **writer_out)
 		return err_no_memory();
 	writer->sink = sink;
 	writer->segment = sink_new_segment(sink);
-	writer->segment_limit_bytes = DEFAULT_SEGMENT_BYTES;
+	writer->segment_limit_bytes = WRITER_SEGMENT_BYTES;
 	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
 		struct table_state *state = &writer->tables[table];
 		state->columns = schema_of(table)->column_count;
@@ -229,6 +230,16 @@ void writer_fold(struct writer *writer)
 	writer->folds = true;
 }
 
+void writer_keep_periods_short(struct writer *writer)
+{
+	writer->fold.stays_short = true;
+}
+
+void writer_end_segment_soon(struct writer *writer)
+{
+	writer->ends_segment_soon = true;
+}
+
 void writer_pack_aside(struct writer *writer)
 {
 	writer->packs_aside = true;
@@ -248,6 +259,7 @@ void writer_free(struct writer *writer)
 		pool_deinit(&state->current);
 		pool_deinit(&state->previous);
 	}
+	sink_end_segment(writer->sink, writer->segment);
 	fold_clear(&writer->fold);
 	packer_deinit(&writer->packer);
 	vec_deinit(&writer->cells);
@@ -303,7 +315,7 @@ static struct err *flush(struct writer *writer)
 	size_t memory_bytes = 0;
 	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
 		memory_bytes += pool_memory_bytes(&writer->tables[table].current);
-	bool ends_segment = memory_bytes > writer->segment_limit_bytes;
+	bool ends_segment = writer->ends_segment_soon || memory_bytes > writer->segment_limit_bytes;
 	if (ends_segment || fold_is_due(&writer->fold))
 		TRY(end_period(writer));
 	for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {

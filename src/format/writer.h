@@ -20,6 +20,9 @@ struct writer;
 /* Longer texts are cut to this length. */
 enum { WRITER_MAX_TEXT_BYTES = 1 << 16 };
 
+/* The size of the dictionaries at which a flush starts a new segment. */
+enum { WRITER_SEGMENT_BYTES = 6 << 20 };
+
 MUST_USE struct err *writer_new(struct sink *sink, struct writer **writer_out);
 
 /* Flushes first. Accepts NULL. */
@@ -51,11 +54,17 @@ int64_t writer_renew(struct writer *writer, enum table table, int64_t id);
 /* From now on, adds up samples, totals and counters as format/fold.h says. */
 void writer_fold(struct writer *writer);
 
+/* Then each flush ends a period, for a recording whose start will be dropped. */
+void writer_keep_periods_short(struct writer *writer);
+
 /* Copies the dictionary row that a current id names. Other ids give zeroes. Not for texts. */
 void writer_read(const struct writer *writer, enum table table, int64_t id, void *row_out);
 
-/* Sets the size of the dictionaries at which a flush starts a new segment. */
+/* In place of WRITER_SEGMENT_BYTES. */
 void writer_limit_segment(struct writer *writer, size_t memory_bytes);
+
+/* Makes the next flush start a new segment. */
+void writer_end_segment_soon(struct writer *writer);
 
 /* Shorthands. `process` and `previous` are ids, or 0. */
 int64_t writer_stack(struct writer *writer, int64_t parent, int64_t frame);

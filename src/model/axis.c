@@ -223,6 +223,8 @@ static void place_parts(struct model *model)
 	VEC_FOR(part, &model->parts) {
 		part->start_ns = part->has_start ? part->start_ns - model->origin_ns : 0;
 		part->end_ns = part->has_end ? part->end_ns - model->origin_ns : 0;
+		if (part->has_start && !part->has_end && part->idle_ns)
+			part->end_ns = MAX(convert(model, part->clock, part->idle_ns), 0);
 	}
 }
 
@@ -241,6 +243,26 @@ static struct err *load_pauses(struct model *model)
 	}
 	if (since_ns < model->wall_ns)
 		TRY(intervals_add(&model->paused, since_ns, model->wall_ns));
+	model->has_pauses = model->paused.count;
+	return NULL;
+}
+
+/* Only the time that every part of a job holds counts. */
+static struct err *load_bounds(struct model *model)
+{
+	int64_t keep_ns = model_fact_number(model, FACT_KEEP_LAST_NS), end_ns = model->wall_ns;
+	int64_t start_ns = keep_ns > 0 ? MAX(model->wall_ns - keep_ns, 0) : 0;
+	VEC_FOR(part, &model->parts) {
+		if (part->clock && part->kept_from_ns)
+			start_ns = MAX(start_ns, convert(model, part->clock, part->kept_from_ns));
+		if (part->clock && part->full_ns)
+			end_ns = MIN(end_ns, MAX(convert(model, part->clock, part->full_ns), 0));
+	}
+	model->kept_from_ns = MAX(MIN(start_ns, model->wall_ns), 0);
+	if (model->kept_from_ns)
+		TRY(intervals_add(&model->paused, 0, model->kept_from_ns));
+	if (end_ns < model->wall_ns)
+		TRY(intervals_add(&model->paused, end_ns, model->wall_ns));
 	intervals_settle(&model->paused);
 	return NULL;
 }
@@ -264,5 +286,6 @@ struct err *load_axis(struct model *model)
 	VEC_FOR(part, &model->parts)
 		model->wall_ns = MAX(model->wall_ns, part->end_ns);
 	TRY(load_pauses(model));
+	TRY(load_bounds(model));
 	return model_narrow(model, &(struct narrowing){ 0 });
 }

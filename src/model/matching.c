@@ -35,6 +35,10 @@ struct matching {
 	size_t send, sends_end, receive, receives_end;
 	struct operation pair[2];
 	struct match match;
+	/* By channel: how many more sends than receives were dropped, and are still to be made up.
+	 */
+	struct pool uneven;
+	VEC(int64_t) surpluses;
 };
 
 static bool is_message(enum operation_kind kind)
@@ -136,23 +140,59 @@ static struct err *read_source(const struct matcher *matcher, struct model_chunk
 	return NULL;
 }
 
-/* A channel is the messages that MPI keeps in order, one collective, or all accesses. */
+/* The messages that MPI keeps in order, one collective, or all accesses. */
+struct channel {
+	uint64_t words[3];
+};
+
+static struct channel channel_of(const struct operation *operation)
+{
+	if (is_collective(operation->kind))
+		return (struct channel){ { operation->communicator, operation->order,
+					   map_key_pair(2, 0) } };
+	if (!is_message(operation->kind))
+		return (struct channel){ 0 };
+	bool sends = operation->kind == OPERATION_SEND;
+	return (struct channel){ { operation->communicator,
+				   map_key_pair(sends ? operation->rank : operation->peer,
+						sends ? operation->peer : operation->rank),
+				   map_key_pair(1, operation->tag) } };
+}
+
 static struct err *find_channel(struct pool *keys, const struct operation *operation,
 				uint32_t *channel_out)
 {
-	uint64_t key[3] = { 0 };
-	if (is_message(operation->kind)) {
-		bool sends = operation->kind == OPERATION_SEND;
-		key[0] = operation->communicator;
-		key[1] = map_key_pair(sends ? operation->rank : operation->peer,
-				      sends ? operation->peer : operation->rank);
-		key[2] = map_key_pair(1, operation->tag);
-	} else if (is_collective(operation->kind)) {
-		key[0] = operation->communicator;
-		key[1] = operation->order;
-		key[2] = map_key_pair(2, 0);
+	struct channel key = channel_of(operation);
+	return pool_intern(keys, &key, sizeof(key), channel_out);
+}
+
+static struct err *load_surpluses(struct model *model, struct matching *state)
+{
+	AUTO(scan_deinit) struct scan scan = scan_all(model, TABLE_SURPLUSES);
+	for (const struct surplus_row *row; (row = scan_next(&scan));) {
+		struct operation send = { .communicator = row->communicator,
+					  .rank = (int32_t)row->sender,
+					  .peer = (int32_t)row->receiver,
+					  .tag = (int32_t)row->tag,
+					  .kind = OPERATION_SEND };
+		uint32_t number = 0;
+		TRY(find_channel(&state->uneven, &send, &number));
+		TRY(vec_resize(&state->surpluses, pool_count(&state->uneven)));
+		state->surpluses.items[number - 1] += row->sends;
 	}
-	return pool_intern(keys, key, sizeof(key), channel_out);
+	return TAKE(scan.err);
+}
+
+/* Passes over the first sends or receives of the open channel, whose other ends were dropped. */
+static void skip_orphans(struct matching *state, const struct operation *any)
+{
+	struct channel key = channel_of(any);
+	uint32_t number = pool_find(&state->uneven, &key, sizeof(key));
+	int64_t *surplus = number ? &state->surpluses.items[number - 1] : &(int64_t){ 0 };
+	for (; *surplus > 0 && state->receive < state->receives_end; --*surplus)
+		state->receive++;
+	for (; *surplus < 0 && state->send < state->sends_end; ++*surplus)
+		state->send++;
 }
 
 /* Moves what is ready from `waiting` to `batch`, by a counting sort that keeps the order. */
@@ -262,6 +302,9 @@ static const struct match *open_channel(struct matcher *matcher, struct matching
 			return NULL;
 		}
 		vec_sort(&((struct operations){ items, count, count }), compare_arrivals);
+		int64_t kept_from_ns = matcher->model->kept_from_ns;
+		if ((int64_t)count < items->tag && kept_from_ns && items->begin_ns < kept_from_ns)
+			return NULL; /* its other parts were dropped */
 		return give(state, MATCH_COLLECTIVE, items, count);
 	}
 	state->send = state->sends_end = start;
@@ -273,6 +316,7 @@ static const struct match *open_channel(struct matcher *matcher, struct matching
 	       state->batch.items[state->sends_end].kind == OPERATION_SEND)
 		state->sends_end++;
 	state->receive = state->sends_end;
+	skip_orphans(state, items);
 	return NULL;
 }
 
@@ -299,6 +343,7 @@ static struct err *start(struct matcher *matcher)
 	if (!(matcher->state = mem_alloc(1, sizeof(*matcher->state))))
 		return err_no_memory();
 	matcher->settled_ns = matcher->state->ready_ns = INT64_MIN;
+	TRY(load_surpluses(matcher->model, matcher->state));
 	return list_sources(matcher->model, matcher->state);
 }
 
@@ -327,10 +372,11 @@ void matcher_deinit(struct matcher *matcher)
 	err_free(TAKE(matcher->err));
 	if (!state)
 		return;
-	void *vectors[] = { &state->sources, &state->waiting, &state->batch, &state->ends,
-			    &state->channels };
+	void *vectors[] = { &state->sources, &state->waiting,  &state->batch,
+			    &state->ends,    &state->channels, &state->surpluses };
 	for (size_t i = 0; i < COUNT_OF(vectors); i++)
 		vec_deinit(vectors[i]);
+	pool_deinit(&state->uneven);
 	mem_free(state);
 }
 

@@ -40,6 +40,7 @@ struct err *load_note(struct model *model, enum note_kind kind, const char *subj
 static struct err *load(struct model *model, int supplement_fd)
 {
 	model->is_complete = model->readers[0].is_complete;
+	model->is_growing = model->readers[0].is_growing;
 	TRY(load_dictionaries(model, &model->readers[0]));
 	if (supplement_fd > 0) {
 		TRY(reader_open(fcntl(supplement_fd, F_DUPFD_CLOEXEC, 0), &model->readers[1]));
@@ -96,6 +97,12 @@ struct err *model_open(const char *path, const struct model_options *options,
 	}
 	*model_out = TAKE(model);
 	return NULL;
+}
+
+struct err *model_reopen(struct model **model, const struct model_options *options)
+{
+	AUTO(model_release) struct model *earlier = TAKE(*model);
+	return open_shifted(earlier->path, options, earlier, &earlier->shifts, model);
 }
 
 struct err *model_blame(const struct model *model, struct err *err)

@@ -40,6 +40,7 @@ struct part_info {
 	const char *name, *fault; /* as in struct reader_part */
 	int64_t clock;		  /* → CLOCKS: its host's; 0 if it saw no process */
 	int64_t start_ns, end_ns;
+	int64_t kept_from_ns, full_ns, idle_ns; /* as their facts have them, or 0 */
 	bool has_start, has_end;
 	int64_t exit_code, signal, cpu_count;
 	int64_t date_ns, date_clock_ns; /* a time since 1970, and the same on `clock` */
@@ -78,7 +79,7 @@ struct shifts {
 
 struct model {
 	const char *path;
-	bool is_complete;
+	bool is_complete, is_growing;
 	int64_t wall_ns;
 	int64_t lost_events;
 
@@ -92,6 +93,8 @@ struct model {
 	VEC(struct part_info) parts;
 
 	struct intervals paused; /* when nothing was measured; never part of the window */
+	int64_t kept_from_ns;	 /* the start up to here was dropped, and is part of `paused` */
+	bool has_pauses;	 /* that the program or its user asked for */
 
 	/* What model_narrow() chose. */
 	struct intervals window;
@@ -129,6 +132,9 @@ struct model_options {
 /* `path` is a recording, or a folder with the files of one job. */
 MUST_USE struct err *model_open(const char *path, const struct model_options *options,
 				struct model **model_out);
+
+/* Opens it anew with other options, but with the same chunks, even if the file has changed. */
+MUST_USE struct err *model_reopen(struct model **model, const struct model_options *options);
 
 /* Accepts NULL. */
 void model_close(struct model *model);

@@ -72,7 +72,7 @@ struct err *model_narrow(struct model *model, const struct narrowing *narrowing)
 	if (narrowing->pid || narrowing->has_rank)
 		TRY(choose_process(model, narrowing));
 	model->is_narrowed_in_time = narrowing->has_time || narrowing->range || model->paused.count;
-	model->follows_launches = narrowing->range || (model->paused.count && !narrowing->has_time);
+	model->follows_launches = narrowing->range || (model->has_pauses && !narrowing->has_time);
 
 	model->window.count = 0;
 	if (narrowing->range)
@@ -89,6 +89,10 @@ struct err *model_narrow(struct model *model, const struct narrowing *narrowing)
 	TRY(intervals_subtract(&model->window, &(struct intervals){ outside, 2, 2 }));
 	if (model->window.count)
 		return NULL;
+	if (narrowing->time.end_ns <= model->kept_from_ns)
+		return err_new(ERR_NOT_FOUND,
+			       "--time selects nothing: the first %.3f s were dropped",
+			       (double)model->kept_from_ns / NS_PER_S);
 	if (intervals_overlap_ns(&model->paused, narrowing->time.start_ns, narrowing->time.end_ns))
 		return err_new(ERR_NOT_FOUND, "--time selects nothing: measuring was paused then");
 	return err_new(ERR_NOT_FOUND, "--time selects nothing%s: the run took %.3f s",

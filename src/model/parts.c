@@ -28,6 +28,12 @@ static void apply_fact(struct part_info *part, const char *key, int64_t number)
 	} else if (strcmp(key, FACT_END_NS) == 0) {
 		part->has_end = true;
 		part->end_ns = number;
+	} else if (strcmp(key, FACT_IDLE_NS) == 0) {
+		part->idle_ns = number;
+	} else if (strcmp(key, FACT_KEPT_FROM_NS) == 0) {
+		part->kept_from_ns = number;
+	} else if (strcmp(key, FACT_FULL_NS) == 0) {
+		part->full_ns = number;
 	} else if (strcmp(key, FACT_DATE_NS) == 0) {
 		part->date_ns = number;
 	} else if (strcmp(key, FACT_EXIT_CODE) == 0) {
@@ -103,7 +109,9 @@ struct err *note_parts(struct model *model)
 	const char *list = "";
 	size_t count = 0;
 	VEC_FOR(part, &model->parts) {
-		if (*part->name && *part->fault && ++count <= NAMED_FAULTS && list)
+		if (*part->name && *part->fault &&
+		    !model->readers[0].parts.items[part - model->parts.items].is_growing &&
+		    ++count <= NAMED_FAULTS && list)
 			list = arena_printf(&model->arena, "%s%s%s %s", list, *list ? ", " : "",
 					    part->name, part->fault);
 	}

@@ -74,11 +74,18 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 	text_put(out, model->path);
 	fputc('\n', out);
 
-	if (!model->is_complete)
+	if (model->is_growing)
+		fputs("The recorder is still running; this is what it has written so far.\n", out);
+	else if (!model->is_complete)
 		fprintf(out,
-			"%sThis recording is incomplete:%s the recorder was killed or is still "
-			"running, the disk filled, or the file was cut.\n",
+			"%sThis recording is incomplete:%s the recorder was killed, the disk "
+			"filled, or the file was cut.\n",
 			text_ink(out, INK_HOT), text_ink(out, INK_PLAIN));
+	if (model->kept_from_ns)
+		fprintf(out,
+			"The first %s were dropped (--keep-last); all below is of the last %s.\n",
+			text_duration(model->kept_from_ns).text,
+			text_duration(model->wall_ns - model->kept_from_ns).text);
 	if (model_fact(model, FACT_SIGNAL)) {
 		fprintf(out, "The command was ended by signal %" PRId64 " (",
 			model_fact_number(model, FACT_SIGNAL));

@@ -130,11 +130,12 @@ struct err *page_json(const struct summary *summary, const struct table_options 
 {
 	const struct model *model = summary->model;
 	json_auto_t *document = json_pack(
-		"{so so sb sI sI sI so so sI sI so so so so so so ss}", "file",
+		"{so so sb sb sI sI sI sI so so sI sI so so so so so so ss}", "file",
 		text_json(model->path), "command",
 		texts_json(summary->arguments.items, summary->arguments.count), "complete",
-		model->is_complete, "lost_events", (json_int_t)model->lost_events, "wall_ns",
-		(json_int_t)summary->split.wall_ns, "run_ns", (json_int_t)model->wall_ns,
+		model->is_complete, "running", model->is_growing, "dropped_ns",
+		(json_int_t)model->kept_from_ns, "lost_events", (json_int_t)model->lost_events,
+		"wall_ns", (json_int_t)summary->split.wall_ns, "run_ns", (json_int_t)model->wall_ns,
 		"exit_code", fact_json(model, FACT_EXIT_CODE), "signal",
 		fact_json(model, FACT_SIGNAL), "process_count", (json_int_t)summary->process_count,
 		"thread_count", (json_int_t)summary->thread_count, "gpus",

@@ -34,6 +34,9 @@ struct recorder {
 	struct guests *guests;
 	struct survey survey;
 	struct pauses pauses;
+	struct keeper *keeper; /* may be NULL */
+	int64_t end_ns;
+	int64_t busy_ns, said_idle_ns, flushed_sampled_ns;
 	struct perf_events events;
 	struct kernel_frames kernel;
 	struct perf_stacks *stacks;
@@ -291,6 +294,21 @@ static bool goes_on(struct recorder *recorder, bool has_signal, int64_t now_ns)
 	return !recorder->leaves_command;
 }
 
+/* Else a recording of a program that hangs would seem to end when it last did something. */
+static void note_idleness(struct recorder *recorder, int64_t now_ns)
+{
+	enum { BACK_OFF = 64 };
+	struct run *run = &recorder->run;
+	if (run->sampled_ns != recorder->flushed_sampled_ns || !recorder->busy_ns)
+		recorder->busy_ns = now_ns;
+	recorder->flushed_sampled_ns = run->sampled_ns;
+	if (now_ns == recorder->busy_ns || now_ns >= recorder->pauses.deadline_ns ||
+	    now_ns - recorder->said_idle_ns < (now_ns - recorder->busy_ns) / BACK_OFF)
+		return;
+	recorder->said_idle_ns = now_ns;
+	writer_fact(run->writer, 0, FACT_IDLE_NS, NULL, now_ns);
+}
+
 static void follow(struct recorder *recorder)
 {
 	struct run *run = &recorder->run;
@@ -315,6 +333,8 @@ static void follow(struct recorder *recorder)
 		interval_ms = drain(recorder, now_ns);
 		if (recorder->decoder && now_ns < recorder->pauses.deadline_ns)
 			perf_decoder_end_round(recorder->decoder, now_ns);
+		if (!keeper_tend(recorder->keeper, node_share(recorder->options->node), now_ns))
+			recorder->pauses.deadline_ns = MIN(recorder->pauses.deadline_ns, now_ns);
 		if (now_ns - flushed_ns < FLUSH_INTERVAL_NS)
 			continue;
 		if (recorder->decoder)
@@ -322,7 +342,9 @@ static void follow(struct recorder *recorder)
 					   MIN(now_ns, recorder->pauses.deadline_ns));
 		event_sampling_flush(&recorder->sampling);
 		traced_calls_tidy(&recorder->uprobes.calls);
+		note_idleness(recorder, now_ns);
 		writer_flush(run->writer);
+		kernel_frames_tend(&recorder->kernel, run, now_ns);
 		run_tidy(run, now_ns);
 		flushed_ns = now_ns;
 	}
@@ -361,7 +383,7 @@ static void write_ending(struct recorder *recorder, int status, const struct rus
 	/* What no sampler can see: the end of `exit`, and programs that gain privileges. */
 	int64_t user_ns = timeval_ns(usage->ru_utime), system_ns = timeval_ns(usage->ru_stime);
 	int64_t missing_ns = user_ns + system_ns - run->sampled_ns;
-	if (recorder->command && !pauses_has_any(&recorder->pauses) &&
+	if (recorder->command && !pauses_has_any(&recorder->pauses) && !run->has_dropped &&
 	    end_ns < recorder->pauses.deadline_ns)
 		run_marker_sample(run, recorder->command, recorder->launch.pid, end_ns,
 				  MARKER_NOT_SAMPLED, missing_ns - missing_ns % NS_PER_US);
@@ -400,12 +422,15 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 	int64_t end_ns = has_status ? recorder->launch.ended_ns - run->namespace_offset_ns
 			 : node	    ? node_end_ns(node, now_ns)
 				    : attached_end_ns(recorder, now_ns);
-	end_ns = MIN(end_ns, recorder->pauses.deadline_ns);
+	recorder->end_ns = end_ns = MIN(end_ns, recorder->pauses.deadline_ns);
+	int64_t keep_ns = recorder->options->bounds.keep_ns;
+	run->has_dropped |= keep_ns && end_ns - run->start_ns > keep_ns;
 	recorder->pauses.known_ns = INT64_MAX;
 	perf_decoder_finish(TAKE(recorder->decoder), MIN(now_ns, recorder->pauses.deadline_ns));
 	event_sampling_flush(&recorder->sampling);
 	bool is_whole = !pauses_has_any(&recorder->pauses) && !recorder->leaves_command &&
-			!recorder->events.may_repeat && !recorder->options->target.is_system;
+			!run->has_dropped && !recorder->events.may_repeat &&
+			!recorder->options->target.is_system;
 	event_sampling_reconcile(&recorder->sampling, is_whole ? recorder->command : NULL,
 				 end_ns - 1);
 	event_sampling_explain(&recorder->sampling, run->writer);
@@ -448,6 +473,8 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 	if (!err)
 		err = run_init(&recorder.run, sink, &options->symbols);
 	if (!err)
+		err = keeper_start(&recorder.run, &options->bounds, path, &recorder.keeper);
+	if (!err)
 		err = start(&recorder, result);
 	if (!err) {
 		follow(&recorder);
@@ -464,7 +491,9 @@ struct err *recorder_run(const struct recorder_options *options, int fd, const c
 	waits_finish(TAKE(recorder.run.waits)); /* while the pauses are known */
 	pauses_deinit(&recorder.pauses);
 	process_drop(recorder.command);
+	err_keep_first(&result->warning, keeper_explain(recorder.keeper));
 	run_deinit(&recorder.run);
+	keeper_finish(recorder.keeper, recorder.end_ns);
 	trace_plan_deinit(&recorder.trace);
 	if (sink)
 		err_keep_first(&err, sink_close(sink));

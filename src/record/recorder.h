@@ -4,6 +4,7 @@
 #include "record/attach.h"
 #include "record/events/names.h"
 #include "record/guests.h"
+#include "record/keeper.h"
 
 enum sampler { USE_BEST, USE_CYCLES, USE_CLOCK, USE_AGENT };
 
@@ -13,6 +14,7 @@ struct recorder_options {
 	struct attach_target target;
 	struct node *node; /* if not NULL, its ranks are measured, and nothing is started */
 	struct pause_options pauses;
+	struct keeper_options bounds;
 	struct event_list events; /* to sample besides time */
 	VEC(const char *) traced; /* what --trace named */
 	enum sampler sampler;

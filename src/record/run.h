@@ -61,8 +61,9 @@ struct run {
 	int64_t last_span_id;
 	int64_t sampled_ns; /* the weight of all samples so far */
 	VEC(struct ended_process) ended;
-	bool is_summary; /* MPI calls become totals */
-	int mpi_ranks;	 /* the processes whose MPI_Init has returned */
+	bool has_dropped; /* the start is gone, so sums over the whole run have no place */
+	bool is_summary;  /* MPI calls become totals */
+	int mpi_ranks;	  /* the processes whose MPI_Init has returned */
 };
 
 /* Takes over nothing; `sink` must outlive the run. */

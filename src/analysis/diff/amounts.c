@@ -17,8 +17,8 @@ struct run {
 static int64_t held_by_others_ns(const struct summary *summary)
 {
 	const struct model *model = summary->model;
-	if (!model_fact(model, FACT_BUSY_BEFORE_NS) || !model_fact(model, FACT_BUSY_AFTER_NS) ||
-	    summary->job)
+	if (model->kept_from_ns || !model_fact(model, FACT_BUSY_BEFORE_NS) ||
+	    !model_fact(model, FACT_BUSY_AFTER_NS) || summary->job)
 		return 0;
 	int64_t own_ns =
 		model_fact_number(model, FACT_USER_NS) + model_fact_number(model, FACT_SYSTEM_NS);

@@ -226,6 +226,8 @@ static struct err *note_side(struct diff *diff, enum side side)
 	char letter = diff_letter(side);
 	if (!model->is_complete)
 		TRY(diff_note(diff, "%c is incomplete, so its amounts are too small.", letter));
+	if (model->kept_from_ns)
+		TRY(diff_note(diff, "%c holds only the end of its run.", letter));
 	if (model->lost_events)
 		TRY(diff_note(diff, "%c lost events; `warpline report` says which.", letter));
 	if (model_fact(model, FACT_IMPORT_FORMAT))

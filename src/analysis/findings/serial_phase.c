@@ -15,7 +15,7 @@ struct slice {
 };
 
 struct phases {
-	int64_t slice_ns, serial_ns;
+	int64_t first_ns, slice_ns, serial_ns;
 	struct slice slices[SLICES];
 	struct map serial, parallel, by_line; /* CPU time, by routine or place */
 };
@@ -29,7 +29,12 @@ static void phases_deinit(struct phases *phases)
 
 static size_t slice_at(const struct phases *phases, int64_t time_ns)
 {
-	return MIN(MAX(time_ns, 0) / phases->slice_ns, SLICES - 1);
+	return MIN(MAX(time_ns - phases->first_ns, 0) / phases->slice_ns, SLICES - 1);
+}
+
+static int64_t slice_start_ns(const struct phases *phases, size_t at)
+{
+	return phases->first_ns + (int64_t)at * phases->slice_ns;
 }
 
 static void spread(const struct model *model, struct phases *phases, struct interval time,
@@ -37,8 +42,8 @@ static void spread(const struct model *model, struct phases *phases, struct inte
 {
 	for (size_t at = slice_at(phases, time.start_ns); at <= slice_at(phases, time.end_ns);
 	     at++) {
-		int64_t start_ns = MAX(time.start_ns, (int64_t)at * phases->slice_ns);
-		int64_t end_ns = MIN(time.end_ns, (int64_t)(at + 1) * phases->slice_ns);
+		int64_t start_ns = MAX(time.start_ns, slice_start_ns(phases, at));
+		int64_t end_ns = MIN(time.end_ns, slice_start_ns(phases, at + 1));
 		int64_t part_ns = end_ns > start_ns
 					  ? intervals_overlap_ns(&model->window, start_ns, end_ns)
 					  : 0;
@@ -152,8 +157,8 @@ static struct err *find_place(struct summary *summary, struct phases *phases, in
 			at--;
 		while (end < SLICES && phases->slices[end].is_serial)
 			end++;
-		finding->time = (struct interval){ (int64_t)at * phases->slice_ns,
-						   MIN((int64_t)end * phases->slice_ns,
+		finding->time = (struct interval){ slice_start_ns(phases, at),
+						   MIN(slice_start_ns(phases, end),
 						       summary->model->wall_ns) };
 	}
 	return TAKE(scan.err);
@@ -175,7 +180,10 @@ struct err *find_serial_phase(struct summary *summary)
 	if (!summary->waiting.is_measured || summary->thread_count < 2 || uses_runtime(model))
 		return NULL;
 	AUTO(phases_deinit)
-	struct phases phases = { .slice_ns = MAX(model->wall_ns / SLICES + 1, LEAST_SLICE_NS) };
+	struct phases phases = {
+		.first_ns = model->kept_from_ns,
+		.slice_ns = MAX((model->wall_ns - model->kept_from_ns) / SLICES + 1, LEAST_SLICE_NS)
+	};
 	TRY(count_ready(summary, &phases));
 	double width = find_width(model, &phases);
 	if (!width)

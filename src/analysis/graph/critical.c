@@ -142,6 +142,8 @@ struct doubts critical_doubts(const struct critical *critical)
 			  "replays for --gpu=counters changed what ran beside what");
 	if (!model->is_complete || model->lost_events)
 		add_doubt(&doubts, "incomplete", "the recording %s",
-			  model->is_complete ? "lost events" : "is incomplete");
+			  model->is_complete  ? "lost events"
+			  : model->is_growing ? "is still being made"
+					      : "is incomplete");
 	return doubts;
 }

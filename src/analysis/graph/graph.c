@@ -1,4 +1,5 @@
 #include "analysis/graph/build.h"
+#include "base/clock.h"
 
 /* What a launch and the next work in a stream take at most, when nothing else holds them back. */
 enum { LAUNCH_NS = 8000, STREAM_GAP_NS = 1200 };
@@ -174,6 +175,29 @@ static bool goes_on_after(const struct graph *graph, uint32_t lane, int64_t time
 	return false;
 }
 
+/*
+ * A wait is written when it ends. So where a recording stops in the middle, as while it grows, a
+ * first thread that waits for the others leads nowhere, and the run ends with those that still act.
+ */
+static struct err *add_open_ends(struct build *build)
+{
+	enum { LATELY_MS = 1000 };
+	struct graph *graph = build->graph;
+	const struct model *model = graph->model;
+	int64_t lately_ns = MAX(model->wall_ns - LATELY_MS * NS_PER_MS, model->wall_ns / 2);
+	if (model->parts.items->has_end || model->is_complete)
+		return NULL;
+	for (uint32_t number = 1; number < graph->lanes.count; number++)
+		if (number == build_main_lane(graph, graph->lanes.items[number].process) &&
+		    !build->inputs.items[number].birth && goes_on_after(graph, number, lately_ns))
+			return NULL;
+	for (uint32_t number = 1; number < graph->lanes.count; number++)
+		if (goes_on_after(graph, number, lately_ns))
+			TRY(build_edge(graph, graph->lanes.items[number].last_point,
+				       graph_end(graph), EDGE_END));
+	return NULL;
+}
+
 /* A run ends with its command, and a job with its ranks: a launcher only watches them. */
 static struct err *add_end(struct build *build)
 {
@@ -182,6 +206,9 @@ static struct err *add_end(struct build *build)
 	TRY(vec_push(&graph->points, (struct point){ model->wall_ns, .undisturbed = 1 }));
 	bool is_job = has_ranks(model);
 	size_t edge_count = graph->edges.count;
+	TRY(is_job ? NULL : add_open_ends(build));
+	if (graph->edges.count > edge_count)
+		return NULL;
 	for (uint32_t number = 1; number < graph->lanes.count; number++) {
 		const struct graph_lane *lane = &graph->lanes.items[number];
 		const struct process_info *process = &model->processes.items[lane->process];

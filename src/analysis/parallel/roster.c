@@ -82,7 +82,8 @@ static bool has_static_mpi(const struct model *model)
 	       model_fact(model, FACT_EXIT_CODE) && !model_fact_number(model, FACT_EXIT_CODE);
 }
 
-static void judge(struct rank *rank, const struct ending *ending, bool is_mpi_unseen)
+static void judge(struct rank *rank, const struct ending *ending, bool is_mpi_unseen,
+		  bool ends_early)
 {
 	if (!rank->process)
 		rank->state = RANK_MISSING;
@@ -90,6 +91,8 @@ static void judge(struct rank *rank, const struct ending *ending, bool is_mpi_un
 		rank->state = RANK_ABORTED;
 	else if (ending->signal && !is_from_outside(ending->signal))
 		rank->state = RANK_CRASHED;
+	else if (ends_early && !ending->has_status)
+		rank->state = RANK_FINISHED; /* nothing is wrong with it so far */
 	else if (!rank->has_init)
 		rank->state = is_mpi_unseen ? RANK_FINISHED : RANK_NO_INIT;
 	else if (!rank->has_finalize)
@@ -153,7 +156,8 @@ static struct err *read_facts(struct mpi_job *job)
 	job->has_static_mpi = has_static_mpi(model);
 	bool is_mpi_unseen = job->has_static_mpi || has_note_on_calls(model);
 	VEC_FOR(rank, &job->ranks)
-		judge(rank, &endings.items[job_number(job, rank)], is_mpi_unseen);
+		judge(rank, &endings.items[job_number(job, rank)], is_mpi_unseen,
+		      model->is_growing || model_fact(model, FACT_FULL_NS));
 	return NULL;
 }
 

@@ -95,11 +95,13 @@ struct err *view_tracks(struct view *view, const struct http_request *request, j
 	VEC_FOR(lane, &view->timeline.lanes)
 		json_push(&lanes, lane_json(view, lane));
 	*answer_out = json_pack(
-		"{so so sI sb sI so so so so sb so}", "file", text_json(io_base_name(model->path)),
-		"arguments", arguments_json(view), "wall_ns", (json_int_t)model->wall_ns,
-		"complete", model->is_complete, "lost_events", (json_int_t)model->lost_events,
-		"processes", processes_json(view), "threads", threads_json(view), "lanes", lanes,
-		"counted", events_json(model), "has_path", legs_exist(model), "against",
+		"{so so sI sb sb sI sI so so so so sb so}", "file",
+		text_json(io_base_name(model->path)), "arguments", arguments_json(view), "wall_ns",
+		(json_int_t)model->wall_ns, "complete", model->is_complete, "running",
+		model->is_growing, "dropped_ns", (json_int_t)model->kept_from_ns, "lost_events",
+		(json_int_t)model->lost_events, "processes", processes_json(view), "threads",
+		threads_json(view), "lanes", lanes, "counted", events_json(model), "has_path",
+		legs_exist(model), "against",
 		text_json(view->against ? io_base_name(view->against->model->path) : NULL));
 	return NULL;
 }

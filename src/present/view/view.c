@@ -60,7 +60,9 @@ struct err *view_number(const struct http_request *request, const char *name, in
 struct err *view_window(const struct view *view, const struct http_request *request,
 			struct interval *window_out)
 {
-	struct interval window = { 0, MIN(MAX(view->model->wall_ns, 1), VIEW_MAX_NS) };
+	int64_t first_ns = MIN(view->model->kept_from_ns, VIEW_MAX_NS - 1);
+	struct interval window = { first_ns,
+				   MIN(MAX(view->model->wall_ns, first_ns + 1), VIEW_MAX_NS) };
 	TRY(view_number(request, "from", -VIEW_MAX_NS, VIEW_MAX_NS, &window.start_ns));
 	TRY(view_number(request, "to", -VIEW_MAX_NS, VIEW_MAX_NS, &window.end_ns));
 	if (window.start_ns >= window.end_ns)

@@ -39,7 +39,9 @@ void guest_free(struct guest *guest, int64_t now_ns)
 	int64_t end_ns =
 		guest->ending_ns >= MAX(guest->sampled_at_ns, 1) ? guest->ending_ns : now_ns;
 	if (!guest->was_replaced) {
-		guest_reconcile(guest, end_ns);
+		int64_t age_ns = end_ns - guest->process->start_ns;
+		if (!guest->run->has_dropped || age_ns < NS_PER_S)
+			guest_reconcile(guest, end_ns);
 		/* The command itself has no parent here; whoever waits for it knows its end. */
 		if (guest->is_dead && guest->is_watched && guest->process->parent_pid)
 			run_exit(guest->run, guest->process, end_ns);

@@ -74,6 +74,11 @@ int node_fd(const struct node *node)
 	return node ? node->epoll_fd : -1;
 }
 
+double node_share(const struct node *node)
+{
+	return node && node->job.size > node->started ? (double)node->started / node->job.size : 1;
+}
+
 int node_yielding_ranks(const struct node *node)
 {
 	cpu_set_t allowed[8];

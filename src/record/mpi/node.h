@@ -26,6 +26,9 @@ int node_fd(const struct node *node);
 /* How many ranks will hand each other CPUs, up to a million times a second. 0 for NULL. */
 int node_yielding_ranks(const struct node *node);
 
+/* The part of the job's ranks that have started here, from 0 to 1. 1 for NULL. */
+double node_share(const struct node *node);
+
 /* Starts the run, and returns its first rank, or NULL. `events` is NULL if the agents sample. */
 struct process *node_start(struct node *node, struct run *run, struct guests *guests,
 			   struct perf_events *events);

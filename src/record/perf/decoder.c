@@ -334,7 +334,8 @@ static void take_preemption(struct perf_decoder *decoder, struct thread *thread,
 /* Without this, a program that never blocks seems to on a busy machine. */
 static void note_queueing(const struct perf_decoder *decoder)
 {
-	if (decoder->queued_ns < MAX(decoder->run->sampled_ns / 10, 50 * NS_PER_MS))
+	if (decoder->run->has_dropped ||
+	    decoder->queued_ns < MAX(decoder->run->sampled_ns / 10, 50 * NS_PER_MS))
 		return;
 	char reason[128];
 	snprintf(reason, sizeof(reason),

@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "symbols/extent.h"
 
@@ -68,7 +69,9 @@ int64_t kernel_frames_push(struct kernel_frames *frames, struct run *run, int64_
 		if (address >= (uint64_t)PERF_CONTEXT_MAX)
 			continue;
 		address -= i > 1;
-		run_check(run, map_put(&frames->addresses, address, 1));
+		if (!map_get(&frames->known, address) &&
+		    run_check(run, map_put(&frames->known, address, 1)))
+			run_check(run, map_put(&frames->addresses, address, 1));
 		stack = writer_stack(run->writer, stack, frame_of(frames, run->writer, address));
 	}
 	return stack;
@@ -114,8 +117,49 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 	return NULL;
 }
 
+static void *name_aside(void *argument)
+{
+	struct kernel_naming *naming = argument;
+	struct kernel_frames frames = { .base = naming->base, .addresses = naming->addresses };
+	struct writer *writer = NULL;
+	sink_fail(naming->sink, writer_new(naming->sink, &writer));
+	if (writer)
+		sink_fail(naming->sink, write_locations(&frames, writer));
+	writer_free(writer);
+	map_deinit(&naming->addresses);
+	naming->is_done = true;
+	return NULL;
+}
+
+static void await_names(struct kernel_frames *frames)
+{
+	if (frames->has_thread)
+		pthread_join(frames->thread, NULL);
+	frames->has_thread = false;
+}
+
+void kernel_frames_tend(struct kernel_frames *frames, struct run *run, int64_t now_ns)
+{
+	enum { LEAST_S = 2, MOST_S = 30 };
+	int64_t since_ns = MAX(frames->named_ns, run->start_ns);
+	int64_t pause_ns =
+		MIN(MAX(since_ns - run->start_ns, LEAST_S * NS_PER_S), MOST_S * NS_PER_S);
+	if (!frames->addresses.count || now_ns - since_ns < pause_ns ||
+	    (frames->has_thread && !frames->naming.is_done))
+		return;
+	await_names(frames);
+	frames->named_ns = now_ns;
+	frames->naming =
+		(struct kernel_naming){ run->sink, frames->base, frames->addresses, false };
+	frames->has_thread = !pthread_create(&frames->thread, NULL, name_aside, &frames->naming);
+	if (frames->has_thread)
+		frames->addresses = (struct map){ 0 };
+}
+
 void kernel_frames_finish(struct kernel_frames *frames, struct run *run)
 {
+	await_names(frames);
+	map_deinit(&frames->known);
 	run_check(run, write_locations(frames, run->writer));
 	map_deinit(&frames->addresses);
 }
