@@ -32,15 +32,6 @@ static void debug_deinit(struct debug *debug)
 	mem_free(debug->library_folder);
 }
 
-/* PoCL then builds kernels with their source, and runs work-items one by one on the calling thread.
- */
-static char *const pocl_environment[] = { "OCL_ICD_VENDORS=pocl.icd",
-					  "POCL_DEVICES=basic",
-					  "POCL_EXTRA_BUILD_FLAGS=-g -cl-opt-disable",
-					  "POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES=1",
-					  "POCL_WORK_GROUP_METHOD=loops",
-					  NULL };
-
 static struct err *take_option(struct debug *debug, int option)
 {
 	struct debug_options *options = &debug->options;
@@ -62,7 +53,7 @@ static struct err *take_option(struct debug *debug, int option)
 		options->gdb = optarg;
 		break;
 	case OPTION_OPENCL:
-		options->environment = pocl_environment;
+		options->steps_opencl = true;
 		break;
 	default:
 		options->skips_init_files |= option == OPTION_NX;

@@ -19,6 +19,7 @@ struct debug_options {
 	const char *gdb;	  /* NULL: cuda-gdb for a CUDA program and a GPU, else gdb */
 	bool skips_init_files;	  /* ~/.gdbinit */
 	bool emulates;
+	bool steps_opencl;	    /* through PoCL */
 	bool takes_terminal;	    /* the session sets it: the program starts in the foreground */
 	const char *library_folder; /* where Warpline's own libraries are */
 };

@@ -17,6 +17,15 @@
 
 enum { FIRST_SPARE_FD = 100 };
 
+/*
+ * PoCL then keeps the source of kernels, and runs their work-items in turn on the calling thread.
+ * Its other method, "repl", has plainer variables, but stops only in each group's first item.
+ */
+static const char *const pocl_settings[] = { "OCL_ICD_VENDORS=pocl.icd", "POCL_DEVICES=basic",
+					     "POCL_EXTRA_BUILD_FLAGS=-g -cl-opt-disable",
+					     "POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES=1",
+					     "POCL_WORK_GROUP_METHOD=loops" };
+
 struct start {
 	struct arena arena;
 	VEC(char *) words;
@@ -71,6 +80,8 @@ static struct err *add_wrapper(struct start *start, const struct debug_options *
 						  value ? "=" : "", value ?: "");
 		put_quoted(out, value ? "=" : "-", change ?: "");
 	}
+	for (size_t i = 0; options->steps_opencl && i < COUNT_OF(pocl_settings); i++)
+		put_quoted(out, "=", pocl_settings[i]);
 	for (char *const *entry = options->environment; entry && *entry; entry++)
 		put_quoted(out, "=", *entry);
 	while (options->preloads && options->preloads[preloads])

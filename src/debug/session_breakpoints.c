@@ -101,7 +101,7 @@ static struct err *enter(struct session *session, struct breakpoint breakpoint,
 		if (*texts[i] && !(*texts[i] = keep(session, *texts[i])))
 			return err_no_memory();
 	TRY(vec_push(&session->breakpoints, breakpoint));
-	session->last_number++;
+	session->last_number = breakpoint.number;
 	return NULL;
 }
 
@@ -173,7 +173,7 @@ struct err *session_remove_breakpoint(struct session *session, int number)
  */
 static struct err *adopt(struct session *session, struct debuggee *process, struct break_site site)
 {
-	struct breakpoint breakpoint = { .number = session->last_number + 1,
+	struct breakpoint breakpoint = { .number = MAX(session->last_number + 1, site.id),
 					 .request.place = site.place };
 	ranks_add(&breakpoint.ranks, process->rank);
 	TRY(enter(session, breakpoint, site));

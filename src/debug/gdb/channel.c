@@ -116,6 +116,13 @@ static struct err *refusal(const json_t *result)
 	return err_new(ERR_NOT_FOUND, "%.*s", (int)length, message);
 }
 
+/* gdb prompts for each line of a block. */
+static bool is_nesting(const struct mi_record *record)
+{
+	const char *text = json_string_value(record->data);
+	return record->kind == MI_CONSOLE && strcmp(text + strspn(text, " "), ">") == 0;
+}
+
 /* gdb logs an error's text too, so the log is shown only after a success. */
 static struct err *await(struct channel *channel, FILE *out, json_t **result_out)
 {
@@ -140,7 +147,7 @@ static struct err *await(struct channel *channel, FILE *out, json_t **result_out
 		}
 		if (record.kind == MI_LOG)
 			TRY(vec_append(&log, text, length));
-		else if (text && out)
+		else if (text && out && !is_nesting(&record))
 			fwrite(text, 1, length, out);
 		else if (record.kind != MI_CONSOLE)
 			TRY(enqueue(channel, &record));

@@ -96,8 +96,8 @@ static struct err *read_halt(struct gdb *gdb, const json_t *results, struct aren
 /* These say again what an event says, or concern only gdb itself. */
 static bool is_noise(const char *text)
 {
-	static const char *const phrases[] = { "Make breakpoint pending",
-					       "No such file or directory",
+	static const char *const phrases[] = { "Make breakpoint pending", "\" not defined",
+					       "No source file named", "No such file or directory",
 					       "Error disabling address space randomization" };
 	for (size_t i = 0; i < COUNT_OF(phrases); i++)
 		if (strstr(text, phrases[i]))

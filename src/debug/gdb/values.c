@@ -22,6 +22,8 @@ struct err *gdb_values(struct arena *arena, const json_t *list, struct debug_val
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const json_t *item = json_array_get(list, i);
 		const char *name = gdb_text(arena, item, "name") ?: "";
+		if (strstr(name, "@entry"))
+			continue;
 		values_out->items[values_out->count++] = (struct debug_value){
 			.name = name,
 			.expression = name,

@@ -77,14 +77,18 @@ static struct err *parse(struct prompt *prompt, const char *operands, struct are
 		TRY(TARGET(first_target(prompt), selected_frame, arena, &frame));
 		request->place = frame.line ? arena_printf(arena, "%s:%u", frame.file, frame.line)
 					    : arena_printf(arena, "*0x%" PRIx64, frame.address);
-	} else if (!*place)
+	} else if (request->kind == BREAK_CODE && strncmp(place, "kernel ", 7) == 0)
+		request->place = arena_printf(
+			arena, "%s%s", prompt->session->options.steps_opencl ? "_pocl_kernel_" : "",
+			place + 7 + strspn(place + 7, " "));
+	else if (!*place)
 		return err_new(ERR_USAGE, "say what to %s",
 			       request->kind == BREAK_CATCH ? "catch" : "watch");
 	else if (request->kind == BREAK_CATCH && strcmp(place, "launch") == 0)
 		request->kind = BREAK_LAUNCH;
 	else if (request->kind != BREAK_CODE && (prompt_take_word(&request->place, "-location") ||
 						 prompt_take_word(&request->place, "-l"))) {
-		struct debug_value pointer;
+		struct debug_value pointer = { .text = "" };
 		const char *address = arena_printf(arena, "&(%s)", request->place);
 		TRY(address ? TARGET(first_target(prompt), evaluate, address, arena, &pointer)
 			    : err_no_memory());
