@@ -34,7 +34,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "record": ["format", "unwind", "symbols"],
     "model": ["format"],
     "analysis": ["model"],
-    "convert": ["model", "unwind", "symbols"],
+    "convert": ["model", "record"],
     "emulate": ["symbols", "agent/core/*", "format/emulator*"],
     "simulate": ["record", "convert"],
     "debug": ["record", "emulate", "present"],

@@ -1,37 +1,12 @@
-#include "convert/import.h"
-
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <unistd.h>
 
-#include "base/clock.h"
-#include "base/io.h"
 #include "cli/cli.h"
+#include "cli/foreign.h"
 #include "cli/output.h"
 #include "present/text.h"
 
-#define PROGRESS_EVERY_NS (200 * NS_PER_MS)
-
 static const int ending_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU };
 static const struct output *unfinished;
-
-struct progress {
-	int64_t shown_ns;
-	bool is_shown;
-};
-
-static void show_progress(void *context, enum import_stage stage, int64_t done, int64_t total)
-{
-	struct progress *progress = context;
-	int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC);
-	if (now_ns - progress->shown_ns < PROGRESS_EVERY_NS)
-		return;
-	*progress = (struct progress){ now_ns, true };
-	fprintf(stderr, "\rwarpline: %s: %s\033[K", stage == IMPORT_READING ? "reading" : "writing",
-		total ? text_share(done, total).text : text_size(done).text);
-	fflush(stderr);
-}
 
 static void end_by_signal(int number)
 {
@@ -55,19 +30,12 @@ static void undo_on_signals(const struct output *output)
 	for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
 		if (signal(ending_signals[i], output ? end_by_signal : SIG_DFL) == SIG_IGN)
 			signal(ending_signals[i], SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
 }
 
 static struct err *write_recording(struct import *import, struct output *output)
 {
-	struct progress progress = { clock_read_ns(CLOCK_MONOTONIC), false };
-	import->on_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
-	import->context = &progress;
 	undo_on_signals(output);
-	struct err *err = import_run(import, output->fd, output->path);
-	import->context = NULL;
-	if (progress.is_shown)
-		fputs("\r\033[K", stderr);
+	struct err *err = foreign_run(import, output->fd, output->path);
 	hold_signals(SIG_BLOCK);
 	(err ? output_undo : output_commit)(output);
 	undo_on_signals(NULL);
@@ -101,13 +69,9 @@ static struct err *run_import(const struct command *self, int argc, char **argv)
 		return err_new(ERR_USAGE, "-o takes the name of a file");
 
 	bool is_standard_input = strcmp(argv[optind], "-") == 0;
-	const char *name = is_standard_input ? "standard input" : argv[optind];
-	int fd = is_standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-				   : io_open(name, O_RDONLY);
-	if (fd < 0)
-		return err_os(errno, "cannot open %s", name);
-	AUTO(import_deinit) struct import import = { .name = name };
-	TRY(err_wrap(import_open(&import, fd), "cannot import %s", name));
+	const char *name = foreign_name(argv[optind]);
+	AUTO(import_deinit) struct import import = { 0 };
+	TRY(err_wrap(foreign_open(&import, argv[optind]), "cannot import %s", name));
 
 	AUTO(output_deinit) struct output output = { .fd = -1, .must_be_undoable = true };
 	TRY(output_path ? output_create(&output, output_path)
@@ -121,8 +85,10 @@ const struct command command_import = {
 	.name = "import",
 	.summary = "Makes a recording of another tool's trace",
 	.help = "Usage: warpline import IN [-o FILE]\n\n"
-		"IN is Chrome trace JSON, such as torch.profiler writes, or a Callgrind or "
-		"Cachegrind file,\nplain or gzipped; - is standard input.\n\n"
+		"IN is told by its content: perf.data, `perf script` text, pprof, folded stacks, "
+		"Callgrind,\nChrome trace JSON (as from torch.profiler), OTF2, or Nsight Systems' "
+		"SQLite export. It may\nbe gzipped; - is standard input. Every reading command also "
+		"takes such a file as it is.\n\n"
 		"  -o, --output FILE     where to save; by default IN.N.wl, never overwriting "
 		"one\n\n"
 		"Example: warpline import trace.json.gz -o trace.wl && warpline report trace.wl\n",

@@ -1,6 +1,7 @@
 #include "convert/merge.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "cli/cli.h"
+#include "cli/foreign.h"
 #include "cli/output.h"
 #include "present/text.h"
 #include "record/mpi/job.h"
@@ -17,6 +19,18 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* Another tool's file is imported first, into a nameless file that lasts as long as the process. */
+static struct err *add_input(struct file_list *inputs, const char *path)
+{
+	int fd = -1;
+	/* A damaged *.wl is named in the result, and does not stop the rest. */
+	if (fnmatch("*.wl", path, 0) != 0)
+		TRY(foreign_as_recording(path, &fd));
+	char link[32];
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return file_list_add(inputs, fd < 0 ? path : link);
+}
+
 static struct err *list_inputs(int argc, char **argv, const char *output_path,
 			       struct file_list *inputs)
 {
@@ -24,7 +38,9 @@ static struct err *list_inputs(int argc, char **argv, const char *output_path,
 	for (int i = optind; i < argc; i++) {
 		if (stat(argv[i], &input) < 0)
 			return err_os(errno, "cannot open %s", argv[i]);
-		TRY(file_list_add(inputs, argv[i]));
+		if (output_path && stat(output_path, &output) == 0 && is_same_file(&input, &output))
+			return err_new(ERR_USAGE, "%s is one of the files to merge", output_path);
+		TRY(add_input(inputs, argv[i]));
 	}
 	if (!output_path || stat(output_path, &output) < 0)
 		return NULL;

@@ -6,13 +6,14 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "cli/foreign.h"
 #include "cli/late_symbols.h"
 #include "present/text.h"
 
 const char reading_help[] =
 	"\nFILE defaults to the newest recording in this folder. It may be a folder with the "
 	"files\n"
-	"of one parallel job. Every reading command takes:\n"
+	"of one parallel job, or any file that `warpline import` reads. Every reading command takes:\n"
 	"  --json                print JSON\n"
 	"  --time A..B           only this stretch: seconds, or 250ms, 40us; A or B may be left "
 	"out\n"
@@ -121,7 +122,10 @@ struct err *reading_open(struct reading *reading)
 	const char *path = reading->path;
 	if (!path)
 		TRY(find_newest(&found, &path));
-	struct model_options options = { .run = reading->run };
+	AUTO(fd_release) int imported_fd = -1;
+	TRY(foreign_as_recording(path, &imported_fd));
+	path = foreign_name(path);
+	struct model_options options = { .run = reading->run, .fd = imported_fd };
 	if (reading->source_maps.count) {
 		TRY(vec_push(&reading->source_maps, NULL));
 		options.source_maps = reading->source_maps.items;

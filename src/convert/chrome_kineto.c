@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "convert/chrome_event.h"
 #include "convert/decimal.h"
+#include "convert/named.h"
 #include "format/keys.h"
 #include "symbols/demangle.h"
 
@@ -58,31 +59,6 @@ static enum role role_of(const struct field_text *category)
 		    strcmp(category->text, roles[i].category) == 0)
 			return roles[i].role;
 	return ROLE_NONE;
-}
-
-static enum span_kind kind_of_call(const char *name)
-{
-	static const struct {
-		const char *part;
-		enum span_kind kind;
-	} kinds[] = {
-		{ "HostFunc", SPAN_CALL },
-		{ "Launch", SPAN_LAUNCH },
-		{ "Graph", SPAN_CALL },
-		{ "Memcpy", SPAN_TRANSFER },
-		{ "Memset", SPAN_TRANSFER },
-		{ "MemPrefetch", SPAN_TRANSFER },
-		{ "Synchronize", SPAN_SYNC },
-		{ "Malloc", SPAN_ALLOCATION },
-		{ "Alloc", SPAN_ALLOCATION },
-		{ "Free", SPAN_ALLOCATION },
-		{ "HostRegister", SPAN_ALLOCATION },
-		{ "HostUnregister", SPAN_ALLOCATION },
-	};
-	for (size_t i = 0; i < COUNT_OF(kinds); i++)
-		if (strstr(name, kinds[i].part))
-			return kinds[i].kind;
-	return SPAN_CALL;
 }
 
 /* Serial numbers and figures that follow from others would make every list of arguments new. */
@@ -162,28 +138,6 @@ static struct err *sift_args(struct chrome *chrome, enum role role, struct numbe
 	return NULL;
 }
 
-/* From "void scope::name<T>(parameters)" to "scope::name<T>". */
-static struct field_text without_signature(struct field_text name)
-{
-	static const char clone[] = " [clone .kd]";
-	size_t end = name.length;
-	if (end > strlen(clone) && strcmp(name.text + end - strlen(clone), clone) == 0)
-		end -= strlen(clone);
-	if (!end || name.text[end - 1] != ')')
-		return name;
-	for (int depth = 0;
-	     end && (depth += (name.text[end - 1] == ')') - (name.text[end - 1] == '('));)
-		end--;
-	if (end-- <= 1)
-		return name;
-	size_t start = end;
-	for (int depth = 0; start && (depth || name.text[start - 1] != ' '); start--) {
-		char letter = name.text[start - 1];
-		depth += (letter == '>' || letter == ')') - (letter == '<' || letter == '(');
-	}
-	return start < end ? (struct field_text){ name.text + start, end - start } : name;
-}
-
 static struct err *add_memory(struct bytes *args, const char *key, const char *kineto_name)
 {
 	static const char *const memories[] = { "pageable", "pinned", "device", "array",
@@ -254,8 +208,10 @@ static struct err *take_device_event(struct chrome *chrome, enum role role,
 	if (role == ROLE_KERNEL) {
 		event->kind = SPAN_KERNEL;
 		new_name = demangle(name.text);
-		name = new_name ? (struct field_text){ new_name, strlen(new_name) }
-				: without_signature(name);
+		if (new_name)
+			name = (struct field_text){ new_name, strlen(new_name) };
+		else
+			name.text = named_without_signature(name.text, name.length, &name.length);
 	} else if (role == ROLE_COPY) {
 		event->kind = SPAN_COPY;
 		TRY(describe_copy(&chrome->kept_args, &name));
@@ -303,7 +259,7 @@ static struct err *take_complete(struct chrome *chrome, enum role role, struct e
 	if (role == ROLE_HOST_RANGE)
 		return add(chrome, key, NULL, event, name);
 	key.kind = TRACK_CALLS;
-	event->kind = kind_of_call(name.text);
+	event->kind = named_kind_of_call(name.text);
 	bool is_cuda = strncmp(name.text, "cu", 2) == 0 || strncmp(name.text, "__cu", 4) == 0;
 	/* Elsewhere, a name does not tell whether the call queues work. */
 	if (!is_cuda || event->kind == SPAN_LAUNCH || event->kind == SPAN_TRANSFER)

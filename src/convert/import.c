@@ -1,11 +1,22 @@
 #include "convert/import.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "base/io.h"
+#include "base/mem.h"
 #include "format/chunk.h"
 #include "format/keys.h"
 
-static const struct import_format *const formats[] = { &import_chrome, &import_callgrind };
+enum { FLUSH_EVERY_BYTES = 4 << 20 };
+
+/* Those with the surest marks come first. */
+static const struct import_format *const formats[] = {
+	&import_perf_data, &import_nsys, &import_otf2, &import_pprof,	     &import_callgrind,
+	&import_perf_script, &import_folded, &import_chrome,
+};
 
 static struct err *refuse(struct cursor start)
 {
@@ -13,6 +24,11 @@ static struct err *refuse(struct cursor start)
 		const char *magic, *message;
 	} known[] = {
 		{ FILE_MAGIC, "it is a recording already" },
+		{ "NVIDIA Tegra Profiler Report",
+		  "it is in Nsight Systems' own format; convert it with `nsys export --type sqlite`" },
+		{ "2ELIFREP", "it is from perf on a big-endian machine; convert it with `perf script`" },
+		{ "PERFFILE", "it is from perf before Linux 3.4; convert it with `perf script`" },
+		{ "heap profile:", "it is in an old format of pprof; convert it with `pprof -proto`" },
 		{ "PK\3\4", "it is a zip archive; unpack it first" },
 		{ "\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through `zstd -dc`" },
 		{ "\3757zXZ", "it is compressed with xz; pipe it through `xz -dc`" },
@@ -26,15 +42,37 @@ static struct err *refuse(struct cursor start)
 		if (cursor_left(&start) >= length && memcmp(start.at, known[i].magic, length) == 0)
 			return err_new(ERR_UNSUPPORTED, "%s", known[i].message);
 	}
-	return err_new(
-		ERR_UNSUPPORTED,
-		"it is in no format that this version reads (Chrome trace JSON, which starts "
-		"with [ or {, or Callgrind's)");
+	return err_new(ERR_UNSUPPORTED,
+		       "it is in no format that this version reads (perf.data, `perf script` text, "
+		       "pprof, folded stacks, Callgrind, Chrome trace JSON, OTF2, or SQLite from "
+		       "Nsight Systems)");
 }
 
-struct err *import_open(struct import *import, int fd)
+char *import_find_in_folder(const char *folder)
+{
+	DIR *listing = opendir(folder);
+	char *found = NULL;
+	size_t count = 0;
+	bool has_recordings = false;
+	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		has_recordings |= fnmatch("*.wl", entry->d_name, FNM_PERIOD) == 0;
+		if ((fnmatch("*.otf2", entry->d_name, FNM_PERIOD) == 0 ||
+		     (strcmp(entry->d_name, "data") == 0 && entry->d_type != DT_DIR)) &&
+		    !count++)
+			found = mem_printf("%s/%s", folder, entry->d_name);
+	}
+	if (listing)
+		closedir(listing);
+	if (has_recordings || count > 1)
+		mem_free(TAKE(found));
+	return found;
+}
+
+struct err *import_open(struct import *import, int fd, const char *path)
 {
 	TRY(input_open(&import->input, fd));
+	if (path && !(import->path = arena_strdup(&import->arena, path)))
+		return err_no_memory();
 	for (size_t i = 0; i < COUNT_OF(formats) && !import->format; i++)
 		if (formats[i]->recognises(import->input.piece))
 			import->format = formats[i];
@@ -90,4 +128,49 @@ void import_note(struct import *import, enum note_kind kind, const char *subject
 	     reason ? arena_printf(&import->arena, "%s %s (%s)",
 				   kind == NOTE_METHOD ? "mind the" : "missing:", subject, reason)
 		    : NULL);
+}
+
+void import_pace(struct import *import, struct writer *writer, size_t size_bytes)
+{
+	if ((import->unflushed_bytes += size_bytes) < FLUSH_EVERY_BYTES)
+		return;
+	import->unflushed_bytes = 0;
+	writer_flush(writer);
+	import_progress(import, IMPORT_READING, input_done_bytes(&import->input),
+			import->input.size_bytes);
+}
+
+int64_t import_counted_track(struct import *import)
+{
+	struct writer *writer = import->writer;
+	struct clock_row clock = { .name = writer_text(writer, "monotonic") };
+	struct process_row process = { .clock = writer_intern(writer, TABLE_CLOCKS, &clock) };
+	struct track_row track = { .kind = TRACK_THREAD, .tid = 1 };
+	track.process = writer_intern(writer, TABLE_PROCESSES, &process);
+	writer_fact(writer, 0, FACT_START_NS, NULL, 0);
+	writer_fact(writer, 0, FACT_END_NS, NULL, 0);
+	writer_fact(writer, 0, FACT_IMPORT_COUNTED, NULL, 1);
+	writer_fact(writer, 0, FACT_IMPORT_NO_TASKS, NULL, 1);
+	writer_fact(writer, track.process, FACT_NAME, io_base_name(import->name), 0);
+	struct fact_row birth = { .process = track.process, .tid = track.tid };
+	birth.key = writer_text(writer, FACT_BIRTH_NS);
+	writer_add(writer, TABLE_FACTS, &birth);
+	return writer_intern(writer, TABLE_TRACKS, &track);
+}
+
+struct err *import_event(struct writer *writer, const char *name, unsigned flags)
+{
+	AUTO(mem_release) char *key = mem_printf(FACT_EVENT "%s", name);
+	if (!key)
+		return err_no_memory();
+	writer_fact(writer, 0, key, NULL, flags);
+	return NULL;
+}
+
+struct err *import_add_up(int64_t *sum, int64_t value)
+{
+	const int64_t most = INT64_C(1) << 62;
+	if (value <= -most || value >= most || (*sum += llabs(value)) >= most)
+		return err_new(ERR_UNSUPPORTED, "the values add up to more than 2^62");
+	return NULL;
 }

@@ -17,10 +17,12 @@ struct import {
 	VEC(const char *) warnings; /* what the recording lacks */
 
 	struct arena arena;
+	const char *path; /* of the file that was opened; NULL for standard input */
 	struct input input;
 	const struct import_format *format;
 	struct sink *sink;
 	struct writer *writer;
+	size_t unflushed_bytes;
 };
 
 struct import_format {
@@ -30,10 +32,17 @@ struct import_format {
 	struct err *(*convert)(struct import *import);
 };
 
-extern const struct import_format import_chrome, import_callgrind;
+extern const struct import_format import_chrome, import_callgrind, import_folded, import_pprof,
+	import_perf_data, import_perf_script, import_nsys, import_otf2;
 
-/* Takes over `fd` and tells its format. Errors here and below call the input "it". */
-MUST_USE struct err *import_open(struct import *import, int fd);
+/* The file by which a folder from OTF2 or `perf record --threads` is opened, or NULL. Free it. */
+MUST_USE char *import_find_in_folder(const char *folder);
+
+/*
+ * Takes over `fd`, which is the file at `path` unless that is NULL, and tells its format. Errors
+ * here and below call the input "it".
+ */
+MUST_USE struct err *import_open(struct import *import, int fd, const char *path);
 
 /* Takes over `fd`. On failure what was written is of no use. `path` is for messages. */
 MUST_USE struct err *import_run(struct import *import, int fd, const char *path);
@@ -45,6 +54,21 @@ void import_loss(struct import *import, const char *what, const char *reason, in
 PRINTF_LIKE(4)
 void import_note(struct import *import, enum note_kind kind, const char *subject,
 		 const char *reason_format, ...);
+
+/*
+ * Counts about `size_bytes` of the input as written with `writer`. Now and then it flushes that,
+ * which keeps memory flat, and shows progress. Keep no id across it without writer_is_current().
+ */
+void import_pace(struct import *import, struct writer *writer, size_t size_bytes);
+
+/* Says that the recording has totals and no time, and gives the one track that they can go on. */
+int64_t import_counted_track(struct import *import);
+
+/* Names a metric of the totals as an event. `flags` is of enum event_flag. */
+MUST_USE struct err *import_event(struct writer *writer, const char *name, unsigned flags);
+
+/* Adds the size of `value` to `*sum`, and fails if a reader's sums could overflow. */
+MUST_USE struct err *import_add_up(int64_t *sum, int64_t value);
 
 static inline void import_progress(const struct import *import, enum import_stage stage,
 				   int64_t done, int64_t total)

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "convert/scratch.h"
+
 enum { PIECE_BYTES = 1 << 20, GZIP_BUFFER_BYTES = 1 << 17 };
 
 static struct err *fill(struct input *input)
@@ -20,6 +22,13 @@ static struct err *fill(struct input *input)
 		return err_new(ERR_MALFORMED, "its gzip data is damaged");
 	input->is_cut |= code == Z_BUF_ERROR;
 	raw->count += got;
+	input->read_bytes += got;
+	if (input->size_bytes && input->read_bytes > INPUT_FREE_BYTES &&
+	    input->read_bytes / INPUT_MAX_RATIO > gzoffset(input->file))
+		return err_new(ERR_UNSUPPORTED,
+			       "it unpacks to over %d times its size, as no profile does; if it is "
+			       "one, unpack it first",
+			       INPUT_MAX_RATIO);
 	return NULL;
 }
 
@@ -55,6 +64,7 @@ struct err *input_open(struct input *input, int fd)
 		close(fd);
 		return err_no_memory();
 	}
+	input->fd = fd;
 	gzbuffer(input->file, GZIP_BUFFER_BYTES);
 	TRY(vec_reserve(&input->raw, PIECE_BYTES));
 	TRY(fill(input));
@@ -74,6 +84,25 @@ struct err *input_advance(struct input *input)
 	return decode(input, 0);
 }
 
+struct err *input_as_file(struct input *input, int *fd_out, uint64_t *size_bytes_out)
+{
+	if (input->size_bytes && gzdirect(input->file)) {
+		*fd_out = input->fd;
+		*size_bytes_out = input->size_bytes;
+		return NULL;
+	}
+	TRY(scratch_open(&input->copy_fd));
+	uint64_t size_bytes = 0;
+	while (cursor_left(&input->piece)) {
+		size_bytes += cursor_left(&input->piece);
+		TRY(scratch_write(input->copy_fd, input->piece.at, cursor_left(&input->piece)));
+		TRY(input_advance(input));
+	}
+	*fd_out = input->copy_fd;
+	*size_bytes_out = size_bytes;
+	return NULL;
+}
+
 int64_t input_done_bytes(const struct input *input)
 {
 	return input->size_bytes ? gzoffset(input->file) : gztell(input->file);
@@ -83,6 +112,8 @@ void input_deinit(struct input *input)
 {
 	if (input->file)
 		gzclose(input->file);
+	if (input->copy_fd)
+		close(input->copy_fd);
 	if (input->from_utf16)
 		iconv_close(input->from_utf16);
 	vec_deinit(&input->raw);

@@ -1,13 +1,11 @@
 #include "convert/sorter.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "convert/scratch.h"
 
 enum { DEFAULT_MEMORY_BYTES = 16 << 20, TRANSFER_BYTES = 1 << 18 };
 
@@ -64,37 +62,11 @@ static struct err *sort_entries(struct sorter *sorter)
 	return NULL;
 }
 
-/* /tmp is often held in memory. */
-static const char *spill_folder(void)
-{
-	const char *folder = getenv("TMPDIR");
-	return folder && *folder ? folder : "/var/tmp";
-}
-
-static struct err *spill_failed(int number)
-{
-	return err_os(number, "cannot write a temporary file in %s (TMPDIR names another folder)",
-		      spill_folder());
-}
-
-static struct err *open_spill(struct sorter *sorter)
-{
-	AUTO(mem_release) char *path = mem_printf("%s/warpline-XXXXXX", spill_folder());
-	if (!path)
-		return err_no_memory();
-	int fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return spill_failed(errno);
-	unlink(path);
-	sorter->spill_fd = fd;
-	sorter->has_spill = true;
-	return NULL;
-}
-
 static struct err *spill(struct sorter *sorter)
 {
 	if (!sorter->has_spill)
-		TRY(open_spill(sorter));
+		TRY(scratch_open(&sorter->spill_fd));
+	sorter->has_spill = true;
 	TRY(sort_entries(sorter));
 	AUTO(vec_deinit) struct bytes pending = { 0 };
 	VEC_FOR(entry, &sorter->entries) {
@@ -103,10 +75,7 @@ static struct err *spill(struct sorter *sorter)
 		if (pending.count < TRANSFER_BYTES &&
 		    entry + 1 < sorter->entries.items + sorter->entries.count)
 			continue;
-		AUTO(err_release)
-		struct err *err = io_write(sorter->spill_fd, pending.items, pending.count);
-		if (err)
-			return spill_failed(err_errno(err));
+		TRY(scratch_write(sorter->spill_fd, pending.items, pending.count));
 		pending.count = 0;
 	}
 	size_t runs = sorter->runs.count;

@@ -106,20 +106,24 @@ static struct sort_key key_of(const struct trace *trace, const struct event *eve
 	return key;
 }
 
+void trace_cover(struct trace *trace, uint32_t track, int64_t start_ns, int64_t end_ns)
+{
+	bool is_first = !trace->events++;
+	trace->start_ns = is_first ? start_ns : MIN(trace->start_ns, start_ns);
+	trace->end_ns = is_first ? end_ns : MAX(trace->end_ns, end_ns);
+	if (track && !trace->tracks.items[track].is_used)
+		use_track(trace, &trace->tracks.items[track]);
+}
+
 struct err *trace_add(struct trace *trace, const struct event *event, const char *name,
 		      const void *args)
 {
 	struct track *track = &trace->tracks.items[event->track];
 	bool is_flow = event->type >= EVENT_FLOW_START;
 	trace->has_flows |= is_flow || event->flags;
-	if (!is_flow) {
-		int64_t end_ns = event->time_ns + event->duration_ns;
-		bool is_first = !trace->events++;
-		trace->start_ns = is_first ? event->time_ns : MIN(trace->start_ns, event->time_ns);
-		trace->end_ns = is_first ? end_ns : MAX(trace->end_ns, end_ns);
-		if (!track->is_used && event->type != EVENT_END)
-			use_track(trace, track);
-	}
+	if (!is_flow)
+		trace_cover(trace, event->type == EVENT_END ? 0 : event->track, event->time_ns,
+			    event->time_ns + event->duration_ns);
 	if (event->type == EVENT_COUNTER)
 		fit_unit(track, name, event->name_length);
 
@@ -209,7 +213,7 @@ struct err *trace_write(struct trace *trace)
 	if (trace->end_ns - trace->start_ns >= TRACE_MAX_TIME_NS)
 		return err_new(ERR_UNSUPPORTED, "its events are more than a century apart");
 	/* A launch at time 0 would read as one that was not seen. */
-	int64_t shift_ns = MAX(1 - trace->start_ns, 0);
+	int64_t shift_ns = trace->shift_ns = MAX(1 - trace->start_ns, 0);
 	writer_fact(writer, 0, FACT_START_NS, NULL, trace->start_ns + shift_ns);
 	writer_fact(writer, 0, FACT_END_NS, NULL, trace->end_ns + shift_ns);
 	writer_fact(writer, 0, FACT_IMPORT_START_NS, NULL, trace->start_ns);

@@ -88,6 +88,10 @@ struct trace {
 	uint32_t main_process; /* the first that has events, unless the importer knows better */
 	int64_t start_ns, end_ns, events;
 	bool has_flows;
+	/* If set, gives the stack of a call with a link, or 0 to make one of the ranges around it. */
+	int64_t (*stack_of)(void *context, uint64_t link);
+	void *context;
+	int64_t shift_ns; /* what trace_write() added to every time */
 	bool uses_device[TRACE_MAX_DEVICES];
 
 	struct pool texts, task_keys, track_keys;
@@ -109,6 +113,9 @@ MUST_USE struct err *trace_track(struct trace *trace, struct track_key key, uint
 /* `args` is as in convert/args.h. A counter's value must be valid, and fit in 64 bits. */
 MUST_USE struct err *trace_add(struct trace *trace, const struct event *event, const char *name,
 			       const void *args);
+
+/* Makes the trace hold this time and this track, for events that the caller writes afterwards. */
+void trace_cover(struct trace *trace, uint32_t track, int64_t start_ns, int64_t end_ns);
 
 /*
  * Counts one event as lost, and gives its tally, or NULL if memory ran out. The texts are static.

@@ -334,11 +334,15 @@ static struct err *take_span(struct sweep *sweep, const struct event *event)
 	TRY(find_attributes(sweep, event, &span));
 	uint32_t process = track->key.process;
 	if (span_is_runtime_call(span.kind)) {
-		span.stack = stack_at(sweep, track->ranges, event->time_ns);
+		if (event->link && sweep->trace->stack_of)
+			span.stack = sweep->trace->stack_of(sweep->trace->context, event->link);
+		if (!span.stack)
+			span.stack = stack_at(sweep, track->ranges, event->time_ns);
 		if (event->link)
 			TRY(remember_launch(sweep, event, &span, process));
 	} else if (span_is_on_device(span.kind)) {
-		process = tie_to_launch(sweep, event, &span);
+		uint32_t launcher = tie_to_launch(sweep, event, &span);
+		process = launcher ? launcher : process;
 		if (span.kind == SPAN_KERNEL)
 			span.function = kernel_function(sweep, span.name);
 	} else if (event->flags) {

@@ -44,6 +44,7 @@ enum event_flag {
 	EVENT_SCALED = 1 << 1,	/* it shared a counter, so its values are estimates */
 	EVENT_PRECISE = 1 << 2, /* samples name the very instruction */
 	EVENT_IS_TIME = 1 << 3, /* it counts nanoseconds */
+	EVENT_IS_BYTES = 1 << 4,
 };
 
 #define FACT_ATTACHED "run.attached" /* one for each pid that was attached to; 0 for all */
@@ -69,8 +70,10 @@ enum trace_method { TRACED_BY_HOOKS = 1, TRACED_BY_UPROBES };
 #define FACT_IMPORT_FORMAT "import.format"
 #define FACT_IMPORT_START_NS "import.start_ns" /* the start, as the foreign file gives it */
 #define FACT_IMPORT_HEADER "import.header."    /* + the key of a value in that file's header */
+#define FACT_IMPORT_COUNTED "import.counted" /* present if totals stand in for CPU time */
+#define FACT_IMPORT_NO_TASKS "import.no_tasks" /* present if its one thread stands for all */
 
-#define IMPORT_CALLGRIND "callgrind" /* the one format with totals in place of time */
+#define IMPORT_CALLGRIND "callgrind" /* counted, even without the fact */
 
 /* Of a recording whose totals were simulated. It has no samples, and no time passes in it. */
 #define FACT_SIMULATOR "cpu.simulator" /* the engine and its version */

@@ -75,6 +75,9 @@ static struct err *open_shifted(const char *path, const struct model_options *op
 	if (earlier) {
 		model->readers[0] = earlier->readers[0];
 		earlier->readers[0] = (struct reader){ .fd = -1 };
+	} else if (options->fd > 0) {
+		TRY(model_blame(model, reader_open_run(fcntl(options->fd, F_DUPFD_CLOEXEC, 0),
+						       options->run, &model->readers[0])));
 	} else {
 		TRY(folder_or_file_open(path, options->run, &model->readers[0]));
 	}
@@ -158,7 +161,7 @@ int64_t model_fact_number(const struct model *model, const char *key)
 
 bool model_is_counted(const struct model *model)
 {
-	return model_fact(model, FACT_SIMULATOR) ||
+	return model_fact(model, FACT_SIMULATOR) || model_fact(model, FACT_IMPORT_COUNTED) ||
 	       strcmp(model_fact_text(model, FACT_IMPORT_FORMAT), IMPORT_CALLGRIND) == 0;
 }
 

@@ -126,6 +126,7 @@ struct model_options {
 	/* If above 0, a second recording to read with the first, such as symbols added later.
 	 * Borrowed. */
 	int supplement_fd;
+	int fd; /* if above 0, the recording, which the path then only names. Borrowed. */
 	size_t run; /* of a repeated recording, from 1; 0 for the one of median wall time */
 };
 
@@ -206,7 +207,7 @@ const struct fact_row *model_fact(const struct model *model, const char *key);
 const char *model_fact_text(const struct model *model, const char *key);
 int64_t model_fact_number(const struct model *model, const char *key);
 
-/* True of a simulation or a Callgrind file: it has counts of events, and no times at all. */
+/* True of a simulation and of some imports: counts of events stand in for time. */
 bool model_is_counted(const struct model *model);
 
 /* Whether its kernels ran in the emulator. It then has counts of PTX, and no times. */

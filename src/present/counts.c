@@ -245,7 +245,7 @@ static struct err *print_sums(FILE *out, const struct summary *summary)
 	VEC_FOR(event, &summary->events) {
 		const struct event_sum *attempts = find_attempts(&summary->events, event->name);
 		sheet_cell(&sheet, "%s", event->name);
-		sheet_brief(&sheet, text_count(event->all));
+		sheet_brief(&sheet, event_amount(event->flags, event->all));
 		sheet_cell(&sheet, "%s",
 			   attempts ? text_share(event->all, attempts->all).text : "");
 		sheet_cell(&sheet, "%s%s", attempts ? "of " : "", attempts ? attempts->name : "");

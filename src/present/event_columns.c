@@ -50,6 +50,13 @@ struct event_columns event_columns_of(const struct model *model, const struct ev
 	return columns;
 }
 
+struct brief event_amount(unsigned flags, int64_t amount)
+{
+	return flags & EVENT_IS_TIME	? text_duration(amount)
+	       : flags & EVENT_IS_BYTES ? text_size(amount)
+					: text_count(amount);
+}
+
 struct brief event_columns_cell(const struct event_columns *columns, size_t position,
 				const int64_t *values)
 {
@@ -68,7 +75,7 @@ struct brief event_columns_cell(const struct event_columns *columns, size_t posi
 			 (double)parts[0] / (double)parts[1]);
 	else if (!column->is_ratio && sum)
 		snprintf(cell.text, sizeof(cell.text), "%s%.30s", mark,
-			 (flags & EVENT_IS_TIME ? text_duration(sum) : text_count(sum)).text);
+			 event_amount(flags, sum).text);
 	return cell;
 }
 

@@ -42,3 +42,6 @@ json_t *event_values_json(const struct event_sums *events, const int64_t *values
  * leaves null. False if memory ran out.
  */
 bool event_json_relabel(json_t *object);
+
+/* A count, time or size, as the flags of its event say. */
+struct brief event_amount(unsigned flags, int64_t amount);

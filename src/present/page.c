@@ -58,10 +58,12 @@ static struct err *print_title(FILE *out, const struct summary *summary,
 		job_print_size(out, summary);
 	else if (model->pid)
 		fprintf(out, "pid %" PRId64, model->pid);
+	else if (model_fact(model, FACT_IMPORT_NO_TASKS))
+		text_put(out, model_fact_text(model, FACT_IMPORT_FORMAT));
 	else
 		fprintf(out, "%s %s", text_count(summary->process_count).text,
 			text_plural(summary->process_count, "process", "processes"));
-	if (!summary->job)
+	if (!summary->job && !model_fact(model, FACT_IMPORT_NO_TASKS))
 		fprintf(out, ", %s %s", text_count(summary->thread_count).text,
 			text_plural(summary->thread_count, "thread", "threads"));
 	if (summary->gpus.count) {

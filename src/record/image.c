@@ -164,6 +164,14 @@ static void open_image(struct image_set *set, int pid, const struct image_key *k
 	}
 }
 
+static void open_old_image(struct image_set *set, const char *copy_path,
+			   const struct image_key *key, struct image *image)
+{
+	bool is_vdso = strcmp(image->path, "[vdso]") == 0;
+	if (!adopt(set, is_vdso ? copy_vdso() : open_regular(image->path), key, image))
+		adopt(set, open_regular(copy_path), key, image);
+}
+
 static size_t make_key(const struct image_identity *identity, struct image_key *key_out)
 {
 	memset(key_out, 0, offsetof(struct image_key, path));
@@ -208,7 +216,10 @@ struct err *image_find(struct image_set *set, int pid, const struct image_identi
 		image->is_agent = strcmp(io_base_name(image->path), RING_AGENT_LIBRARY) == 0;
 		image->is_openmp = roles_is_runtime(image->path);
 		elf_version(EV_CURRENT);
-		open_image(set, pid, &key, image);
+		if (identity->copy_path)
+			open_old_image(set, identity->copy_path, &key, image);
+		else
+			open_image(set, pid, &key, image);
 	}
 	*image_out = set->images.items[number - 1];
 	return NULL;

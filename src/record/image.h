@@ -38,6 +38,8 @@ struct image_identity {
 	uint64_t inode;
 	uint8_t build_id[IMAGE_MAX_BUILD_ID_BYTES];
 	size_t build_id_bytes;
+	/* Of a run that is over, and may have been elsewhere: a copy to try next, or "". */
+	const char *copy_path;
 };
 
 struct image_set {

@@ -64,6 +64,7 @@ struct run {
 	bool has_dropped; /* the start is gone, so sums over the whole run have no place */
 	bool is_summary;  /* MPI calls become totals */
 	int mpi_ranks;	  /* the processes whose MPI_Init has returned */
+	bool is_past;	  /* it is imported, so its clock is not the present one */
 };
 
 /* Takes over nothing; `sink` must outlive the run. */

@@ -44,32 +44,6 @@ bool callgrind_recognises(struct cursor start)
 		(memmem(start.at, size, "\nevents:", 8) && !memchr(start.at, 0, size)));
 }
 
-static struct err *read_line(struct callgrind *file, bool *has_line_out)
-{
-	struct cursor *piece = &file->input->piece;
-	file->line.count = 0;
-	file->line_number++;
-	const uint8_t *end = NULL;
-	while (!end) {
-		if (!cursor_left(piece))
-			TRY(input_advance(file->input));
-		size_t left = cursor_left(piece);
-		if (!left)
-			break;
-		end = memchr(piece->at, '\n', left);
-		size_t length = end ? (size_t)(end - piece->at) : left;
-		if (file->line.count + length > CALLGRIND_MAX_LINE_BYTES)
-			return err_new(ERR_UNSUPPORTED, "it is longer than %d MiB",
-				       CALLGRIND_MAX_LINE_BYTES >> 20);
-		TRY(vec_append(&file->line, piece->at, length));
-		piece->at += length + (end != NULL);
-	}
-	*has_line_out = end || file->line.count;
-	while (file->line.count && isspace((unsigned char)file->line.items[file->line.count - 1]))
-		file->line.count--;
-	return vec_push(&file->line, 0);
-}
-
 static struct err *intern(struct callgrind *file, const char *text, size_t length, uint32_t *id_out)
 {
 	if (length && !(length == 3 && memcmp(text, "???", 3) == 0))
@@ -336,14 +310,15 @@ struct err *callgrind_next(struct callgrind *file, bool *has_part_out)
 	part_deinit(part);
 	*part = next;
 	struct state state = { .file = file, .part = part, .uses[POSITION_LINE] = true };
-	for (bool ends = false; !ends; file->has_line = ends) {
-		struct err *err = file->has_line ? NULL : read_line(file, &file->has_line);
-		if (!err && !file->has_line)
+	file->lines.input = file->input;
+	for (bool ends = false; !ends; file->line = ends ? file->line : NULL) {
+		struct err *err = file->line ? NULL : lines_next(&file->lines, &file->line);
+		if (!err && !file->line)
 			break;
 		if (!err)
-			err = parse_line(&state, file->line.items, &ends);
+			err = parse_line(&state, file->line, &ends);
 		if (err)
-			return err_wrap(err, "line %" PRId64, file->line_number);
+			return err_wrap(err, "line %" PRId64, file->lines.number);
 	}
 	*has_part_out = part->event_count > 0;
 	return NULL;
@@ -354,5 +329,5 @@ void callgrind_deinit(struct callgrind *file)
 	part_deinit(&file->part);
 	pool_deinit(&file->texts);
 	map_deinit(&file->aliases);
-	vec_deinit(&file->line);
+	lines_deinit(&file->lines);
 }

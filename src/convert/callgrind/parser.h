@@ -6,9 +6,9 @@
 
 #include "base/map.h"
 #include "base/pool.h"
-#include "convert/input.h"
+#include "convert/lines.h"
 
-enum { CALLGRIND_MAX_EVENTS = 32, CALLGRIND_MAX_LINE_BYTES = 16 << 20 };
+enum { CALLGRIND_MAX_EVENTS = 32 };
 
 /* Texts are numbers for callgrind_text(); 0 is unknown. */
 struct callgrind_function {
@@ -49,9 +49,8 @@ struct callgrind {
 	/* The parser's own. */
 	struct pool texts;
 	struct map aliases;
-	VEC(char) line;
-	int64_t line_number;
-	bool has_line; /* `line` begins the next part */
+	struct lines lines;
+	char *line; /* if not NULL, it begins the next part */
 };
 
 bool callgrind_recognises(struct cursor start);

@@ -109,7 +109,8 @@ static bool is_its_own(const struct run *run, const struct perf_map *map, const 
 	int64_t age_ns = clock_read_ns(CLOCK_REALTIME) - clock_timespec_ns(status->st_mtim);
 	return S_ISREG(status->st_mode) &&
 	       (status->st_uid == map->owner || status->st_uid == geteuid()) &&
-	       age_ns < run_now_ns(run) - map->process->start_ns + CLOCK_SLACK_MS * NS_PER_MS;
+	       (run->is_past ||
+		age_ns < run_now_ns(run) - map->process->start_ns + CLOCK_SLACK_MS * NS_PER_MS);
 }
 
 static struct err *follow(const struct run *run, struct perf_map *map, bool is_last)

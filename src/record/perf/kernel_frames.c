@@ -37,10 +37,24 @@ static const char *next_symbol(FILE *file, char *line, uint64_t *address_out)
 
 bool kernel_frames_init(struct kernel_frames *frames)
 {
-	*frames = (struct kernel_frames){ 0 };
+	*frames = (struct kernel_frames){ .symbols_path = SYMBOLS_PATH };
 	AUTO(file_release) FILE *file = fopen(SYMBOLS_PATH, "re");
 	char line[LINE_BYTES];
 	return next_symbol(file, line, &frames->base) && frames->base;
+}
+
+bool kernel_frames_init_from(struct kernel_frames *frames, const char *symbols_path,
+			     const char *symbol, uint64_t *address_out)
+{
+	*frames = (struct kernel_frames){ .chains = CHAINS_LEFT_OUT, .symbols_path = symbols_path };
+	AUTO(file_release) FILE *file = fopen(symbols_path, "re");
+	char line[LINE_BYTES];
+	for (const char *name; (name = next_symbol(file, line, address_out)) && *address_out;) {
+		frames->base = frames->base ? frames->base : *address_out;
+		if (strcmp(name, symbol) == 0)
+			return true;
+	}
+	return false;
 }
 
 static int64_t frame_of(struct kernel_frames *frames, struct writer *writer, uint64_t address)
@@ -88,7 +102,7 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 		return NULL;
 	vec_sort(&all, extent_compare);
 
-	AUTO(file_release) FILE *file = fopen(SYMBOLS_PATH, "re");
+	AUTO(file_release) FILE *file = fopen(frames->symbols_path, "re");
 	char line[LINE_BYTES];
 	uint64_t start = 0;
 	for (const char *name; (name = next_symbol(file, line, &start));) {
@@ -120,7 +134,7 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 static void *name_aside(void *argument)
 {
 	struct kernel_naming *naming = argument;
-	struct kernel_frames frames = { .base = naming->base, .addresses = naming->addresses };
+	struct kernel_frames frames = { .base = naming->base, .addresses = naming->addresses, .symbols_path = SYMBOLS_PATH };
 	struct writer *writer = NULL;
 	sink_fail(naming->sink, writer_new(naming->sink, &writer));
 	if (writer)

@@ -25,10 +25,15 @@ struct kernel_frames {
 	} naming;
 	pthread_t thread;
 	bool has_thread;
+	const char *symbols_path;
 };
 
 /* False if the kernel hides its addresses from this user. */
 bool kernel_frames_init(struct kernel_frames *frames);
+
+/* The same from any file like /proc/kallsyms. Also gives the address there of one symbol. */
+bool kernel_frames_init_from(struct kernel_frames *frames, const char *symbols_path,
+			     const char *symbol, uint64_t *address_out);
 
 /* Puts a call chain of perf_event's, innermost first, on top of `stack`. */
 int64_t kernel_frames_push(struct kernel_frames *frames, struct run *run, int64_t stack,
