@@ -96,7 +96,8 @@ static bool may_be_foreign(const char *operand)
 	char start[sizeof(FILE_MAGIC) - 1];
 	AUTO(fd_release) int fd = io_open(operand, O_RDONLY);
 	ssize_t got = fd < 0 ? 0 : read(fd, start, sizeof(start));
-	return got > 0 && memcmp(start, FILE_MAGIC, got) != 0;
+	/* The letters outlast a transfer as text, which the reader explains. */
+	return got > 0 && memcmp(start, FILE_MAGIC, got) != 0 && !memmem(start, got, "WARP", 4);
 }
 
 static struct err *convert(struct import *import, int *fd_out)

@@ -13,7 +13,8 @@
 const char reading_help[] =
 	"\nFILE defaults to the newest recording in this folder. It may be a folder with the "
 	"files\n"
-	"of one parallel job, or any file that `warpline import` reads. Every reading command takes:\n"
+	"of one parallel job, or any file that `warpline import` reads. Every reading command "
+	"takes:\n"
 	"  --json                print JSON\n"
 	"  --time A..B           only this stretch: seconds, or 250ms, 40us; A or B may be left "
 	"out\n"

@@ -74,7 +74,8 @@ static struct err *make_stack(struct folded *folded, char *text, int64_t *stack_
 			return err_new(ERR_UNSUPPORTED, "its stack is more than %d deep",
 				       NAMED_MAX_DEPTH);
 		if (*name || (!text && !stack))
-			TRY(named_push(&folded->names, &(struct code_name){ .name = name }, &stack));
+			TRY(named_push(&folded->names, &(struct code_name){ .name = name },
+				       &stack));
 	}
 	*stack_out = stack;
 	return NULL;
@@ -145,7 +146,8 @@ static struct err *convert(struct import *import)
 			    "the file is cut short on line %" PRId64, folded.lines.number - 1);
 	if (folded.rounded)
 		import_note(import, NOTE_METHOD, "weights",
-			    "%" PRId64 " have more decimals than those at the start, and are rounded",
+			    "%" PRId64
+			    " have more decimals than those at the start, and are rounded",
 			    folded.rounded);
 	return NULL;
 }

@@ -14,8 +14,8 @@ enum { FLUSH_EVERY_BYTES = 4 << 20 };
 
 /* Those with the surest marks come first. */
 static const struct import_format *const formats[] = {
-	&import_perf_data, &import_nsys, &import_otf2, &import_pprof,	     &import_callgrind,
-	&import_perf_script, &import_folded, &import_chrome,
+	&import_perf_data, &import_nsys,	&import_otf2,	&import_pprof,
+	&import_callgrind, &import_perf_script, &import_folded, &import_chrome,
 };
 
 static struct err *refuse(struct cursor start)
@@ -24,11 +24,13 @@ static struct err *refuse(struct cursor start)
 		const char *magic, *message;
 	} known[] = {
 		{ FILE_MAGIC, "it is a recording already" },
-		{ "NVIDIA Tegra Profiler Report",
-		  "it is in Nsight Systems' own format; convert it with `nsys export --type sqlite`" },
-		{ "2ELIFREP", "it is from perf on a big-endian machine; convert it with `perf script`" },
+		{ "NVIDIA Tegra Profiler Report", "it is in Nsight Systems' own format; convert it "
+						  "with `nsys export --type sqlite`" },
+		{ "2ELIFREP",
+		  "it is from perf on a big-endian machine; convert it with `perf script`" },
 		{ "PERFFILE", "it is from perf before Linux 3.4; convert it with `perf script`" },
-		{ "heap profile:", "it is in an old format of pprof; convert it with `pprof -proto`" },
+		{ "heap profile:",
+		  "it is in an old format of pprof; convert it with `pprof -proto`" },
 		{ "PK\3\4", "it is a zip archive; unpack it first" },
 		{ "\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through `zstd -dc`" },
 		{ "\3757zXZ", "it is compressed with xz; pipe it through `xz -dc`" },

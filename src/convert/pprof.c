@@ -114,8 +114,8 @@ static struct err *load(struct pprof *pprof)
 	size_t counts[FIELD_COUNT] = { 0 };
 	for (struct part part; next_part(&rest, &part);) {
 		if (part.field != FIELD_SAMPLE && ++counts[part.field] > MAX_PARTS)
-			return err_new(ERR_UNSUPPORTED, "it has more than %d texts, places or functions",
-				       MAX_PARTS);
+			return err_new(ERR_UNSUPPORTED,
+				       "it has more than %d texts, places or functions", MAX_PARTS);
 		if (part.field == FIELD_STRING)
 			TRY(vec_push(&pprof->strings, part.bytes));
 		else if (!part.has_bytes)
@@ -217,7 +217,8 @@ static struct err *take_location(struct pprof *pprof, const void *message)
 	const Pprof__Location *location = message;
 	struct writer *writer = pprof->writer;
 	/* Two chains of inlined calls must not share a frame, and addresses may be missing. */
-	struct frame_row frame = { .module = (int64_t)map_get(&pprof->modules, location->mapping_id),
+	struct frame_row frame = { .module =
+					   (int64_t)map_get(&pprof->modules, location->mapping_id),
 				   .address = (int64_t)location->address,
 				   .line = (uint32_t)pprof->frames.count };
 	struct location_row row = { .frame = writer_intern(writer, TABLE_FRAMES, &frame) };
@@ -340,7 +341,8 @@ static struct err *convert(struct import *import)
 		    "a pprof profile has only sums", NULL);
 	if (pprof.unnamed)
 		import_note(import, NOTE_NOT_MEASURED, "some function names",
-			    "%" PRId64 " addresses have none; `pprof -proto PROGRAM FILE` adds them",
+			    "%" PRId64
+			    " addresses have none; `pprof -proto PROGRAM FILE` adds them",
 			    pprof.unnamed);
 	return NULL;
 }

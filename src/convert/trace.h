@@ -88,7 +88,8 @@ struct trace {
 	uint32_t main_process; /* the first that has events, unless the importer knows better */
 	int64_t start_ns, end_ns, events;
 	bool has_flows;
-	/* If set, gives the stack of a call with a link, or 0 to make one of the ranges around it. */
+	/* If set, gives the stack of a call with a link, or 0 to make one of the ranges around it.
+	 */
 	int64_t (*stack_of)(void *context, uint64_t link);
 	void *context;
 	int64_t shift_ns; /* what trace_write() added to every time */

@@ -70,7 +70,7 @@ enum trace_method { TRACED_BY_HOOKS = 1, TRACED_BY_UPROBES };
 #define FACT_IMPORT_FORMAT "import.format"
 #define FACT_IMPORT_START_NS "import.start_ns" /* the start, as the foreign file gives it */
 #define FACT_IMPORT_HEADER "import.header."    /* + the key of a value in that file's header */
-#define FACT_IMPORT_COUNTED "import.counted" /* present if totals stand in for CPU time */
+#define FACT_IMPORT_COUNTED "import.counted"   /* present if totals stand in for CPU time */
 #define FACT_IMPORT_NO_TASKS "import.no_tasks" /* present if its one thread stands for all */
 
 #define IMPORT_CALLGRIND "callgrind" /* counted, even without the fact */

@@ -126,7 +126,7 @@ struct model_options {
 	/* If above 0, a second recording to read with the first, such as symbols added later.
 	 * Borrowed. */
 	int supplement_fd;
-	int fd; /* if above 0, the recording, which the path then only names. Borrowed. */
+	int fd;	    /* if above 0, the recording, which the path then only names. Borrowed. */
 	size_t run; /* of a repeated recording, from 1; 0 for the one of median wall time */
 };
 

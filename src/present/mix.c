@@ -19,7 +19,9 @@ static const char *basis(const struct summary *summary)
 static const char *caveat(const struct summary *summary)
 {
 	if (summary->counts.lead)
-		return "exact";
+		return summary->counts.lead->flags & EVENT_SAMPLED
+			       ? "rough: a sample may land some instructions after its cause"
+			       : "exact";
 	return strcmp(model_fact_text(summary->model, FACT_SAMPLER), SAMPLER_CYCLES) == 0
 		       ? "rough: a cycle sample lands some instructions after its cause"
 		       : "a sample counts for the instruction before it";

@@ -117,7 +117,7 @@ const char *page_activity_title(const struct summary *summary, enum activity act
 		[ACTIVITY_START_UP] = "Start-up and end",
 	};
 	if (activity == ACTIVITY_WAITING && summary_has_ranks(summary))
-		return "Off the CPU";
+		return model_lacks_cpu_time(summary->model) ? "Outside MPI" : "Off the CPU";
 	if (activity == ACTIVITY_KERNELS && summary->lacks_gpu)
 		return "OpenCL kernels";
 	if (activity == ACTIVITY_DRIVER && summary->uses_opencl)
@@ -129,7 +129,7 @@ const char *page_activity_title(const struct summary *summary, enum activity act
 static void print_split(FILE *out, const struct summary *summary)
 {
 	const struct split *split = &summary->split;
-	if (split->wall_ns <= 0)
+	if (split->wall_ns <= 0 || summary->counts.lead)
 		return;
 	print_heading(out, "Where the time went",
 		      summary_has_ranks(summary) && !summary->model->pid ? " (for the mean rank)"

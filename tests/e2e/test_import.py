@@ -322,7 +322,7 @@ def test_skipped_events_are_counted_with_a_line(work):
 GOOD = '[\n{"ph":"i","ts":1},\n'
 REFUSED = {
     "it is empty": b"",
-    "no format that this version reads": b"main;work 12\n",
+    "no format that this version reads": b"main;work\n",
     "zip archive": b"PK\3\4....",
     'no "traceEvents" array': '{"nodes": []}',
     "line 3, column 16: not JSON near": GOOD + '{"ph":"i","ts":Infinity}]',

@@ -41,6 +41,8 @@ static const char *remedy_for(const struct mpi_job *job, const struct delay *del
 {
 	if (delay->lacks_core)
 		return "The late rank mostly had no core: give each rank one of its own.";
+	if (!delay->is_explained && model_lacks_cpu_time(job->model))
+		return "`warpline view` shows what the late rank did before its call.";
 	if (!delay->is_explained && job->is_crowded)
 		return "No sample shows why, but ranks share cores: give each one of its own.";
 	if (!delay->is_explained)

@@ -18,12 +18,14 @@ static bool is_in(const struct model *model, int64_t stack, const char *prefix)
 static void weigh_stacks(const struct graph *graph, float sampled, bool *is_tracing, float *parts)
 {
 	const struct model *model = graph->model;
+	bool is_imported = model_fact(model, FACT_IMPORT_FORMAT); /* and so had no agent */
 	parts[0] = 1;
 	for (uint32_t id = 1; id <= model_count(model, TABLE_STACKS); id++) {
 		is_tracing[id] = is_tracing[model_stack(model, id)->parent] ||
 				 is_in(model, id, "libcupti") ||
 				 is_in(model, id, "libwarpline-cuda");
-		parts[id] = is_tracing[id] || is_in(model, id, "libwarpline-") ? 0 : sampled;
+		bool is_ours = is_tracing[id] || is_in(model, id, "libwarpline-");
+		parts[id] = is_imported ? 1 : is_ours ? 0 : sampled;
 	}
 }
 

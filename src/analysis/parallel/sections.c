@@ -86,6 +86,10 @@ static struct err *add_cpu(struct maker *maker)
 {
 	const struct mpi_job *job = maker->job;
 	begin(maker, SECTION_CPU, "cpu", "CPU");
+	if (model_lacks_cpu_time(job->model)) {
+		maker->section->advice = "Not measured: the trace has no samples.";
+		return NULL;
+	}
 	double busy = ADD_SHARE(maker, "time", "Computing", compute_ns(rank)).value;
 	double away = ADD_SHARE(maker, "off_cpu", "Asleep, blocked or without a core",
 				rank->parts_ns[ACTIVITY_WAITING])
@@ -267,6 +271,10 @@ static void add_threads(struct maker *maker, const struct nodes *nodes)
 {
 	const struct mpi_job *job = maker->job;
 	begin(maker, SECTION_THREADS, "threads", "Threads and pinning");
+	if (model_fact(job->model, FACT_IMPORT_FORMAT)) {
+		maker->section->advice = "Not measured: the trace does not say where ranks ran.";
+		return;
+	}
 	struct metric threads = add_range(maker, "busy_threads", "Busy threads of a rank",
 					  UNIT_COUNT, OVER_RANKS(job, rank->busy_threads));
 	add_range(maker, "allowed_cpus", "CPUs that a rank may use", UNIT_COUNT,
@@ -319,7 +327,9 @@ static void add_memory(struct maker *maker, const struct nodes *nodes)
 		if (rank->is_counted && rank->peak_bytes)
 			range_add(&ranks, job_number(maker->job, rank), (double)rank->peak_bytes);
 	if (!ranks.count) {
-		maker->section->advice = "Not measured: no rank reached MPI_Finalize.";
+		maker->section->advice = model_fact(maker->job->model, FACT_IMPORT_FORMAT)
+						 ? "Not measured: the trace lacks it."
+						 : "Not measured: no rank reached MPI_Finalize.";
 		return;
 	}
 	VEC_FOR(node, nodes)

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-
 enum { MAX_VALUE_BYTES = 64 << 20, MAX_TEXTS_BYTES = 1 << 30 };
 
 static void statement_release(sqlite3_stmt **statement)

@@ -11,7 +11,7 @@ struct nsys {
 	sqlite3 *database;
 	void *bytes;
 	size_t size_bytes;
-	struct pool tables;   /* their names */
+	struct pool tables; /* their names */
 	struct pool texts;
 	struct map text_ids; /* the file's, each to a number in `texts` */
 	struct bytes args;
@@ -40,9 +40,9 @@ MUST_USE struct err *nsys_scan(struct nsys *nsys, const char *table, const char 
 			       void *context);
 
 /* The same for any query. */
-MUST_USE struct err *nsys_query(struct nsys *nsys, const char *sql,
-				struct err *(*take)(struct nsys *, sqlite3_stmt *row, void *context),
-				void *context);
+MUST_USE struct err *
+nsys_query(struct nsys *nsys, const char *sql,
+	   struct err *(*take)(struct nsys *, sqlite3_stmt *row, void *context), void *context);
 
 /* A column of text, or of ids of texts. Empty if it has neither. */
 const char *nsys_text(const struct nsys *nsys, sqlite3_stmt *row, int column);

@@ -22,9 +22,14 @@ static struct err *take_device(struct nsys *nsys, sqlite3_stmt *row, void *conte
 {
 	enum { ID, CUDA_ID, NAME, MAJOR, MINOR, CLOCK_HZ, FIRST_NUMBER };
 	static const char *const keys[] = {
-		"memory_bytes",		 "memory_bytes_per_s",	     "multiprocessors",
-		"l2_bytes",		 "multiprocessor_warps",     "multiprocessor_blocks",
-		"multiprocessor_registers", "multiprocessor_shared_bytes",
+		"memory_bytes",
+		"memory_bytes_per_s",
+		"multiprocessors",
+		"l2_bytes",
+		"multiprocessor_warps",
+		"multiprocessor_blocks",
+		"multiprocessor_registers",
+		"multiprocessor_shared_bytes",
 	};
 	(void)context;
 	struct writer *writer = nsys->trace.import->writer;
@@ -86,10 +91,11 @@ static struct err *take_unread(struct nsys *nsys, sqlite3_stmt *row, void *conte
 
 static struct err *note_unread(struct nsys *nsys)
 {
-	static const char *const kinds[] = { "OPENMP_*",   "*OPENACC*", "OPENGL_*",	 "VULKAN_*",
-					     "DX1*",	   "UCP_*",	"GPU_METRICS",	 "NET_*",
-					     "CUDA_UM_*",  "PYTHON_*",	"GENERIC_EVENTS",
-					     "CUDA_GPU_MEMORY_USAGE_EVENTS" };
+	static const char *const kinds[] = {
+		"OPENMP_*",  "*OPENACC*", "OPENGL_*",	    "VULKAN_*",
+		"DX1*",	     "UCP_*",	  "GPU_METRICS",    "NET_*",
+		"CUDA_UM_*", "PYTHON_*",  "GENERIC_EVENTS", "CUDA_GPU_MEMORY_USAGE_EVENTS"
+	};
 	struct import *import = nsys->trace.import;
 	const char *names = "";
 	for (uint32_t id = 1; id <= pool_count(&nsys->tables) && strlen(names) < 200; id++) {
@@ -99,14 +105,15 @@ static struct err *note_unread(struct nsys *nsys)
 		bool has_rows = false;
 		for (size_t i = 0; is_plain && i < COUNT_OF(kinds); i++)
 			if (fnmatch(kinds[i], table, 0) == 0)
-				TRY(nsys_scan(nsys, table, "start", "LIMIT 1", take_unread, &has_rows));
-		if (has_rows &&
-		    !(names = arena_printf(&import->arena, "%s%s%s", names, *names ? ", " : "", table)))
+				TRY(nsys_scan(nsys, table, "start", "LIMIT 1", take_unread,
+					      &has_rows));
+		if (has_rows && !(names = arena_printf(&import->arena, "%s%s%s", names,
+						       *names ? ", " : "", table)))
 			return err_no_memory();
 	}
 	if (*names)
-		import_note(import, NOTE_NOT_MEASURED, "some kinds of event", "import does not read %s",
-			    names);
+		import_note(import, NOTE_NOT_MEASURED, "some kinds of event",
+			    "import does not read %s", names);
 	return NULL;
 }
 

@@ -79,7 +79,8 @@ static struct err *find_thread(struct nsys *nsys, struct sampling *sampling, int
 		TRY(vec_push(&sampling->threads, thread));
 		TRY(map_put(&sampling->positions, global_id, sampling->threads.count));
 	}
-	struct thread *thread = &sampling->threads.items[map_get(&sampling->positions, global_id) - 1];
+	struct thread *thread =
+		&sampling->threads.items[map_get(&sampling->positions, global_id) - 1];
 	*thread_out = nsys->trace.tracks.items[thread->track].is_used ? thread : NULL;
 	return NULL;
 }
@@ -99,10 +100,11 @@ static void write_unsampled(const struct trace *trace, const struct thread *thre
 	struct writer *writer = trace->import->writer;
 	if (weight_ns > 0)
 		writer_add(writer, TABLE_SAMPLES,
-			   &(struct sample_row){ time_ns + trace->shift_ns, track_row(trace, thread),
-						 writer_stack(writer, 0,
-							      writer_marker_frame(writer, MARKER_NOT_SAMPLED)),
-						 weight_ns });
+			   &(struct sample_row){
+				   time_ns + trace->shift_ns, track_row(trace, thread),
+				   writer_stack(writer, 0,
+						writer_marker_frame(writer, MARKER_NOT_SAMPLED)),
+				   weight_ns });
 }
 
 static struct err *write_sample(struct nsys *nsys, struct sampling *sampling, struct thread *thread,
@@ -119,9 +121,11 @@ static struct err *write_sample(struct nsys *nsys, struct sampling *sampling, st
 	if (sampling->is_timed) {
 		int64_t weight_ns = MIN(thread->unclaimed_ns, sampling->limit_ns);
 		TRY(import_add_up(&sampling->sum_ns, thread->unclaimed_ns));
-		write_unsampled(trace, thread, time_ns - weight_ns, thread->unclaimed_ns - weight_ns);
-		writer_add(writer, TABLE_SAMPLES,
-			   &(struct sample_row){ time_ns + trace->shift_ns, track, stack, weight_ns });
+		write_unsampled(trace, thread, time_ns - weight_ns,
+				thread->unclaimed_ns - weight_ns);
+		writer_add(
+			writer, TABLE_SAMPLES,
+			&(struct sample_row){ time_ns + trace->shift_ns, track, stack, weight_ns });
 	} else {
 		writer_add(writer, TABLE_TOTALS,
 			   &(struct total_row){ time_ns + trace->shift_ns, track, stack,
@@ -139,7 +143,8 @@ static struct err *take_event(struct nsys *nsys, sqlite3_stmt *row, void *contex
 	TRY(find_thread(nsys, sampling, nsys_number(row, THREAD), &thread));
 	if (!thread)
 		return NULL;
-	int64_t time_ns = MIN(MAX(nsys_number(row, TIME), nsys->trace.start_ns), nsys->trace.end_ns);
+	int64_t time_ns =
+		MIN(MAX(nsys_number(row, TIME), nsys->trace.start_ns), nsys->trace.end_ns);
 	int64_t kind = nsys_number(row, KIND);
 	if (thread->is_running && kind != KIND_SCHEDULED_IN)
 		thread->unclaimed_ns += time_ns - thread->since_ns;
@@ -185,8 +190,9 @@ struct err *nsys_write_samples(struct nsys *nsys)
 		TRY(nsys_query(nsys, sql, take_event, &sampling));
 	if (!sampling.gaps_ns.count || !sampling.is_timed)
 		writer_note(import->writer, NOTE_NOT_MEASURED, 0, "CPU time",
-			    sampling.gaps_ns.count ? "the export has samples, but no context switches"
-						   : "the export has no samples",
+			    sampling.gaps_ns.count
+				    ? "the export has samples, but no context switches"
+				    : "the export has no samples",
 			    "run nsys with --sample=process-tree --cpuctxsw=process-tree");
 	if (!sampling.gaps_ns.count)
 		return NULL;
@@ -201,10 +207,12 @@ struct err *nsys_write_samples(struct nsys *nsys)
 	TRY(nsys_query(nsys, sql, take_event, &sampling));
 	VEC_FOR(thread, &sampling.threads)
 		if (sampling.is_timed)
-			write_unsampled(&nsys->trace, thread, thread->since_ns, thread->unclaimed_ns);
+			write_unsampled(&nsys->trace, thread, thread->since_ns,
+					thread->unclaimed_ns);
 	if (sampling.without_callers)
 		import_note(import, NOTE_NOT_MEASURED, "the callers in some samples",
-			    "nsys took no backtrace with %" PRId64 "; see its --samples-per-backtrace",
+			    "nsys took no backtrace with %" PRId64
+			    "; see its --samples-per-backtrace",
 			    sampling.without_callers);
 	return NULL;
 }

@@ -93,8 +93,9 @@ static struct err *add_number(struct nsys *nsys, const char *key, sqlite3_stmt *
 {
 	char text[24];
 	int length = snprintf(text, sizeof(text), "%" PRId64, nsys_number(row, column));
-	return nsys_is_null(row, column) ? NULL
-					 : args_add_text(&nsys->args, key, ARG_NUMBER, text, length);
+	return nsys_is_null(row, column)
+		       ? NULL
+		       : args_add_text(&nsys->args, key, ARG_NUMBER, text, length);
 }
 
 static struct err *add_memory(struct nsys *nsys, const char *key, sqlite3_stmt *row, int column)
@@ -104,7 +105,8 @@ static struct err *add_memory(struct nsys *nsys, const char *key, sqlite3_stmt *
 	uint64_t kind = nsys_number(row, column);
 	return nsys_is_null(row, column) || kind >= COUNT_OF(kinds)
 		       ? NULL
-		       : args_add_text(&nsys->args, key, ARG_TEXT, kinds[kind], strlen(kinds[kind]));
+		       : args_add_text(&nsys->args, key, ARG_TEXT, kinds[kind],
+				       strlen(kinds[kind]));
 }
 
 static struct err *add_work(struct nsys *nsys, sqlite3_stmt *row, struct event event,
@@ -116,9 +118,10 @@ static struct err *add_work(struct nsys *nsys, sqlite3_stmt *row, struct event e
 	if (nsys_number(row, GRAPH_NODE))
 		TRY(add_number(nsys, ATTRIBUTE_GRAPH_NODE, row, GRAPH_NODE));
 	event.link = link_of(row);
-	return add(nsys, row,
-		   (struct track_key){ nsys_number(row, STREAM), TRACK_STREAM, .device = 1 + device },
-		   NULL, event, name);
+	return add(
+		nsys, row,
+		(struct track_key){ nsys_number(row, STREAM), TRACK_STREAM, .device = 1 + device },
+		NULL, event, name);
 }
 
 static struct err *take_kernel(struct nsys *nsys, sqlite3_stmt *row, void *short_names)
@@ -167,10 +170,11 @@ static struct err *take_copy(struct nsys *nsys, sqlite3_stmt *row, void *context
 	TRY(add_memory(nsys, ATTRIBUTE_DESTINATION, row, DESTINATION));
 	TRY(add_number(nsys, ATTRIBUTE_SOURCE_DEVICE, row, FROM_DEVICE));
 	TRY(add_number(nsys, ATTRIBUTE_DESTINATION_DEVICE, row, TO_DEVICE));
-	return add_work(nsys, row,
-			(struct event){ .kind = kind >= FIRST_MIGRATION ? SPAN_MIGRATION : SPAN_COPY,
-					.bytes = nsys_number(row, BYTES) },
-			name);
+	return add_work(
+		nsys, row,
+		(struct event){ .kind = kind >= FIRST_MIGRATION ? SPAN_MIGRATION : SPAN_COPY,
+				.bytes = nsys_number(row, BYTES) },
+		name);
 }
 
 static struct err *take_memset(struct nsys *nsys, sqlite3_stmt *row, void *context)
@@ -212,7 +216,8 @@ static struct err *take_nvtx(struct nsys *nsys, sqlite3_stmt *row, void *domains
 	key.name = map_get(domains, domain);
 	struct event event = { .kind = SPAN_RANGE };
 	if (type == NVTX_STARTED)
-		event.group = hash_u64(nsys_number(row, RANGE) + hash_u64(domain)) | UINT64_C(1) << 63;
+		event.group = hash_u64(nsys_number(row, RANGE) + hash_u64(domain)) | UINT64_C(1)
+											     << 63;
 	if (type != NVTX_MARK && nsys_is_null(row, END))
 		event.type = EVENT_BEGIN;
 	return add(nsys, row, key, NULL, event, name);
@@ -228,10 +233,10 @@ static struct err *take_range(struct nsys *nsys, sqlite3_stmt *row, void *track_
 static struct err *add_ranges(struct nsys *nsys)
 {
 	static char *const tables[][2] = {
-		{ "OSRT_API", "OS runtime" },	   { "CUBLAS_EVENTS", "cuBLAS" },
-		{ "CUDNN_EVENTS", "cuDNN" },	   { "MPI_P2P_EVENTS", "MPI" },
+		{ "OSRT_API", "OS runtime" },	     { "CUBLAS_EVENTS", "cuBLAS" },
+		{ "CUDNN_EVENTS", "cuDNN" },	     { "MPI_P2P_EVENTS", "MPI" },
 		{ "MPI_COLLECTIVES_EVENTS", "MPI" }, { "MPI_START_WAIT_EVENTS", "MPI" },
-		{ "MPI_OTHER_EVENTS", "MPI" },	   { "MPI_RMA_EVENTS", "MPI" },
+		{ "MPI_OTHER_EVENTS", "MPI" },	     { "MPI_RMA_EVENTS", "MPI" },
 	};
 	AUTO(map_deinit) struct map domains = { 0 };
 	static const char nvtx[] = HOST "eventType text textId domainId rangeId";
@@ -262,8 +267,8 @@ struct err *nsys_add_spans(struct nsys *nsys)
 			     "localMemoryPerThread",
 		      "", take_kernel, &short_names));
 	TRY(nsys_scan(nsys, "CUPTI_ACTIVITY_KIND_MEMCPY",
-		      DEVICE "bytes copyKind srcKind dstKind srcDeviceId dstDeviceId", "", take_copy,
-		      NULL));
+		      DEVICE "bytes copyKind srcKind dstKind srcDeviceId dstDeviceId", "",
+		      take_copy, NULL));
 	TRY(nsys_scan(nsys, "CUPTI_ACTIVITY_KIND_MEMSET", DEVICE "bytes memKind", "", take_memset,
 		      NULL));
 	bool has_graphs = false;

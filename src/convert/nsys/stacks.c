@@ -22,7 +22,8 @@ static const struct node *node_of(const struct nsys *nsys, uint32_t number)
 
 static const char *lasting_text(const struct nsys *nsys, sqlite3_stmt *row, int column)
 {
-	return sqlite3_column_type(row, column) == SQLITE_INTEGER ? nsys_text(nsys, row, column) : "";
+	return sqlite3_column_type(row, column) == SQLITE_INTEGER ? nsys_text(nsys, row, column)
+								  : "";
 }
 
 static struct err *take_frame(struct nsys *nsys, sqlite3_stmt *row, void *context)
@@ -36,10 +37,10 @@ static struct err *take_frame(struct nsys *nsys, sqlite3_stmt *row, void *contex
 			     node_of(nsys, loading->node)->depth + 1,
 			     nsys_number(row, IN_KERNEL) != 0 };
 	/* The stack of a call ends in its caller. */
-	loading->is_in_runtime |= loading->nodes == &nsys->call_nodes &&
-				  (strstr(node.module, "/libcudart") || strstr(node.module, "/libcuda.") ||
-				   strstr(node.module, "/libcupti") ||
-				   strstr(node.module, "/libToolsInjection"));
+	loading->is_in_runtime |=
+		loading->nodes == &nsys->call_nodes &&
+		(strstr(node.module, "/libcudart") || strstr(node.module, "/libcuda.") ||
+		 strstr(node.module, "/libcupti") || strstr(node.module, "/libToolsInjection"));
 	if (loading->is_in_runtime)
 		return NULL;
 	if (node.depth > NAMED_MAX_DEPTH)
@@ -74,10 +75,11 @@ struct err *nsys_stack(struct nsys *nsys, uint32_t node, const char *root, int64
 		node = path.items[--path.count];
 		const struct node *code = node_of(nsys, node);
 		if (code->is_in_kernel && !node_of(nsys, code->parent)->is_in_kernel)
-			stack = writer_stack(writer, stack, writer_marker_frame(writer, MARKER_KERNEL));
+			stack = writer_stack(writer, stack,
+					     writer_marker_frame(writer, MARKER_KERNEL));
 		TRY(named_push(&nsys->names,
-			       &(struct code_name){ code->symbol, code->module, NULL, NAME_SIGNATURE,
-						    code->is_in_kernel, 0 },
+			       &(struct code_name){ code->symbol, code->module, NULL,
+						    NAME_SIGNATURE, code->is_in_kernel, 0 },
 			       &stack));
 		if (!root)
 			nsys->node_stacks.items[node] = stack;

@@ -40,11 +40,12 @@ struct err *archive_define(struct archive *archive, const struct item *item,
 		archive->date_ns = item->values[1];
 		return NULL;
 	}
-	void *kept = item->kind == ITEM_TEXT
-			     ? arena_copy(arena, extra->items, MIN(extra->count, WRITER_MAX_TEXT_BYTES))
-			     : arena_alloc(arena, 1,
-					   item->kind == ITEM_PROCESS ? sizeof(struct otf2_process)
-								      : sizeof(struct otf2_group));
+	void *kept =
+		item->kind == ITEM_TEXT
+			? arena_copy(arena, extra->items, MIN(extra->count, WRITER_MAX_TEXT_BYTES))
+			: arena_alloc(arena, 1,
+				      item->kind == ITEM_PROCESS ? sizeof(struct otf2_process)
+								 : sizeof(struct otf2_group));
 	if (!kept)
 		return err_no_memory();
 	if (item->kind != ITEM_TEXT)
@@ -123,7 +124,8 @@ bool archive_comm(const struct archive *archive, uint64_t id, int64_t own, uint6
 		  struct otf2_comm *comm_out)
 {
 	const struct item *comm = archive_find(archive, ITEM_COMM, id);
-	const struct otf2_group *group = comm ? archive_find(archive, ITEM_GROUP, comm->values[0]) : NULL;
+	const struct otf2_group *group =
+		comm ? archive_find(archive, ITEM_GROUP, comm->values[0]) : NULL;
 	if (!group || !archive->ranks || own == NO_MPI_RANK)
 		return false;
 	*comm_out = (struct otf2_comm){
@@ -159,7 +161,8 @@ int64_t archive_clock_row(const struct archive *archive, const struct otf2_proce
 	char name[32] = "monotonic";
 	if (is_own)
 		snprintf(name, sizeof(name), "process %" PRId64, process->number);
-	struct clock_row row = { writer_text(writer, node ? archive_text(archive, node->values[0]) : ""),
+	struct clock_row row = { writer_text(writer,
+					     node ? archive_text(archive, node->values[0]) : ""),
 				 writer_text(writer, name) };
 	return writer_intern(writer, TABLE_CLOCKS, &row);
 }

@@ -35,10 +35,10 @@ static struct err *read_location(struct reading *reading)
 	uint64_t id = reading->item.id;
 	const struct item *definition = archive_find(archive, ITEM_LOCATION, id);
 	AUTO(location_deinit)
-	struct location location = {
-		archive, &reading->names,
-		.process = definition ? archive_find(archive, ITEM_PROCESS, definition->values[1]) : NULL
-	};
+	struct location location = { archive, &reading->names,
+				     .process = definition ? archive_find(archive, ITEM_PROCESS,
+									  definition->values[1])
+							   : NULL };
 	if (!location.process)
 		return err_new(ERR_MALFORMED, "location %" PRIu64 " belongs to no process", id);
 	for (;;) {
@@ -78,7 +78,8 @@ static void write_process(const struct archive *archive, const struct otf2_proce
 	int64_t row = archive_process_row(archive, process);
 	writer_add(writer, TABLE_CLOCK_SYNCS,
 		   &(struct clock_sync_row){ archive_clock_row(archive, process, true), 0,
-					     archive_clock_row(archive, process, false), shift_ns, 0 });
+					     archive_clock_row(archive, process, false), shift_ns,
+					     0 });
 	writer_fact(writer, row, FACT_NAME, archive_text(archive, process->item.values[0]), 0);
 	writer_fact(writer, row, FACT_EXIT_NS, NULL, process->end_ns + shift_ns);
 	if (process->rank == NO_MPI_RANK || !archive->ranks)
@@ -90,13 +91,15 @@ static void write_process(const struct archive *archive, const struct otf2_proce
 	/* A tracer that leaves out MPI_Init leaves out MPI_Finalize too. */
 	if (process->has_finalize || !has_setup)
 		writer_fact(writer, row, FACT_MPI_FINALIZE_NS, NULL,
-			    (process->has_finalize ? process->finalize_ns : process->end_ns) + shift_ns);
+			    (process->has_finalize ? process->finalize_ns : process->end_ns) +
+				    shift_ns);
 }
 
 static void write_run(const struct archive *archive)
 {
 	struct import *import = archive->import;
-	int64_t start_ns = INT64_MAX, end_ns = 0, most_ns = 0, arrival_ns = latest_arrival_ns(archive);
+	int64_t start_ns = INT64_MAX, end_ns = 0, most_ns = 0,
+		arrival_ns = latest_arrival_ns(archive);
 	bool has_setup = false;
 	VEC_FOR(process, &archive->processes)
 		has_setup |= (*process)->has_init;
@@ -104,7 +107,8 @@ static void write_run(const struct archive *archive)
 		const struct otf2_process *process = *item;
 		if (!process->has_events)
 			continue;
-		int64_t shift_ns = process->has_meeting ? MAX(arrival_ns - process->departure_ns, 0) : 0;
+		int64_t shift_ns =
+			process->has_meeting ? MAX(arrival_ns - process->departure_ns, 0) : 0;
 		write_process(archive, process, shift_ns, has_setup);
 		start_ns = MIN(start_ns, process->start_ns);
 		end_ns = MAX(end_ns, process->end_ns + shift_ns);
@@ -118,7 +122,8 @@ static void write_run(const struct archive *archive)
 		writer_fact(import->writer, 0, FACT_MPI_MODE, "trace", 0);
 	if (most_ns)
 		import_note(import, NOTE_METHOD, "ranks' clocks",
-			    "they disagree, so ranks were moved by up to %.3g ms to meet at their first "
+			    "they disagree, so ranks were moved by up to %.3g ms to meet at their "
+			    "first "
 			    "barrier or reduction",
 			    (double)most_ns / NS_PER_MS);
 }
@@ -131,7 +136,8 @@ static void write_gaps(const struct reading *reading)
 		const char *what, *reason;
 		int64_t count;
 	} losses[] = {
-		{ archive->has_mpi ? "ends of threads' MPI and other events" : "ends of threads' events",
+		{ archive->has_mpi ? "ends of threads' MPI and other events"
+				   : "ends of threads' events",
 		  reading->first_fault, reading->faults },
 		{ "events", "their times go backwards", archive->disordered },
 		{ "ends of regions", "the trace lacks their begins", archive->unpaired },
@@ -149,8 +155,8 @@ static void write_gaps(const struct reading *reading)
 			    "import reads regions and MPI messages, and not the other %" PRId64
 			    ", such as metrics, I/O and one-sided accesses",
 			    archive->unread);
-	writer_note(import->writer, NOTE_NOT_MEASURED, 0, "CPU time", "an OTF2 trace has no samples",
-		    "record the program with `warpline COMMAND`");
+	writer_note(import->writer, NOTE_NOT_MEASURED, 0, "CPU time",
+		    "an OTF2 trace has no samples", "record the program with `warpline COMMAND`");
 }
 
 static struct err *convert(struct import *import)
@@ -178,7 +184,8 @@ static struct err *convert(struct import *import)
 	}
 	if (!import->events && !sink_failed(import->sink))
 		return err_new(ERR_MALFORMED, "it is an OTF2 archive without any regions%s%s",
-			       reading.faults ? ": " : "", reading.faults ? reading.first_fault : "");
+			       reading.faults ? ": " : "",
+			       reading.faults ? reading.first_fault : "");
 	write_run(&reading.archive);
 	write_gaps(&reading);
 	return NULL;

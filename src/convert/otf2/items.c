@@ -94,9 +94,10 @@ static OTF2_CallbackCode on_group(void *source, OTF2_GroupRef self, OTF2_StringR
 				  OTF2_GroupType type, OTF2_Paradigm paradigm, OTF2_GroupFlag flags,
 				  uint32_t count, const uint64_t *members)
 {
-	return pass_with(source,
-			 (struct item){ ITEM_GROUP, .id = self, .values = { type, paradigm, flags } },
-			 members, count * sizeof(*members));
+	return pass_with(
+		source,
+		(struct item){ ITEM_GROUP, .id = self, .values = { type, paradigm, flags } },
+		members, count * sizeof(*members));
 }
 
 static OTF2_CallbackCode on_comm(void *source, OTF2_CommRef self, OTF2_StringRef name,
@@ -106,8 +107,8 @@ static OTF2_CallbackCode on_comm(void *source, OTF2_CommRef self, OTF2_StringRef
 }
 
 static OTF2_CallbackCode on_inter_comm(void *source, OTF2_CommRef self, OTF2_StringRef name,
-				       OTF2_GroupRef group, OTF2_GroupRef other, OTF2_CommRef common,
-				       OTF2_CommFlag flags)
+				       OTF2_GroupRef group, OTF2_GroupRef other,
+				       OTF2_CommRef common, OTF2_CommFlag flags)
 {
 	return PASS(ITEM_COMM, self, group, common, true, other);
 }
@@ -157,7 +158,8 @@ static OTF2_CallbackCode on_ireceive(EVENT, MESSAGE, uint64_t request)
 
 static OTF2_CallbackCode on_icollective(EVENT, COLLECTIVE, uint64_t request)
 {
-	return PASS_REQUESTED(ITEM_COLLECTIVE, request, comm, root, sent ? sent : received, operation);
+	return PASS_REQUESTED(ITEM_COLLECTIVE, request, comm, root, sent ? sent : received,
+			      operation);
 }
 
 static OTF2_CallbackCode on_request(EVENT, uint64_t request)
@@ -368,7 +370,8 @@ struct err *items_next(struct items *items, struct item *item_out)
 			item.extra_bytes <= ITEM_MAX_EXTRA_BYTES;
 	if (is_whole) {
 		TRY(vec_reserve(&items->extra, item.extra_bytes + 1));
-		items->extra.count = fread_unlocked(items->extra.items, 1, item.extra_bytes, items->pipe);
+		items->extra.count =
+			fread_unlocked(items->extra.items, 1, item.extra_bytes, items->pipe);
 		items->extra.items[items->extra.count] = 0;
 	}
 	if (!is_whole || items->extra.count < item.extra_bytes)

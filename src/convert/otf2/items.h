@@ -15,16 +15,16 @@ enum { ITEM_MAX_EXTRA_BYTES = 16 << 20, ITEMS_MAX_LOCATIONS = 1 << 20 };
 enum item_kind {
 	ITEM_FAULT, /* extra: the library's message; any further items are of the next location */
 	ITEM_END,
-	ITEM_CLOCK,	/* id: ticks a second; the first tick, its date */
-	ITEM_TEXT,	/* extra: the text */
-	ITEM_NODE,	/* name */
-	ITEM_PROCESS,	/* name, node */
-	ITEM_LOCATION,	/* name, process, type */
-	ITEM_REGION,	/* name, file, line */
-	ITEM_GROUP,	/* type, paradigm, flags; extra: the members */
-	ITEM_COMM,	/* group, parent; of an inter-communicator, group, none, 1, the other group */
-	ITEM_OPEN,	/* id: the location whose events follow */
-	ITEM_CLOSE,	/* how many events had no item */
+	ITEM_CLOCK,    /* id: ticks a second; the first tick, its date */
+	ITEM_TEXT,     /* extra: the text */
+	ITEM_NODE,     /* name */
+	ITEM_PROCESS,  /* name, node */
+	ITEM_LOCATION, /* name, process, type */
+	ITEM_REGION,   /* name, file, line */
+	ITEM_GROUP,    /* type, paradigm, flags; extra: the members */
+	ITEM_COMM,  /* group, parent; of an inter-communicator, group, none, 1, the other group */
+	ITEM_OPEN,  /* id: the location whose events follow */
+	ITEM_CLOSE, /* how many events had no item */
 	/* Events. Their `id` is the time. */
 	ITEM_INSTANT,
 	ITEM_ENTER,	 /* region */
@@ -32,9 +32,10 @@ enum item_kind {
 	ITEM_SEND,	 /* request, communicator, peer, bytes, tag */
 	ITEM_RECEIVE,	 /* the same */
 	ITEM_COLLECTIVE, /* request, communicator, root, bytes, operation */
-	ITEM_REQUEST,	 /* request: a receive or collective begins, of which more is said at its end */
-	ITEM_SENT,	 /* request */
-	ITEM_CANCELLED,	 /* request */
+	ITEM_REQUEST,	/* request: a receive or collective begins, of which more is said at its end
+			 */
+	ITEM_SENT,	/* request */
+	ITEM_CANCELLED, /* request */
 };
 
 enum { VALUE_REQUEST, VALUE_COMM, VALUE_PEER, VALUE_BYTES, VALUE_TAG, VALUE_COUNT };

@@ -65,12 +65,18 @@ static bool starts_with(const char *text, const char *start)
 static const char *class_by_name(const char *name)
 {
 	static const char *const classes[][2] = {
-		{ "MPI_Init", MPI_CLASS_SETUP },	{ "MPI_Finalize", MPI_CLASS_SETUP },
-		{ "MPI_Abort", MPI_CLASS_SETUP },	{ "MPI_File_", MPI_CLASS_FILE },
-		{ "MPI_Win_", MPI_CLASS_ONE_SIDED },	{ "MPI_Put", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Rput", MPI_CLASS_ONE_SIDED },	{ "MPI_Rget", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Fetch_", MPI_CLASS_ONE_SIDED },	{ "MPI_Compare_", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Comm_", MPI_CLASS_COLLECTIVE },	{ "MPI_Cart_", MPI_CLASS_COLLECTIVE },
+		{ "MPI_Init", MPI_CLASS_SETUP },
+		{ "MPI_Finalize", MPI_CLASS_SETUP },
+		{ "MPI_Abort", MPI_CLASS_SETUP },
+		{ "MPI_File_", MPI_CLASS_FILE },
+		{ "MPI_Win_", MPI_CLASS_ONE_SIDED },
+		{ "MPI_Put", MPI_CLASS_ONE_SIDED },
+		{ "MPI_Rput", MPI_CLASS_ONE_SIDED },
+		{ "MPI_Rget", MPI_CLASS_ONE_SIDED },
+		{ "MPI_Fetch_", MPI_CLASS_ONE_SIDED },
+		{ "MPI_Compare_", MPI_CLASS_ONE_SIDED },
+		{ "MPI_Comm_", MPI_CLASS_COLLECTIVE },
+		{ "MPI_Cart_", MPI_CLASS_COLLECTIVE },
 		{ "MPI_Intercomm_", MPI_CLASS_COLLECTIVE },
 	};
 	static const char *const collectives[] = { "barrier", "bcast", "gather",  "scatter",
@@ -90,12 +96,18 @@ static void release_call(struct location *location, struct call *call)
 	if (!call || --call->holders)
 		return;
 	struct writer *writer = writer_of(location);
-	struct span_row span = { call->start_ns, track_of(location, true), call->duration_ns,
-				 .kind = SPAN_MPI, .name = writer_text(writer, call->name),
-				 .stack = call->stack, .id = call->id, .bytes = call->bytes,
+	struct span_row span = { call->start_ns,
+				 track_of(location, true),
+				 call->duration_ns,
+				 .kind = SPAN_MPI,
+				 .name = writer_text(writer, call->name),
+				 .stack = call->stack,
+				 .id = call->id,
+				 .bytes = call->bytes,
 				 .peer = call->peer };
-	span.attributes = writer_attribute_text(writer, 0, ATTRIBUTE_MPI_CLASS,
-						call->class ? call->class : class_by_name(call->name));
+	span.attributes =
+		writer_attribute_text(writer, 0, ATTRIBUTE_MPI_CLASS,
+				      call->class ? call->class : class_by_name(call->name));
 	if (call->is_unfinished)
 		span.attributes =
 			writer_attribute_number(writer, span.attributes, ATTRIBUTE_UNFINISHED, 1);
@@ -113,7 +125,8 @@ static void write_operation(struct location *location, const struct ending *endi
 	writer_add(writer_of(location), TABLE_OPERATIONS, &row);
 }
 
-/* Ranks begin a communicator's collectives in one order. Blocking ones are never matched with others. */
+/* Ranks begin a communicator's collectives in one order. Blocking ones are never matched with
+ * others. */
 static struct err *number_collective(struct location *location, struct operation_row *row,
 				     bool blocks)
 {
@@ -165,7 +178,8 @@ static struct err *end_call(struct location *location)
 static struct err *stack_here(struct location *location, int64_t *stack_out)
 {
 	size_t known = location->levels.count;
-	while (known && !writer_is_current(writer_of(location), location->levels.items[known - 1].stack))
+	while (known &&
+	       !writer_is_current(writer_of(location), location->levels.items[known - 1].stack))
 		known--;
 	int64_t stack = known ? location->levels.items[known - 1].stack : 0;
 	for (; known < location->levels.count; known++) {
@@ -185,12 +199,12 @@ static struct err *enter(struct location *location, uint64_t id)
 	const struct item *region = archive_find(archive, ITEM_REGION, id);
 	struct level level = { id, { .name = "[unnamed]" }, .start_ns = location->now_ns };
 	if (region && *archive_text(archive, region->values[0]))
-		level.code = (struct code_name){ archive_text(archive, region->values[0]),
-						 .file = region->values[2]
-								 ? archive_text(archive, region->values[1])
-								 : NULL,
-						 .form = NAME_SIGNATURE,
-						 .line = (int64_t)region->values[2] };
+		level.code = (struct code_name){
+			archive_text(archive, region->values[0]),
+			/* A region of MPI has the file "MPI", and no line. */
+			.file = region->values[2] ? archive_text(archive, region->values[1]) : NULL,
+			.form = NAME_SIGNATURE,
+		};
 	const char *name = level.code.name;
 	level.is_mpi = !location->call && starts_with(name, "MPI_") && isupper((uint8_t)name[4]);
 	if (level.is_mpi) {
@@ -215,9 +229,11 @@ static struct err *leave_innermost(struct location *location, bool is_unfinished
 		location->call->is_unfinished = is_unfinished;
 		return end_call(location);
 	}
-	struct span_row span = { level->start_ns, track_of(location, false),
+	struct span_row span = { level->start_ns,
+				 track_of(location, false),
 				 location->now_ns - level->start_ns,
-				 (int64_t)--location->range_depth, SPAN_RANGE,
+				 (int64_t)--location->range_depth,
+				 SPAN_RANGE,
 				 .name = named_text(writer, level->code.name, level->code.form) };
 	if (is_unfinished)
 		span.attributes = writer_attribute_number(writer, 0, ATTRIBUTE_UNFINISHED, 1);
@@ -281,7 +297,8 @@ static void describe(struct location *location, const struct item *event, struct
 	    (!is_collective && comm.peer == NO_MPI_RANK) ||
 	    event->values[VALUE_BYTES] > MAX_MESSAGE_BYTES) {
 		/* MPI_PROC_NULL is a small negative number. */
-		location->archive->unplaced += is_collective || (int32_t)event->values[VALUE_PEER] >= 0;
+		location->archive->unplaced +=
+			is_collective || (int32_t)event->values[VALUE_PEER] >= 0;
 		return;
 	}
 	row->kind = kind_of(event);
@@ -323,7 +340,8 @@ static void abandon(struct location *location, const struct request *request)
 		location->archive->unplaced++;
 }
 
-static struct err *keep_request(struct location *location, uint64_t id, const struct request *request)
+static struct err *keep_request(struct location *location, uint64_t id,
+				const struct request *request)
 {
 	const struct request *earlier = map_get_pointer(&location->requests, id);
 	if (earlier)
@@ -342,9 +360,10 @@ static struct err *take_operation(struct location *location, const struct item *
 {
 	if (location->requests.count + location->endings.count + location->late.count >
 	    MAX_OPEN_OPERATIONS)
-		return err_new(ERR_UNSUPPORTED,
-			       "a thread has more than %d open requests and non-blocking collectives",
-			       MAX_OPEN_OPERATIONS);
+		return err_new(
+			ERR_UNSUPPORTED,
+			"a thread has more than %d open requests and non-blocking collectives",
+			MAX_OPEN_OPERATIONS);
 	uint64_t id = event->values[VALUE_REQUEST];
 	bool begins = event->kind == ITEM_REQUEST || event->kind == ITEM_SEND;
 	bool has_content = event->kind <= ITEM_COLLECTIVE;
@@ -358,8 +377,9 @@ static struct err *take_operation(struct location *location, const struct item *
 	if (has_content)
 		describe(location, event, &request);
 	if (begins && event->has_request)
-		return has_content && !request.begun.row.kind ? NULL
-							      : keep_request(location, id, &request);
+		return has_content && !request.begun.row.kind
+			       ? NULL
+			       : keep_request(location, id, &request);
 	if (event->kind != ITEM_CANCELLED)
 		TRY(end_here(location, &request));
 	if (earlier)
@@ -439,9 +459,10 @@ struct err *location_finish(struct location *location, const char *name)
 	struct writer *writer = writer_of(location);
 	if (location->tid)
 		writer_add(writer, TABLE_FACTS,
-			   &(struct fact_row){ archive_process_row(location->archive, location->process),
-					       location->tid, .key = writer_text(writer, FACT_NAME),
-					       .text = writer_text(writer, name) });
+			   &(struct fact_row){
+				   archive_process_row(location->archive, location->process),
+				   location->tid, .key = writer_text(writer, FACT_NAME),
+				   .text = writer_text(writer, name) });
 	return NULL;
 }
 

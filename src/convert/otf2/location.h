@@ -15,8 +15,8 @@ struct location {
 	int64_t ranges_track, calls_track;
 	VEC(struct level) levels;
 	size_t range_depth;
-	struct call *call;   /* the outermost MPI call that is open */
-	struct map requests; /* by id */
+	struct call *call;	    /* the outermost MPI call that is open */
+	struct map requests;	    /* by id */
 	VEC(struct ending) endings; /* the operations that end with that call */
 	VEC(struct ending) late;    /* collectives that did not block, which are numbered last */
 };

@@ -19,9 +19,10 @@ enum { CACHE_BITS = 14, MAX_FRAMES = 8192, MISC_MMAP_BUILD_ID = 1 << 14, PC = -1
 /* DWARF's numbers for the registers, in perf's order. */
 #if defined(__x86_64__)
 #define ARCH "x86_64"
-static const int registers_in_order[] = { 0,	  3,	  2,	  1,	  4,	  5,	  6,	  7,
-					  PC,	  UNUSED, UNUSED, UNUSED, UNUSED, UNUSED, UNUSED, UNUSED,
-					  8,	  9,	  10,	  11,	  12,	  13,	  14,	  15 };
+static const int registers_in_order[] = { 0,	  3,	  2,	  1,	  4,	  5,
+					  6,	  7,	  PC,	  UNUSED, UNUSED, UNUSED,
+					  UNUSED, UNUSED, UNUSED, UNUSED, 8,	  9,
+					  10,	  11,	  12,	  13,	  14,	  15 };
 #elif defined(__aarch64__)
 #define ARCH "aarch64"
 static const int registers_in_order[] = { 0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
@@ -35,7 +36,10 @@ static char *cached_path(const struct header_build_id *id, const char *name)
 	for (size_t i = 0; i < id->count; i++)
 		sprintf(hex + 2 * i, "%02x", id->bytes[i]);
 	const char *cache = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
-	return mem_printf("%s%s/.build-id/%.2s/%s/%s", cache ? cache : home ? home : "",
+	return mem_printf("%s%s/.build-id/%.2s/%s/%s",
+			  cache	 ? cache
+			  : home ? home
+				 : "",
 			  cache ? "" : "/.debug", hex, hex + 2, name);
 }
 
@@ -58,7 +62,7 @@ static bool may_have_changed(const struct perf_code *code, const char *path)
 }
 
 struct err *perf_code_map(struct perf_code *code, struct process *process,
-		     const struct perf_event_header *head, struct cursor record)
+			  const struct perf_event_header *head, struct cursor record)
 {
 	uint64_t start = cursor_u64(&record), size = cursor_u64(&record),
 		 offset = cursor_u64(&record);
@@ -180,7 +184,8 @@ static struct unwind_registers registers_of(const struct fields *sample)
 	return registers;
 }
 
-static struct err *unwind(struct perf_code *code, const struct fields *sample, struct raw_stack *stack)
+static struct err *unwind(struct perf_code *code, const struct fields *sample,
+			  struct raw_stack *stack)
 {
 	struct unwind_registers registers = registers_of(sample);
 	struct address_space *space = &stack->process->space;
@@ -194,7 +199,8 @@ static struct err *unwind(struct perf_code *code, const struct fields *sample, s
 		guard_install();
 	}
 	struct unwind_target target = { space, find_module, sample->stack.at,
-					registers.values[UNWIND_SP], .stack_bytes = cursor_left(&sample->stack) };
+					registers.values[UNWIND_SP],
+					.stack_bytes = cursor_left(&sample->stack) };
 	guard_enter();
 	stack->end = unwind_walk(&target, code->cache, &registers, MAX_FRAMES, code->pcs.items,
 				 &stack->count);
@@ -207,7 +213,8 @@ static struct err *unwind(struct perf_code *code, const struct fields *sample, s
 }
 
 /* A record has less than 64 KiB, so its addresses fit. */
-static void split_chain(struct perf_code *code, const struct fields *sample, struct raw_stack *stack)
+static void split_chain(struct perf_code *code, const struct fields *sample,
+			struct raw_stack *stack)
 {
 	code->kernel_pcs.items[0] = (uint64_t)PERF_CONTEXT_KERNEL;
 	code->kernel_pcs.count = 1;
@@ -232,7 +239,8 @@ static void split_chain(struct perf_code *code, const struct fields *sample, str
 }
 
 /* With --call-graph lbr, the processor lists the calls that have not returned. */
-static void take_branches(struct perf_code *code, const struct fields *sample, struct raw_stack *stack)
+static void take_branches(struct perf_code *code, const struct fields *sample,
+			  struct raw_stack *stack)
 {
 	stack->count = MIN(stack->count, 1);
 	stack->end = UNWIND_COMPLETE;
@@ -258,7 +266,7 @@ static void drop_nonsense(const struct perf_code *code, struct raw_stack *stack)
 }
 
 struct err *perf_code_stack(struct perf_code *code, struct process *process, unsigned misc,
-		       const struct fields *sample, int64_t *stack_out)
+			    const struct fields *sample, int64_t *stack_out)
 {
 	TRY(vec_reserve(&code->pcs, MAX_FRAMES));
 	TRY(vec_reserve(&code->kernel_pcs, MAX_FRAMES));
@@ -287,7 +295,8 @@ struct err *perf_code_stack(struct perf_code *code, struct process *process, uns
 		code->callers |= sample->room_bytes && sample->abi ? CALLERS_FOREIGN : 0;
 		drop_nonsense(code, &stack);
 	}
-	/* The registers and chain of a precise sample are those of the interrupt, a little later. */
+	/* The registers and chain of a precise sample are those of the interrupt, a little later.
+	 */
 	if (!is_in_kernel && (sample->ip || !stack.count)) {
 		code->pcs.items[0] = sample->ip;
 		stack.count = MAX(stack.count, 1);

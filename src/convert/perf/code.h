@@ -33,10 +33,10 @@ struct perf_code {
 
 /* Takes a record of a mapping, from after its pid and tid. `process` is NULL for the kernel's. */
 MUST_USE struct err *perf_code_map(struct perf_code *code, struct process *process,
-			      const struct perf_event_header *head, struct cursor record);
+				   const struct perf_event_header *head, struct cursor record);
 
 MUST_USE struct err *perf_code_stack(struct perf_code *code, struct process *process, unsigned misc,
-				const struct fields *sample, int64_t *stack_out);
+				     const struct fields *sample, int64_t *stack_out);
 
 /* Names the kernel's frames, before the run ends. */
 void perf_code_finish(struct perf_code *code);

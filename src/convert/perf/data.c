@@ -11,8 +11,8 @@
 #include "format/keys.h"
 
 enum {
-	MAX_TASKS = 1 << 20,	  /* alive at one time */
-	MAX_MAPPINGS = 1 << 16,	  /* of code, in one process */
+	MAX_TASKS = 1 << 20,	/* alive at one time */
+	MAX_MAPPINGS = 1 << 16, /* of code, in one process */
 	MAX_FILES = 1 << 17,
 	SUBMIT_EVERY_SAMPLES = 256,
 	MISC_FILTERED = 1 << 15,
@@ -77,7 +77,8 @@ static struct err *name_thread(struct data *data, struct process *process, int t
 			       const char *name)
 {
 	if (MAX(data->threads.count, data->run.processes.count) > MAX_TASKS)
-		return err_new(ERR_UNSUPPORTED, "it has more than %d threads at one time", MAX_TASKS);
+		return err_new(ERR_UNSUPPORTED, "it has more than %d threads at one time",
+			       MAX_TASKS);
 	uint32_t number = 0;
 	TRY(pool_intern(&data->comms, name, strnlen(name, sizeof(process->name) - 1), &number));
 	process->thread_count += !map_get(&data->threads, tid);
@@ -86,7 +87,8 @@ static struct err *name_thread(struct data *data, struct process *process, int t
 	return NULL;
 }
 
-static struct err *take_comm(struct data *data, unsigned misc, int64_t time_ns, struct cursor record)
+static struct err *take_comm(struct data *data, unsigned misc, int64_t time_ns,
+			     struct cursor record)
 {
 	int pid = (int)cursor_u32(&record), tid = (int)cursor_u32(&record);
 	const char *name = cursor_text(&record);
@@ -106,7 +108,8 @@ static struct err *take_comm(struct data *data, unsigned misc, int64_t time_ns, 
 	return name_thread(data, process, tid, name);
 }
 
-static struct err *take_task(struct data *data, uint32_t type, int64_t time_ns, struct cursor record)
+static struct err *take_task(struct data *data, uint32_t type, int64_t time_ns,
+			     struct cursor record)
 {
 	int pid = (int)cursor_u32(&record), parent_pid = (int)cursor_u32(&record);
 	int tid = (int)cursor_u32(&record), parent_tid = (int)cursor_u32(&record);
@@ -124,10 +127,11 @@ static struct err *take_task(struct data *data, uint32_t type, int64_t time_ns, 
 			run_time_thread(run, process, tid, FACT_EXIT_NS, time_ns);
 		return NULL;
 	}
-	/* perf makes up a birth without a time for what is already there, and then lists its code. */
-	if (pid != parent_pid && (time_ns || !(data->header.events.count &&
-					       data->header.events.items->attr.sample_type &
-						       PERF_SAMPLE_TIME))) {
+	/* perf makes up a birth without a time for what is already there, and then lists its code.
+	 */
+	if (pid != parent_pid &&
+	    (time_ns || !(data->header.events.count &&
+			  data->header.events.items->attr.sample_type & PERF_SAMPLE_TIME))) {
 		if (!(process = run_fork(run, pid, parent_pid, time_ns)))
 			return err_no_memory();
 	} else {
@@ -166,8 +170,8 @@ static struct err *add_sample(struct data *data, struct header_event *event, uin
 	const struct perf_event_attr *attr = &event->attr;
 	if (!event->position) {
 		const char *name = header_event_name(&data->header, event);
-		bool has_periods = attr->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ) ||
-				   !attr->freq;
+		bool has_periods =
+			attr->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ) || !attr->freq;
 		if (name && !has_periods)
 			name = arena_printf(&data->header.arena, "%s-samples", name);
 		if (!name)
@@ -190,9 +194,9 @@ static struct err *add_counts(struct data *data, const struct fields *fields,
 	const struct perf_event_attr *attr = &fields->event->attr;
 	uint64_t format = attr->read_format;
 	struct cursor counts = fields->counts;
-	size_t times_bytes = sizeof(uint64_t) *
-			     __builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
-							    PERF_FORMAT_TOTAL_TIME_RUNNING));
+	size_t times_bytes =
+		sizeof(uint64_t) * __builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
+								  PERF_FORMAT_TOTAL_TIME_RUNNING));
 	bool is_group = format & PERF_FORMAT_GROUP;
 	cursor_take(&counts, is_group ? sizeof(uint64_t) + times_bytes : 0);
 	while (cursor_left(&counts)) {
@@ -206,7 +210,8 @@ static struct err *add_counts(struct data *data, const struct fields *fields,
 		if (!position || count <= before)
 			continue;
 		TRY(map_put(&data->counts, key, count));
-		TRY(add_sample(data, &data->header.events.items[position - 1], count - before, sample));
+		TRY(add_sample(data, &data->header.events.items[position - 1], count - before,
+			       sample));
 	}
 	return NULL;
 }

@@ -37,8 +37,9 @@ static struct header_event *find_event(const struct header *header, bool is_samp
 			   : is_sample ? bits & (PERF_SAMPLE_IP | PERF_SAMPLE_TID |
 						 PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR)
 				       : bits & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
-	cursor_take(&record, is_sample ? bytes_of(between)
-				       : cursor_left(&record) - bytes_of(between) - sizeof(uint64_t));
+	cursor_take(&record, is_sample
+				     ? bytes_of(between)
+				     : cursor_left(&record) - bytes_of(between) - sizeof(uint64_t));
 	uint64_t id = cursor_u64(&record);
 	size_t position = map_get(&header->ids, id);
 	/* The records that perf makes up itself have no id. */
@@ -84,7 +85,8 @@ static struct cursor read_counts(struct cursor *sample, uint64_t format)
 	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(sample) : 1;
 	cursor_take(sample, bytes_of(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
 					       PERF_FORMAT_TOTAL_TIME_RUNNING)));
-	array_of(sample, count, sizeof(uint64_t) + bytes_of(format & (PERF_FORMAT_ID | FORMAT_LOST)));
+	array_of(sample, count,
+		 sizeof(uint64_t) + bytes_of(format & (PERF_FORMAT_ID | FORMAT_LOST)));
 	return cursor_over(start, sample->at - start);
 }
 
@@ -103,7 +105,8 @@ void fields_read_rest(struct cursor *sample, struct fields *fields)
 	fields->branches = array_of(sample, branches, sizeof(struct perf_branch_entry));
 	array_of(sample, options & BRANCH_COUNTERS ? branches : 0, sizeof(uint64_t));
 	fields->abi = word_if(sample, bits & PERF_SAMPLE_REGS_USER);
-	fields->registers = cursor_slice(sample, fields->abi ? bytes_of(attr->sample_regs_user) : 0);
+	fields->registers =
+		cursor_slice(sample, fields->abi ? bytes_of(attr->sample_regs_user) : 0);
 	fields->room_bytes = word_if(sample, bits & PERF_SAMPLE_STACK_USER);
 	struct cursor room = cursor_slice(sample, fields->room_bytes);
 	uint64_t filled_bytes = word_if(sample, fields->room_bytes);

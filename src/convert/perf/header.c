@@ -57,7 +57,8 @@ static struct err *add_event(struct header *header, struct cursor attr, struct c
 {
 	if (cursor_left(&attr) < PERF_ATTR_SIZE_VER0)
 		return err_new(ERR_MALFORMED, "the description of an event is damaged");
-	if (header->events.count == MAX_EVENTS || header->ids.count + cursor_left(&ids) / 8 > MAX_IDS)
+	if (header->events.count == MAX_EVENTS ||
+	    header->ids.count + cursor_left(&ids) / 8 > MAX_IDS)
 		return err_new(ERR_UNSUPPORTED, "it has more than %d events, or %d counters",
 			       MAX_EVENTS, MAX_IDS);
 	struct header_event event = { 0 };
@@ -245,7 +246,8 @@ struct err *header_load(struct header *header, int fd, uint64_t size_bytes)
 	header->data_offset = start.data.offset;
 	/* perf writes the size, and all that follows the data, when it ends. */
 	header->is_cut = !start.data.size_bytes || !holds(&file, start.data);
-	header->data_bytes = header->is_cut ? size_bytes - start.data.offset : start.data.size_bytes;
+	header->data_bytes =
+		header->is_cut ? size_bytes - start.data.offset : start.data.size_bytes;
 	return header->is_cut ? NULL : load_features(header, &file, start.features);
 }
 
@@ -260,8 +262,9 @@ const char *header_event_name(struct header *header, struct header_event *event)
 {
 	static const char *const hardware[] = { "cycles",	"instructions", "cache-references",
 						"cache-misses", "branches",	"branch-misses" };
-	static const char *const software[] = { "cpu-clock",	    "task-clock",     "page-faults",
-						"context-switches", "cpu-migrations", "minor-faults",
+	static const char *const software[] = { "cpu-clock",	  "task-clock",
+						"page-faults",	  "context-switches",
+						"cpu-migrations", "minor-faults",
 						"major-faults" };
 	if (event->name)
 		return event->name;
@@ -273,8 +276,8 @@ const char *header_event_name(struct header *header, struct header_event *event)
 									    : NULL;
 	return event->name = name ? arena_printf(&header->arena, "%s%s", name,
 						 event->attr.exclude_kernel ? ":u" : "")
-				  : arena_printf(&header->arena, "event-%" PRIu32 "-0x%" PRIx64, type,
-						 config);
+				  : arena_printf(&header->arena, "event-%" PRIu32 "-0x%" PRIx64,
+						 type, config);
 }
 
 void header_deinit(struct header *header)

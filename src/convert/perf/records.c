@@ -81,9 +81,11 @@ static struct err *deliver(struct reading *reading, int64_t until_ns)
 		const struct queued *record = next;
 		if (!record)
 			break;
-		struct cursor rest = cursor_over(record + 1, record->head.size - sizeof(record->head));
-		TRY(record->time_ns > until_ns ? enqueue(reading, record, rest.at)
-					       : records->take(records->context, &record->head, rest));
+		struct cursor rest =
+			cursor_over(record + 1, record->head.size - sizeof(record->head));
+		TRY(record->time_ns > until_ns
+			    ? enqueue(reading, record, rest.at)
+			    : records->take(records->context, &record->head, rest));
 	}
 	reading->batch_bytes = 2 * reading->queued_bytes;
 	return NULL;
@@ -223,8 +225,9 @@ static bool goes_on(const struct reading *reading)
 
 static void end_file(struct reading *reading)
 {
-	reading->records->header->is_cut |=
-		reading->outer.rest.count || reading->outer.skipped_bytes || reading->inner.rest.count;
+	reading->records->header->is_cut |= reading->outer.rest.count ||
+					    reading->outer.skipped_bytes ||
+					    reading->inner.rest.count;
 	reading->outer.rest.count = reading->inner.rest.count = 0;
 	reading->outer.skipped_bytes = reading->inner.skipped_bytes = 0;
 	ZSTD_freeDStream(TAKE(reading->zstd));

@@ -231,8 +231,9 @@ static struct err *take_line(struct script *script, char *line, bool *follows_he
 	struct script_head head;
 	struct script_frame frame;
 	if (*line != '\t' &&
-	    script_parse_head(line, !isblank((uint8_t)*line) && !script->profile.has_times &&
-					    !script->lines.is_unended,
+	    script_parse_head(line,
+			      !isblank((uint8_t)*line) && !script->profile.has_times &&
+				      !script->lines.is_unended,
 			      &head)) {
 		*follows_head = true;
 		return take_head(script, &head);

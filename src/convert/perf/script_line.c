@@ -77,7 +77,8 @@ static size_t split(char *line, struct word *words_out)
 bool script_parse_head(char *line, bool is_sure, struct script_head *head_out)
 {
 	struct word words[MAX_WORDS];
-	struct script_head head = { "", "", SCRIPT_MISSING, SCRIPT_MISSING, .period = SCRIPT_MISSING };
+	struct script_head head = { "", "", SCRIPT_MISSING, SCRIPT_MISSING,
+				    .period = SCRIPT_MISSING };
 	size_t count = split(line, words), first = 0, next = 0;
 	while (first < count && !is_time(words[first], &head.time_ns))
 		first++;
@@ -100,7 +101,8 @@ bool script_parse_head(char *line, bool is_sure, struct script_head *head_out)
 		if (!count || (first == count && !is_sure))
 			return false;
 		next = first;
-		if (first > 1 && (is_cpu(words[first - 2]) || is_task(words[first - 2], &ignored)) &&
+		if (first > 1 &&
+		    (is_cpu(words[first - 2]) || is_task(words[first - 2], &ignored)) &&
 		    is_number(words[first - 1], &head.period))
 			first--;
 	}

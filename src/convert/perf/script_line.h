@@ -5,9 +5,9 @@
 
 /* "COMM PID/TID [CPU] TIME: PERIOD EVENT: REST", of which -F may leave out any. */
 struct script_head {
-	const char *comm, *event;  /* "" if missing */
-	int64_t pid, tid, period;  /* SCRIPT_MISSING if so */
-	int64_t time_ns;	   /* 0 if missing */
+	const char *comm, *event; /* "" if missing */
+	int64_t pid, tid, period; /* SCRIPT_MISSING if so */
+	int64_t time_ns;	  /* 0 if missing */
 	char *rest;
 };
 

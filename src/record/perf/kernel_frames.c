@@ -134,7 +134,9 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 static void *name_aside(void *argument)
 {
 	struct kernel_naming *naming = argument;
-	struct kernel_frames frames = { .base = naming->base, .addresses = naming->addresses, .symbols_path = SYMBOLS_PATH };
+	struct kernel_frames frames = { .base = naming->base,
+					.addresses = naming->addresses,
+					.symbols_path = SYMBOLS_PATH };
 	struct writer *writer = NULL;
 	sink_fail(naming->sink, writer_new(naming->sink, &writer));
 	if (writer)
