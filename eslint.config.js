@@ -17,4 +17,5 @@ export default [
 		},
 	},
 	{ files: ["tests/**", "bench/**"], languageOptions: { globals: globals.node } },
+	{ files: ["editors/**"], languageOptions: { globals: globals.node, sourceType: "commonjs" } },
 ];

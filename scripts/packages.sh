@@ -41,6 +41,7 @@ need_packages() {
 			"You need the equivalents of: ${wanted//$'\n'/ }"
 		return
 	fi
+	[[ $wanted ]] || return 0
 	mapfile -t missing < <(LC_ALL=C comm -23 <(echo "$wanted") <(installed_packages))
 	((${#missing[@]})) || return 0
 

@@ -102,6 +102,7 @@ main() {
 	if ((${#js[@]})); then
 		check eslint node_modules/.bin/eslint "${js[@]}"
 		check tsc node_modules/.bin/tsc
+		[[ ${js[*]} != *editors/vscode/* ]] || check tsc node_modules/.bin/tsc -p editors/vscode
 	fi
 	! $typed || check mypy "$PYTHON" -m mypy --cache-dir "$BUILD/mypy"
 	((${#shell[@]} == 0)) || check shellcheck shellcheck "${shell[@]}"

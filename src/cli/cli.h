@@ -19,6 +19,7 @@ extern const struct command command_record, command_short_form, command_report, 
 	command_kernel, command_query, command_export, command_doctor;
 
 extern const struct command command_view;
+extern const struct command command_dap;
 extern const struct command command_import;
 extern const struct command command_stat;
 extern const struct command command_simulate;

@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "cli/cli.h"
+#include "cli/host.h"
 #include "cli/record.h"
 #include "debug/prompt/prompt.h"
 
 enum { OPTION_BATCH = 0x100, OPTION_EX, OPTION_GDB, OPTION_NX, OPTION_SOURCE_MAP, OPTION_OPENCL };
+
+enum { OPTION_HOST = 0x180 };
 
 struct order {
 	bool is_file;
@@ -22,6 +24,7 @@ struct debug {
 	VEC(struct order) orders;
 	VEC(char *) source_maps;
 	char *library_folder;
+	struct host_option host;
 	bool is_batch;
 };
 
@@ -42,6 +45,8 @@ static struct err *take_option(struct debug *debug, int option)
 		return vec_push(&debug->orders, (struct order){ option == 'x', optarg });
 	case OPTION_SOURCE_MAP:
 		return vec_push(&debug->source_maps, optarg);
+	case OPTION_HOST:
+		return host_take_option(&debug->host, optarg);
 	case 'p':
 		TRY(cli_parse_number("--pid", optarg, 1, INT32_MAX, &pid));
 		options->pid = (int)pid;
@@ -80,6 +85,7 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 		{ "pid", required_argument, NULL, 'p' },
 		{ "core", required_argument, NULL, 'c' },
 		{ "gdb", required_argument, NULL, OPTION_GDB },
+		{ "host", required_argument, NULL, OPTION_HOST },
 		{ "nx", no_argument, NULL, OPTION_NX },
 		{ "opencl", no_argument, NULL, OPTION_OPENCL },
 		{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },
@@ -151,6 +157,8 @@ static struct err *sit(const struct command *self, int argc, char **argv, int *s
 	AUTO(session_deinit) struct session session = { 0 };
 	AUTO(mem_release) char *program = NULL;
 	TRY(parse(self, argc, argv, &debug));
+	if (debug.host.place)
+		return host_run(&debug.host, argv, NULL, NULL);
 	struct err *err =
 		debug.options.arguments[0] ? engine_find_program(&debug.options, &program) : NULL;
 	if (err)
@@ -185,7 +193,7 @@ const struct command command_debug = {
 		"  --opencl              run OpenCL kernels on the CPU through PoCL, to step them\n"
 		"  --gdb PROGRAM         the engine; by default cuda-gdb for CUDA on a GPU, else "
 		"gdb\n"
-		"  --nx                  do not read ~/.gdbinit\n"
+		"  --nx                  do not read ~/.gdbinit\n" HOST_HELP
 		"  --source-map OLD=NEW  look under NEW for sources that were under OLD\n\n"
 		"Example: warpline debug -ex 'break edges.cu:48' -ex run -- ./edges photo.pgm\n",
 	.run = debug,

@@ -13,11 +13,8 @@ static const struct command *const commands[] = {
 	&command_record, &command_report,   &command_annotate, &command_kernel, &command_whatif,
 	&command_diff,	 &command_query,    &command_view,     &command_export, &command_import,
 	&command_merge,	 &command_simulate, &command_emulate,  &command_check,	&command_debug,
-	&command_stat,	 &command_doctor,
+	&command_dap,	 &command_stat,	    &command_doctor,
 };
-
-/* Planned commands. If these ran a program of the same name today, scripts would break later. */
-static const char *const reserved[] = { "dap" };
 
 static const struct command_list command_list = { commands, COUNT_OF(commands) };
 
@@ -40,12 +37,6 @@ static void fill_standard_streams(void)
 static struct err *run_short_form(int argc, char **argv)
 {
 	const char *first = argv[1];
-	for (size_t i = 0; i < COUNT_OF(reserved); i++)
-		if (strcmp(first, reserved[i]) == 0)
-			return err_new(ERR_USAGE,
-				       "this version has no command `%s` (to profile a program of "
-				       "that name, use `warpline -- %s`)",
-				       first, first);
 	if (strcmp(first, REMOTE_SERVE_OPTION) == 0)
 		return remote_serve();
 	if (strcmp(first, "--version") == 0)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import WARPLINE, Recording, Workspace, need
+from dap_sittings import sit
+from harness import PROGRAMS, WARPLINE, Recording, Workspace, need
 from sshd import Sshd, await_true, descendants, is_alive
 
 AWKWARD = ["two words", "it's", '"$HOME" `id` !! \\', "one\ntwo", "", "*", "é", "--host"]
@@ -160,3 +161,34 @@ def test_each_fault_names_its_remedy(far, work):
     errors = fails("far", "true")
     kept.replace(program)
     assert "needs glibc 9.17, and far has an older one" in errors
+
+
+def test_the_debugger_works_there_and_ends_with_the_connection(far, work):
+    need("gdb")
+    program = work.build("dap/shapes.c", "-O0")
+    commands = ["-ex", "break perimeter", "-ex", "run", "-ex", "print shape->sides"]
+    script = [*commands, "-ex", "continue", "--host", "far", "--", program, "a 'b'"]
+    result = work.warpline("debug", "--batch", *script)
+    assert "a 'b'|" in result.stdout and "= {30, 40, 50}" in result.stdout
+
+    process = work.start("debug", "--host=far", "-ex", "echo ready\\n", *commands, "--", program)
+    assert any("{30, 40, 50}" in line for line in process.stdout)
+    there = descendants(far.process.pid)
+    assert "shapes" in there.values()
+    process.kill()
+    process.wait()
+    await_true(lambda: not any(map(is_alive, there)))
+
+
+def test_an_editor_debugs_there(far, work):
+    there = far.home / "edited"
+    there.mkdir()
+    source = shutil.copy(PROGRAMS / "dap" / "shapes.c", work.path)
+    work.build(shutil.copy(source, there), "-O0").rename(there / "app")
+    unmapped = work.build("dap/shapes.c", "-O0").rename(far.home / "unmapped")
+    adapter = work.path / "adapter"
+    adapter.write_text(f'#!/bin/sh\nexec "{WARPLINE}" "$1" --host far:edited\n')
+    adapter.chmod(0o755)
+    sit(
+        work, "remote", adapter=adapter, program=work.path / "app", source=source, unmapped=unmapped
+    )
