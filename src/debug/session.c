@@ -155,7 +155,8 @@ struct err *session_resume(struct session *session, const struct ranks *ranks, e
 static struct err *interrupt_process(struct debuggee *process, void *context)
 {
 	(void)context;
-	return process->state == DEBUGGEE_RUNNING ? TARGET(process->target, interrupt) : NULL;
+	process->is_interrupted = process->state == DEBUGGEE_RUNNING;
+	return process->is_interrupted ? TARGET(process->target, interrupt) : NULL;
 }
 
 struct err *session_interrupt(struct session *session, const struct ranks *ranks)
@@ -205,6 +206,7 @@ static struct err *take_in(struct session *session, struct session_event *event)
 	process->arena = session->event_arena;
 	session->event_arena = (struct arena){ 0 };
 	process->last = event->event;
+	process->is_interrupted = false;
 	return NULL;
 }
 

@@ -221,7 +221,9 @@ static struct err *trace(struct session *session, const char *log, struct sessio
 	event->is_trace = true;
 	event->event.kind = DEBUG_TEXT;
 	event->event.text = text;
-	return TARGET(process->target, resume, RESUME_CONTINUE, NULL);
+	TRY(TARGET(process->target, resume, RESUME_CONTINUE, NULL));
+	/* One that came while it stood at the tracepoint found nothing to stop. */
+	return process->is_interrupted ? TARGET(process->target, interrupt) : NULL;
 }
 
 static struct err *note_hit(struct session *session, struct session_event *event)

@@ -119,12 +119,15 @@ test("attaches, takes breakpoints while running, pauses and lets go", async (t) 
 	const logged = editor.waitForEvent("output");
 	await editor.breakAt(source, { at: "ticks", logMessage: "tick" });
 	assert.equal((await logged).body.output, "tick\n");
-	assert.equal((await editor.until("stopped", "pause", { threadId })).reason, "pause");
-	await editor.ask("continue", { threadId });
+	// Some pauses find it standing at the log point.
+	for (let i = 0; i < 10; i++) {
+		await editor.until("stopped", "pause", { threadId });
+		await editor.until("output", "continue", { threadId });
+	}
 	await Promise.all([editor.waitForEvent("stopped"), editor.breakAt(source, { at: "ticks" })]);
 	assert.deepEqual(
 		editor.stops.map((stop) => stop.reason),
-		["entry", "pause", "breakpoint"],
+		["entry", ...Array(10).fill("pause"), "breakpoint"],
 	);
 	await editor.ask("disconnect");
 	assert.match(

@@ -166,7 +166,7 @@ def test_each_fault_names_its_remedy(far, work):
 def test_the_debugger_works_there_and_ends_with_the_connection(far, work):
     need("gdb")
     program = work.build("dap/shapes.c", "-O0")
-    commands = ["-ex", "break perimeter", "-ex", "run", "-ex", "print shape->sides"]
+    commands = ["-ex", "tbreak perimeter", "-ex", "run", "-ex", "print shape->sides"]
     script = [*commands, "-ex", "continue", "--host", "far", "--", program, "a 'b'"]
     result = work.warpline("debug", "--batch", *script)
     assert "a 'b'|" in result.stdout and "= {30, 40, 50}" in result.stdout
