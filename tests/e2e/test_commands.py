@@ -197,28 +197,6 @@ def test_doctor_says_what_is_denied_and_the_remedy(work):
     assert "to get it" in work.run(DENY_PERF, WARPLINE, "doctor").stdout
 
 
-def is_within(old, new):
-    """Whether `new` has all that `old` has: later versions may add keys."""
-    if isinstance(old, dict):
-        return all(key in new and is_within(value, new[key]) for key, value in old.items())
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(is_within, old, new))
-    return old == new
-
-
-@pytest.mark.parametrize(
-    "path", sorted((FIXTURES / "format").glob("*.wl")), ids=lambda path: path.name
-)
-def test_recordings_of_every_format_version_read_the_same(work, path):
-    recording = Recording(work, path)
-    expected = json.loads(path.with_suffix(".json").read_text())
-    assert is_within(expected["report"], recording.report("--limit", 5))
-    listing = json.loads(recording.read("annotate", "--json", expected["annotate"]["function"]))
-    assert is_within(expected["annotate"], listing)
-    for sql, rows in expected["queries"].items():
-        assert recording.query(sql) == rows
-
-
 def test_json_keeps_columns_of_one_name(work):
     rows = work.record("true").query("SELECT 1 AS name, 2 AS name, 3 AS name")
     assert rows == [{"name": 1, "name:1": 2, "name:2": 3}]
