@@ -34,5 +34,6 @@ endfunction()
 # RUNPATH, RPATH also serves the libraries of those libraries.
 function(warpline_find_copied_libraries target way)
 	set_property(TARGET ${target} APPEND PROPERTY BUILD_RPATH "$ORIGIN/${way}")
+	set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${way}")
 	target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endfunction()

@@ -73,6 +73,8 @@ add_documents
 install -D -m 644 /dev/stdin "$TREE/usr/share/lintian/overrides/warpline" <<'END'
 # These run inside measured programs, whose profiles and backtraces name their functions.
 warpline: unstripped-binary-or-object [usr/lib/warpline/*]
+# --host copies these to another machine, with their libraries beside them.
+warpline: custom-library-search-path RPATH *
 END
 
 DEPENDS=$(dependencies)

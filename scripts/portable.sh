@@ -36,12 +36,13 @@ host_archive() {
 	[[ $path != /* ]] || realpath "$path"
 }
 
-# borrow_from_host FOLDER: what must come before conda-forge's. Its kernel headers are too old.
+# borrow_from_host FOLDER SYSROOT: what must come before conda-forge's, whose kernel headers are too
+# old, and whose iconv is not glibc's.
 borrow_from_host() {
 	local name names archives multiarch
 	multiarch=$("${CC:-cc}" -print-multiarch)
 	mkdir -p "$1/include" "$1/lib"
-	for name in /usr/include/{linux,asm-generic,"$multiarch/asm",histedit.h}; do
+	for name in /usr/include/{linux,asm-generic,"$multiarch/asm",histedit.h} "$2/usr/include/iconv.h"; do
 		ln -sfn "$name" "$1/include/${name##*/}"
 	done
 	for names in "${PORTABLE_ARCHIVES[@]}"; do
@@ -57,7 +58,7 @@ configure_portable() {
 	sysroot=$(echo "$1"/*-conda-linux-gnu/sysroot)
 	# CMake keeps the paths of the libraries that it has found.
 	grep -sqF "$1" "$BUILD/CMakeCache.txt" || rm -rf "$BUILD"
-	borrow_from_host "$host"
+	borrow_from_host "$host" "$sysroot"
 	local flags="--sysroot='$sysroot' -B'$sysroot/usr/lib64' -isystem '$host/include'"
 	flags+=" -isystem '$1/include' -idirafter /usr/include"
 	flags+=" -idirafter /usr/include/$("${CC:-cc}" -print-multiarch)"
