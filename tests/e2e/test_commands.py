@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import DENY_PERF, FIXTURES, PROGRAMS, WARPLINE, Recording, Workspace
+from harness import DENY_PERF, PROGRAMS, WARPLINE, Workspace
 
 
 @pytest.fixture(scope="module")
