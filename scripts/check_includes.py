@@ -26,6 +26,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
         "format/mpi*",
         "format/nccl*",
         "format/open*",
+        "format/probe.h",
         "format/schema.h",
         "format/cause.h",
         "format/keys.h",

@@ -19,6 +19,7 @@ target_link_options(warpline-agent PRIVATE
 	LINKER:-z,now,-z,nodelete,-z,defs,-z,noseparate-code,--as-needed)
 target_link_libraries(warpline-agent PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_subdirectory(debug)
 add_subdirectory(heap)
 add_subdirectory(mpi)
 

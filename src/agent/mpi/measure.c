@@ -16,6 +16,7 @@ enum stage { STAGE_BEFORE_INIT, STAGE_STARTING, STAGE_MEASURING, STAGE_OVER };
 
 static _Atomic enum stage stage;
 _Thread_local struct caller *current_caller;
+int measure_eager_count = 64;
 static pthread_key_t caller_key;
 
 /* Every MPI argument is an integer or a pointer, and a function ignores those it does not take. */
@@ -198,11 +199,10 @@ static void prepare_rare(struct caller *caller, struct call *call)
 /* The others get their stacks afterwards, when no other rank waits for that. */
 static bool may_block(const struct call *call)
 {
-	enum { EAGER_COUNT = 64 };
 	const struct function *function = call->function;
 	if (call_has(call, 'r') || call_has(call, 'P') || function->shape == SHAPE_START)
 		return false;
-	return function->number != CALL_Send || call_int(call, 'n') > EAGER_COUNT;
+	return function->number != CALL_Send || call_int(call, 'n') > measure_eager_count;
 }
 
 static void announce_entry(const struct call *call)

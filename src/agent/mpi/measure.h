@@ -26,6 +26,9 @@ struct caller {
 
 extern _Thread_local struct caller *current_caller;
 
+/* An MPI_Send of at most so many elements is taken not to block. */
+extern int measure_eager_count;
+
 /* Call it once, before any wrapper can run. */
 void measure_prepare(void);
 
