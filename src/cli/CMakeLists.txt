@@ -6,7 +6,7 @@ target_link_libraries(warpline PRIVATE convert $<1:debug> present record remote 
 warpline_find_copied_libraries(warpline ../lib)
 warpline_spare_optimiser(warpline)
 set_target_properties(warpline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${WARPLINE_BIN_DIR})
-add_dependencies(warpline warpline-agent warpline-http)
+add_dependencies(warpline warpline-debug warpline-debug-heap warpline-agent warpline-http)
 if(TARGET warpline-emulator)
 	add_dependencies(warpline warpline-emulator)
 endif()

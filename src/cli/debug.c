@@ -8,9 +8,11 @@
 #include "base/mem.h"
 #include "cli/host.h"
 #include "cli/record.h"
+#include "cli/unattended.h"
+#include "debug/job/keeper.h"
 #include "debug/prompt/prompt.h"
 
-enum { OPTION_BATCH = 0x100, OPTION_EX, OPTION_GDB, OPTION_NX, OPTION_SOURCE_MAP, OPTION_OPENCL };
+enum { OPTION_BATCH = 0x100, OPTION_EX, OPTION_GDB, OPTION_NX, OPTION_SOURCE_MAP, OPTION_MEMORY, OPTION_OPENCL };
 
 enum { OPTION_HOST = 0x180 };
 
@@ -26,6 +28,7 @@ struct debug {
 	char *library_folder;
 	struct host_option host;
 	bool is_batch;
+	struct unattended unattended;
 };
 
 static void debug_deinit(struct debug *debug)
@@ -33,13 +36,22 @@ static void debug_deinit(struct debug *debug)
 	vec_deinit(&debug->orders);
 	vec_deinit(&debug->source_maps);
 	mem_free(debug->library_folder);
+	unattended_deinit(&debug->unattended);
 }
 
 static struct err *take_option(struct debug *debug, int option)
 {
 	struct debug_options *options = &debug->options;
+	static const char *const guards[] = { "after", "before", "aligned", NULL };
 	int64_t pid = 0;
+	int guard = 0;
+	if (option >= OPTION_TIMEOUT)
+		return unattended_take_option(&debug->unattended, option);
 	switch (option) {
+	case OPTION_MEMORY:
+		TRY(optarg ? cli_parse_word("--memory", optarg, guards, &guard) : NULL);
+		options->heap_guard = guards[guard];
+		break;
 	case OPTION_EX:
 	case 'x':
 		return vec_push(&debug->orders, (struct order){ option == 'x', optarg });
@@ -89,6 +101,8 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 		{ "nx", no_argument, NULL, OPTION_NX },
 		{ "opencl", no_argument, NULL, OPTION_OPENCL },
 		{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },
+		{ "memory", optional_argument, NULL, OPTION_MEMORY },
+		UNATTENDED_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -105,6 +119,12 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 		return err_new(ERR_USAGE, "--pid and --core exclude each other");
 	if (optind == argc && !debug->options.pid)
 		return err_new(ERR_USAGE, "the program to debug is missing");
+	if (debug->unattended.is_asked_for && debug->orders.count)
+		return err_new(ERR_USAGE, "--timeout, --trace, --html and --json are for a run without "
+					  "commands");
+	if (debug->options.heap_guard && (debug->options.pid || debug->options.core))
+		return err_new(ERR_USAGE, "--memory needs to start the program");
+	debug->unattended.is_asked_for |= debug->is_batch && !debug->orders.count;
 	TRY(cli_library_folder(&debug->library_folder));
 	debug->options.library_folder = debug->library_folder;
 	return NULL;
@@ -164,7 +184,11 @@ static struct err *sit(const struct command *self, int argc, char **argv, int *s
 	if (err)
 		cli_exit_not_started(self, debug.options.arguments[0], err);
 	TRY(hear_signals());
+	if (debug.unattended.is_asked_for)
+		TRY(unattended_prepare(&debug.unattended, &debug.options));
 	TRY(session_init(&session, &debug.options));
+	if (debug.unattended.is_asked_for)
+		return unattended_follow(&debug.unattended, &session, signal_pipe[0], status_out);
 	return converse(&debug, &session, status_out);
 }
 
@@ -173,6 +197,8 @@ static struct err *debug(const struct command *self, int argc, char **argv)
 	int status = 0;
 	if (argc > 1 && strcmp(argv[1], ENGINE_BECOME) == 0)
 		return engine_become(argv + 2);
+	if (argc > 1 && strcmp(argv[1], KEEPER_OPTION) == 0)
+		return keeper_run(argv + 2);
 	TRY(sit(self, argc, argv, &status));
 	if (status)
 		exit(cli_finish(self, NULL) ?: status);
@@ -194,7 +220,14 @@ const struct command command_debug = {
 		"  --gdb PROGRAM         the engine; by default cuda-gdb for CUDA on a GPU, else "
 		"gdb\n"
 		"  --nx                  do not read ~/.gdbinit\n" HOST_HELP
-		"  --source-map OLD=NEW  look under NEW for sources that were under OLD\n\n"
+		"  --source-map OLD=NEW  look under NEW for sources that were under OLD\n"
+		"  --memory[=GUARD]      catch heap overruns and leaks; GUARD: after, before, aligned\n\n"
+		"COMMAND may be mpirun, mpiexec or srun with its program. --batch without commands,\n"
+		"or one of these, runs it to its end and reports a crash or a hang:\n"
+		"  --timeout SECONDS     report and end it after this long, with status 124\n"
+		"  --trace 'PLACE TEXT'  log TEXT there, with each {EXPRESSION} filled in\n"
+		"  --html FILE           also save the report as a page\n"
+		"  --json                the report as JSON; the command's output goes to standard error\n\n"
 		"Example: warpline debug -ex 'break edges.cu:48' -ex run -- ./edges photo.pgm\n",
 	.run = debug,
 };

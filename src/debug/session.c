@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "debug/parallel/faults.h"
 
 enum { MOST_THREADS = 128 };
 
@@ -16,6 +17,10 @@ struct err *session_init(struct session *session, const struct debug_options *op
 {
 	struct debuggee process = { 0 };
 	*session = (struct session){ .options = *options };
+	TRY(debug_job_recognise(options, &session->is_job));
+	TRY(session_add_probes(session));
+	if (session->is_job)
+		return session_start_job(session);
 	if (!options->pid && !options->core)
 		terminal_init(&session->terminal, options->streams[0]);
 	session->options.takes_terminal = session->terminal.is_usable;
@@ -40,6 +45,7 @@ void session_deinit(struct session *session)
 {
 	struct ranks all = ranks_all(session->processes.count);
 	err_free(session_each(session, &all, close_process, NULL));
+	session_end_job(session);
 	terminal_take_back(&session->terminal);
 	vec_deinit(&session->processes);
 	vec_deinit(&session->breakpoints);
@@ -121,6 +127,8 @@ struct err *session_start(struct session *session, const char *arguments, bool s
 {
 	struct ranks all = ranks_all(session->processes.count);
 	struct order order = { .text = arguments, .stops_at_main = stops_at_main };
+	if (session->is_job)
+		TRY(session_renew_job(session));
 	VEC_FOR(breakpoint, &session->breakpoints)
 		breakpoint->hits = 0;
 	terminal_lend(&session->terminal, 0);
@@ -190,6 +198,9 @@ static struct err *take_in(struct session *session, struct session_event *event)
 		return NULL;
 	case DEBUG_STOPPED:
 		process->state = DEBUGGEE_STOPPED;
+		if (session->options.preloads)
+			err_free(faults_explain(process->target, &session->event_arena,
+						&event->event.stop));
 		break;
 	case DEBUG_ENDED:
 	case DEBUG_DETACHED:
@@ -213,6 +224,11 @@ static struct err *take_in(struct session *session, struct session_event *event)
 /* Starts with the process that spoke last, as it is the likeliest to have more. */
 static struct err *ask_around(struct session *session, struct session_event *event)
 {
+	if (session->job.remark) {
+		event->process = session->processes.items;
+		event->event = (struct debug_event){ DEBUG_TEXT, .text = TAKE(session->job.remark) };
+		return NULL;
+	}
 	for (size_t asked = 0, count = session->processes.count; asked < count; asked++) {
 		struct debuggee *process = &session->processes.items[session->next_asked % count];
 		if (process->state != DEBUGGEE_LOST)

@@ -8,6 +8,7 @@
 
 #include "base/vec.h"
 #include "debug/engine.h"
+#include "debug/job/job.h"
 #include "debug/ranks.h"
 #include "debug/terminal.h"
 
@@ -48,6 +49,7 @@ struct session {
 	struct debug_options options;	/* borrows what the caller gave */
 	VEC(struct debuggee) processes; /* by rank */
 	bool is_job;
+	struct debug_job job;
 	VEC(struct breakpoint) breakpoints;
 	int last_number;
 	struct arena arena;
@@ -107,6 +109,16 @@ MUST_USE struct err *session_each(struct session *session, const struct ranks *r
 MUST_USE struct err *session_break(struct session *session, const struct ranks *ranks,
 				   const struct break_request *request, const char *log,
 				   struct breakpoint **breakpoint_out);
+
+/* A tracepoint from `PLACE [if CONDITION] "TEXT"`. Without a condition, the quotes are optional. */
+MUST_USE struct err *session_trace(struct session *session, const struct ranks *ranks,
+				   const char *text, struct breakpoint **breakpoint_out);
+
+/* For session.c, from session_job.c. A job that has run is renewed, with its breakpoints. */
+MUST_USE struct err *session_add_probes(struct session *session);
+MUST_USE struct err *session_start_job(struct session *session);
+MUST_USE struct err *session_renew_job(struct session *session);
+void session_end_job(struct session *session);
 
 /* For session.c: brings the table up to date with an event, and renumbers the event. */
 MUST_USE struct err *session_note_breakpoint(struct session *session, struct session_event *event);

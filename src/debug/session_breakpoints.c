@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mem.h"
 #include "debug/session.h"
 
 struct breakpoint *session_breakpoint(struct session *session, int number)
@@ -126,6 +127,34 @@ struct err *session_break(struct session *session, const struct ranks *ranks,
 	else
 		*breakpoint_out = session_breakpoint(session, number);
 	return err;
+}
+
+struct err *session_trace(struct session *session, const struct ranks *ranks, const char *text,
+			  struct breakpoint **breakpoint_out)
+{
+	AUTO(mem_release) char *copy = mem_strdup(text);
+	if (!copy)
+		return err_no_memory();
+	char *log = copy + strcspn(copy, " ");
+	if (*log)
+		*log++ = 0;
+	log += strspn(log, " ");
+	struct break_request request = { BREAK_CODE, .place = copy };
+	if (strncmp(log, "if ", 3) == 0) {
+		request.condition = log + 3;
+		log = strstr(log, " \"");
+		if (log)
+			*log++ = 0;
+	}
+	if (!log || !*log || !*copy)
+		return err_new(ERR_USAGE, "a tracepoint is a place and a text, as in "
+					  "heat.c:40 if i > 9 \"u is {u[i]}\"");
+	size_t length = strlen(log);
+	if (length > 1 && *log == '"' && log[length - 1] == '"') {
+		log[length - 1] = 0;
+		log++;
+	}
+	return session_break(session, ranks, &request, log, breakpoint_out);
 }
 
 static struct err *change_site(struct debuggee *process, void *context)

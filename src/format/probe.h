@@ -12,7 +12,7 @@
 #define PROBE_HEAP_VARIABLE "WARPLINE_HEAP_GUARD" /* "after", "before" or "aligned" */
 
 enum {
-	PROBE_FRAMES = 12,
+	PROBE_FRAMES = 16,
 	PROBE_THREADS = 1024,
 	PROBE_OPERATIONS = 65536,
 	PROBE_CHANNELS = 65536,
@@ -79,12 +79,17 @@ struct probe_launch {
 	struct probe_stack stack;
 };
 
-enum probe_stage { PROBE_NO_MPI, PROBE_UNKNOWN_MPI, PROBE_MPI, PROBE_FINALIZED, PROBE_ABORTED };
+enum probe_stage { PROBE_NO_MPI, PROBE_UNKNOWN_MPI, PROBE_MPI, PROBE_FINALIZED };
 
-/* The symbol `warpline_probe`. MPI_Abort raises SIGTRAP before it ends the job. */
+/* What would end the job. It is set while the library raises SIGTRAP, just before. */
+enum probe_alarm { PROBE_NO_ALARM, PROBE_ABORT, PROBE_MPI_ERROR, PROBE_EARLY_EXIT };
+
+/* The symbol `warpline_probe`. */
 struct probe {
 	uint32_t stage; /* enum probe_stage */
-	int32_t abort_code;
+	uint32_t alarm; /* enum probe_alarm */
+	int64_t code;	/* of the abort or the error */
+	char error[512];
 	struct probe_table threads, operations, channels, teams, launches;
 	uint64_t mark_addresses[PROBE_CONTEXTS]; /* each of PROBE_LAUNCHES times uint32_t */
 };

@@ -15,6 +15,6 @@ function(warpline_probe name)
 endfunction()
 
 file(GLOB mpi CONFIGURE_DEPENDS ../mpi/*.c)
-warpline_probe(warpline-debug probe.c messages.c launches.c ${mpi})
+warpline_probe(warpline-debug probe.c alarms.c messages.c launches.c ${mpi})
 warpline_probe(warpline-debug-heap heap.c heap_sites.c heap_leaks.c)
 target_compile_options(warpline-debug-heap PRIVATE -fno-builtin)

@@ -3,7 +3,6 @@
  * and reads the messages that would have gone to a recorder.
  */
 #include <pthread.h>
-#include <signal.h>
 
 #include "agent/core/system.h"
 #include "agent/debug/probe.h"
@@ -297,10 +296,12 @@ static void commit(void)
 	} else if (own->type == MESSAGE_MPI_CALL) {
 		leave((own->size_bytes - sizeof(own->head)) / sizeof(*own->parts));
 	} else if (own->type == MESSAGE_MPI_END) {
-		warpline_probe.abort_code = own->end.code;
-		warpline_probe.stage = own->end.is_abort ? PROBE_ABORTED : PROBE_FINALIZED;
-		if (own->end.is_abort && process_is_traced())
-			raise(SIGTRAP);
+		if (own->end.is_abort)
+			alarms_raise(PROBE_ABORT, own->end.code);
+		else
+			warpline_probe.stage = PROBE_FINALIZED;
+	} else if (own->type == MESSAGE_MPI_RANK) {
+		alarms_arm(((const struct message_mpi_rank *)own->rank)->size);
 	}
 }
 
@@ -353,6 +354,7 @@ void messages_watch(const struct dl_phdr_info *mpi)
 	warpline_probe.channels.address = (uintptr_t)tables->channels;
 	warpline_probe.teams.address = (uintptr_t)tables->teams;
 	request_status = probe_export(mpi, "PMPI_Request_get_status");
+	alarms_prepare(mpi);
 	measure_eager_count = -1;
 	warpline_mpi(mpi);
 }

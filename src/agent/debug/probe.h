@@ -11,5 +11,10 @@ extern struct probe warpline_probe;
 void messages_watch(const struct dl_phdr_info *mpi);
 void launches_watch(const struct dl_phdr_info *driver);
 
+/* Stopping in the debugger before MPI ends the job. Arm them once MPI is initialised. */
+void alarms_prepare(const struct dl_phdr_info *mpi);
+void alarms_arm(int ranks);
+void alarms_raise(enum probe_alarm alarm, int code);
+
 /* The address of what a library exports, or NULL. */
 void *probe_export(const struct dl_phdr_info *library, const char *name);

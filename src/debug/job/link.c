@@ -319,8 +319,8 @@ struct err *link_door_admit(struct link_door *door, int timeout_ms,
 	};
 	for (size_t i = 0; i < door->caller_count; i++)
 		polled[DOORS + i] = (struct pollfd){ door->callers[i].fd, POLLIN, 0 };
-	if (poll(polled, DOORS + door->caller_count, timeout_ms) < 0 && errno != EINTR)
-		return err_os(errno, "cannot wait for the ranks");
+	if (poll(polled, DOORS + door->caller_count, timeout_ms) < 0)
+		return err_os(errno, "gave up waiting for the ranks");
 
 	*fd_out = -1;
 	for (size_t i = door->caller_count; i-- && *fd_out < 0;)
@@ -398,7 +398,7 @@ struct err *link_join(const char *text, const struct link_identity *identity, in
 		       invitation.port);
 }
 
-struct err *link_send(int fd, const char *text)
+struct err *link_put_text(int fd, const char *text)
 {
 	uint32_t size_bytes = strlen(text);
 	if (!send_all(fd, &size_bytes, sizeof(size_bytes)) || !send_all(fd, text, size_bytes))
@@ -406,7 +406,7 @@ struct err *link_send(int fd, const char *text)
 	return NULL;
 }
 
-struct err *link_receive(int fd, struct arena *arena, char **text_out)
+struct err *link_get_text(int fd, struct arena *arena, char **text_out)
 {
 	uint32_t size_bytes = 0;
 	if (!receive_all(fd, &size_bytes, sizeof(size_bytes)))

@@ -40,7 +40,7 @@ const char *link_door_invitation(const struct link_door *door);
 
 /*
  * Waits up to about `timeout_ms` for a caller that proves itself; `*fd_out` is -1 if none did. No
- * other caller can hold it up.
+ * other caller can hold it up. A signal that has a handler makes it fail.
  */
 MUST_USE struct err *link_door_admit(struct link_door *door, int timeout_ms,
 				     struct link_identity *identity_out, int *fd_out);
@@ -50,5 +50,5 @@ MUST_USE struct err *link_join(const char *invitation, const struct link_identit
 			       int *fd_out);
 
 /* A text with its length before it. */
-MUST_USE struct err *link_send(int fd, const char *text);
-MUST_USE struct err *link_receive(int fd, struct arena *arena, char **text_out);
+MUST_USE struct err *link_put_text(int fd, const char *text);
+MUST_USE struct err *link_get_text(int fd, struct arena *arena, char **text_out);

@@ -14,16 +14,16 @@ struct err *words_send(int fd, char *const *words)
 		count++;
 	char text[24];
 	snprintf(text, sizeof(text), "%zu", count);
-	TRY(link_send(fd, text));
+	TRY(link_put_text(fd, text));
 	for (size_t i = 0; i < count; i++)
-		TRY(link_send(fd, words[i]));
+		TRY(link_put_text(fd, words[i]));
 	return NULL;
 }
 
 struct err *words_receive(int fd, struct arena *arena, char ***words_out)
 {
 	char *text = NULL;
-	TRY(link_receive(fd, arena, &text));
+	TRY(link_get_text(fd, arena, &text));
 	size_t count = strtoul(text, NULL, 10);
 	if (count > MAX_WORDS)
 		return err_new(ERR_MALFORMED, "the link carries nonsense");
@@ -31,7 +31,7 @@ struct err *words_receive(int fd, struct arena *arena, char ***words_out)
 	if (!words)
 		return err_no_memory();
 	for (size_t i = 0; i < count; i++)
-		TRY(link_receive(fd, arena, &words[i]));
+		TRY(link_get_text(fd, arena, &words[i]));
 	*words_out = words;
 	return NULL;
 }

@@ -15,7 +15,7 @@ static const struct prompt_command own_commands[6];
 
 static const struct prompt_command *const tables[] = {
 	prompt_run_commands, prompt_break_commands, prompt_display_commands,
-	prompt_gpu_commands, own_commands,
+	prompt_gpu_commands, prompt_parallel_commands, own_commands,
 };
 
 #define FOR_COMMANDS(command)                                                                      \
@@ -41,6 +41,7 @@ void prompt_deinit(struct prompt *prompt)
 	vec_deinit(&prompt->state->departures);
 	vec_deinit(&prompt->state->scripts);
 	vec_deinit(&prompt->state->displays);
+	vec_deinit(&prompt->state->groups);
 	arena_deinit(&prompt->state->arena);
 	mem_free(TAKE(prompt->state));
 }

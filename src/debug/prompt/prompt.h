@@ -33,7 +33,7 @@ struct prompt_command {
 
 /* Each file of commands has such a table, which ends with a NULL name; prompt.c lists them. */
 extern const struct prompt_command prompt_run_commands[], prompt_break_commands[],
-	prompt_gpu_commands[], prompt_display_commands[];
+	prompt_gpu_commands[], prompt_display_commands[], prompt_parallel_commands[];
 
 MUST_USE struct err *prompt_init(struct prompt *prompt, struct session *session, FILE *out);
 void prompt_deinit(struct prompt *prompt);

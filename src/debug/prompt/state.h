@@ -15,11 +15,17 @@ struct numbered_text {
 	const char *text;
 };
 
+struct rank_group {
+	const char *name;
+	struct ranks ranks;
+};
+
 struct prompt_state {
 	struct arena arena;
 	VEC(struct departure) departures;   /* by rank */
 	VEC(struct numbered_text) scripts;  /* the commands of breakpoints */
 	VEC(struct numbered_text) displays; /* "/x count" */
+	VEC(struct rank_group) groups;
 	int last_display;
 	unsigned depth;	   /* of files that run files */
 	bool is_in_script; /* a breakpoint's commands end with the first that resumes */
@@ -59,3 +65,7 @@ const char *prompt_script(const struct prompt *prompt, int number);
 
 /* displays.c */
 void prompt_put_displays(const struct prompt *prompt, struct target *target, FILE *out);
+
+/* compare.c */
+struct err *prompt_compare(struct prompt *prompt, const char *operands);
+struct err *prompt_slice(struct prompt *prompt, const char *operands);

@@ -1,0 +1,109 @@
+/* An MPI job with one planted fault, which its argument names. Tests find lines by their comments. */
+#include <math.h>
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CELLS = 10, LARGE = 1 << 18 };
+
+static const char *fault = "";
+static int rank, size;
+
+static int is(const char *name)
+{
+	return strcmp(fault, name) == 0;
+}
+
+static double relax(double *cells, int count)
+{
+	double sum = 0;
+	for (int i = 0; i < count; i++)
+		sum += cells[i]; /* reads */
+	return sum;
+}
+
+/* The last rank and rank 1 each want the other to speak first. */
+static void deadlock(void)
+{
+	int token = 0, other = rank == 1 ? size - 1 : 1;
+	if (rank == 0)
+		MPI_Send(&token, 1, MPI_INT, 1, 99, MPI_COMM_WORLD); /* stray */
+	if (rank == 1 || rank == size - 1)
+		MPI_Recv(&token, 1, MPI_INT, other, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* stuck */
+}
+
+static void ring(void)
+{
+	static double large[LARGE];
+	MPI_Send(large, LARGE, MPI_DOUBLE, (rank + 1) % size, 3, MPI_COMM_WORLD); /* circle */
+}
+
+/* Rank 0 has one receive met, one send buffered, and one receive that nobody answers. */
+static void requests(void)
+{
+	int tokens[3] = { 0 };
+	MPI_Request pending[3];
+	if (rank == 1)
+		MPI_Send(tokens, 1, MPI_INT, 0, 1, MPI_COMM_WORLD);
+	if (rank != 0)
+		return;
+	MPI_Irecv(tokens, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, pending);
+	MPI_Isend(tokens + 1, 1, MPI_INT, 1, 2, MPI_COMM_WORLD, pending + 1);
+	MPI_Irecv(tokens + 2, 1, MPI_INT, 2, 3, MPI_COMM_WORLD, pending + 2); /* unanswered */
+	MPI_Waitall(3, pending, MPI_STATUSES_IGNORE);
+}
+
+static void halves(void)
+{
+	MPI_Comm half;
+	int one = 1, sum;
+	MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+	if (rank == 1)
+		MPI_Barrier(half);
+	else
+		MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, half);
+}
+
+int main(int argc, char **argv)
+{
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &size);
+	fault = argc > 1 ? argv[1] : "";
+	int is_odd_one = rank == size - 3, first = 100 * rank;
+	double step = is("diverge") && is_odd_one ? 0.5 : 0.125;
+	double *cells = malloc(CELLS * sizeof(*cells)); /* allocates */
+	for (int i = 0; i < CELLS; i++)
+		cells[i] = is("diverge") && is_odd_one && i == 4 ? NAN : i * step;
+	double sum = relax(is("crash") && is_odd_one ? NULL : cells, CELLS + (is("overrun") && is_odd_one));
+	if (is("deadlock")) /* filled */
+		deadlock();
+	if (is("ring"))
+		ring();
+	if (is("requests"))
+		requests();
+	if (is("halves"))
+		halves();
+	while (is("slow") && is_odd_one)
+		usleep(1000);
+	if (is("abort") && is_odd_one)
+		MPI_Abort(MPI_COMM_WORLD, 9); /* aborts */
+	if (is("error") && is_odd_one)
+		MPI_Send(&first, 1, MPI_INT, size, 0, MPI_COMM_WORLD); /* nobody */
+	if (is("exit") && is_odd_one)
+		exit(0); /* leaves */
+	if (is("killed") && is_odd_one)
+		raise(SIGKILL);
+	if (is("engine") && is_odd_one)
+		kill(getppid(), SIGKILL);
+	MPI_Barrier(MPI_COMM_WORLD); /* meets */
+	if (rank == 0)
+		printf("sum %g of %d ranks, %s\n", sum, size, argv[argc - 1]);
+	if (!is("leak") || !is_odd_one)
+		free(cells);
+	MPI_Finalize();
+	return 0;
+}
