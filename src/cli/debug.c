@@ -12,7 +12,15 @@
 #include "debug/job/keeper.h"
 #include "debug/prompt/prompt.h"
 
-enum { OPTION_BATCH = 0x100, OPTION_EX, OPTION_GDB, OPTION_NX, OPTION_SOURCE_MAP, OPTION_MEMORY, OPTION_OPENCL };
+enum {
+	OPTION_BATCH = 0x100,
+	OPTION_EX,
+	OPTION_GDB,
+	OPTION_NX,
+	OPTION_SOURCE_MAP,
+	OPTION_MEMORY,
+	OPTION_OPENCL
+};
 
 enum { OPTION_HOST = 0x180 };
 
@@ -120,8 +128,9 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 	if (optind == argc && !debug->options.pid)
 		return err_new(ERR_USAGE, "the program to debug is missing");
 	if (debug->unattended.is_asked_for && debug->orders.count)
-		return err_new(ERR_USAGE, "--timeout, --trace, --html and --json are for a run without "
-					  "commands");
+		return err_new(ERR_USAGE,
+			       "--timeout, --trace, --html and --json are for a run without "
+			       "commands");
 	if (debug->options.heap_guard && (debug->options.pid || debug->options.core))
 		return err_new(ERR_USAGE, "--memory needs to start the program");
 	debug->unattended.is_asked_for |= debug->is_batch && !debug->orders.count;
@@ -221,13 +230,16 @@ const struct command command_debug = {
 		"gdb\n"
 		"  --nx                  do not read ~/.gdbinit\n" HOST_HELP
 		"  --source-map OLD=NEW  look under NEW for sources that were under OLD\n"
-		"  --memory[=GUARD]      catch heap overruns and leaks; GUARD: after, before, aligned\n\n"
-		"COMMAND may be mpirun, mpiexec or srun with its program. --batch without commands,\n"
+		"  --memory[=GUARD]      catch heap overruns and leaks; GUARD: after, before, "
+		"aligned\n\n"
+		"COMMAND may be mpirun, mpiexec or srun with its program. --batch without "
+		"commands,\n"
 		"or one of these, runs it to its end and reports a crash or a hang:\n"
 		"  --timeout SECONDS     report and end it after this long, with status 124\n"
 		"  --trace 'PLACE TEXT'  log TEXT there, with each {EXPRESSION} filled in\n"
 		"  --html FILE           also save the report as a page\n"
-		"  --json                the report as JSON; the command's output goes to standard error\n\n"
+		"  --json                the report as JSON; the command's output goes to standard "
+		"error\n\n"
 		"Example: warpline debug -ex 'break edges.cu:48' -ex run -- ./edges photo.pgm\n",
 	.run = debug,
 };

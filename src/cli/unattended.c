@@ -16,7 +16,8 @@ struct err *unattended_take_option(struct unattended *unattended, int option)
 	if (option == OPTION_HTML)
 		unattended->html_path = optarg;
 	if (option == OPTION_TIMEOUT && (!cli_parse_time(optarg, timeout_ns) || *timeout_ns <= 0))
-		return err_new(ERR_USAGE, "--timeout takes seconds, or a time such as 10min, not '%s'",
+		return err_new(ERR_USAGE,
+			       "--timeout takes seconds, or a time such as 10min, not '%s'",
 			       optarg);
 	return option == OPTION_TRACE ? vec_push(&unattended->traces, optarg) : NULL;
 }
@@ -27,7 +28,8 @@ static bool holds_other_than_page(const char *path)
 	struct stat status;
 	char start[16] = "";
 	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size &&
-	       (!io_first_line(path, sizeof(start), start) || strcasecmp(start, "<!doctype html>") != 0);
+	       (!io_first_line(path, sizeof(start), start) ||
+		strcasecmp(start, "<!doctype html>") != 0);
 }
 
 struct err *unattended_prepare(struct unattended *unattended, struct debug_options *options)
@@ -41,7 +43,8 @@ struct err *unattended_prepare(struct unattended *unattended, struct debug_optio
 		options->streams[1] = STDERR_FILENO;
 	options->follows_launches = true;
 	if (path && holds_other_than_page(path))
-		return err_new(ERR_USAGE, "%s exists and is not a page; --html would overwrite it", path);
+		return err_new(ERR_USAGE, "%s exists and is not a page; --html would overwrite it",
+			       path);
 	if (path && !(unattended->options.html = fopen(path, "we")))
 		return err_os(errno, "cannot write %s", path);
 	return NULL;

@@ -24,7 +24,8 @@ struct unattended {
 MUST_USE struct err *unattended_take_option(struct unattended *unattended, int option);
 
 /* Before the program starts, so that a file that cannot be written costs no run. */
-MUST_USE struct err *unattended_prepare(struct unattended *unattended, struct debug_options *options);
+MUST_USE struct err *unattended_prepare(struct unattended *unattended,
+					struct debug_options *options);
 
 MUST_USE struct err *unattended_follow(struct unattended *unattended, struct session *session,
 				       int signal_fd, int *status_out);

@@ -20,8 +20,8 @@ struct debug_options {
 	bool skips_init_files;	  /* ~/.gdbinit */
 	bool emulates;
 	bool steps_opencl;	    /* through PoCL */
-	bool follows_launches;	/* as a job always does */
-	const char *heap_guard; /* "after", "before" or "aligned"; NULL leaves the heap alone */
+	bool follows_launches;	    /* as a job always does */
+	const char *heap_guard;	    /* "after", "before" or "aligned"; NULL leaves the heap alone */
 	bool takes_terminal;	    /* the session sets it: the program starts in the foreground */
 	const char *library_folder; /* where Warpline's own libraries are */
 };

@@ -226,7 +226,8 @@ static struct err *ask_around(struct session *session, struct session_event *eve
 {
 	if (session->job.remark) {
 		event->process = session->processes.items;
-		event->event = (struct debug_event){ DEBUG_TEXT, .text = TAKE(session->job.remark) };
+		event->event =
+			(struct debug_event){ DEBUG_TEXT, .text = TAKE(session->job.remark) };
 		return NULL;
 	}
 	for (size_t asked = 0, count = session->processes.count; asked < count; asked++) {

@@ -32,7 +32,7 @@ struct debuggee {
 		last;	    /* the event that led to `state`, if it is stopped, ended or lost */
 	struct arena arena; /* holds `last` */
 	bool is_stepping;
-	bool is_interrupted; /* and has not stopped yet */
+	bool is_interrupted;	     /* and has not stopped yet */
 	VEC(struct site_link) sites; /* the target's id for each of the session's breakpoints */
 };
 

@@ -6,7 +6,8 @@
 #include "format/probe.h"
 
 /* Puts `count` words before a list that ends with NULL or is NULL. */
-static struct err *prepend(struct arena *arena, char *const *words, size_t count, char *const **list)
+static struct err *prepend(struct arena *arena, char *const *words, size_t count,
+			   char *const **list)
 {
 	size_t old = 0;
 	while (*list && (*list)[old])
@@ -37,10 +38,10 @@ struct err *session_add_probes(struct session *session)
 	if (!prefix)
 		return err_no_memory();
 	if (has_space)
-		variables[variable_count++] =
-			arena_printf(arena, "LD_LIBRARY_PATH=%s%s%s", path, *path ? ":" : "", folder);
-	variables[variable_count++] = arena_printf(arena, "ASAN_OPTIONS=verify_asan_link_order=0%s%s",
-						   *asan ? ":" : "", asan);
+		variables[variable_count++] = arena_printf(arena, "LD_LIBRARY_PATH=%s%s%s", path,
+							   *path ? ":" : "", folder);
+	variables[variable_count++] = arena_printf(
+		arena, "ASAN_OPTIONS=verify_asan_link_order=0%s%s", *asan ? ":" : "", asan);
 	if (wants_tables)
 		preloads[preload_count++] = arena_printf(arena, "%s" PROBE_LIBRARY, prefix);
 	if (options->heap_guard) {

@@ -5,7 +5,8 @@
 #include "agent/mpi/library.h"
 
 static struct {
-	int (*create_handler)(void (*handle)(void *communicator, int *code, ...), word *handler_out);
+	int (*create_handler)(void (*handle)(void *communicator, int *code, ...),
+			      word *handler_out);
 	int (*set_handler)(word communicator, word handler);
 	int (*free_handler)(word *handler);
 	int (*error_text)(int code, char *text_out, int *length_out);
@@ -55,7 +56,8 @@ void alarms_arm(int ranks)
 {
 	has_other_ranks = ranks > 1;
 	word handler = 0;
-	if (mpi.create_handler && process_is_traced() && !mpi.create_handler(handle_error, &handler)) {
+	if (mpi.create_handler && process_is_traced() &&
+	    !mpi.create_handler(handle_error, &handler)) {
 		mpi.set_handler(library.world, handler);
 		mpi.free_handler(&handler);
 	}

@@ -34,7 +34,7 @@ uint32_t site_add(const struct probe_stack *stack, enum site_kind kind);
 enum site_kind site_kind(uint32_t site);
 
 /*
- * Charges to their sites those of the first `count` blocks that no pointer leads to. Returns whether
- * any was the program's own.
+ * Charges to their sites those of the first `count` blocks that no pointer leads to. Returns
+ * whether any was the program's own.
  */
 bool leaks_find(size_t count);

@@ -37,7 +37,8 @@ static int compare_candidates(const void *left, const void *right)
 static void sift(struct candidate *items, size_t root, size_t count)
 {
 	for (size_t child; (child = 2 * root + 1) < count; root = child) {
-		child += child + 1 < count && compare_candidates(&items[child], &items[child + 1]) < 0;
+		child += child + 1 < count &&
+			 compare_candidates(&items[child], &items[child + 1]) < 0;
 		if (compare_candidates(&items[root], &items[child]) >= 0)
 			return;
 		struct candidate swapped = items[root];
@@ -51,10 +52,10 @@ static __attribute__((noinline)) void list_blocks(struct search *search, size_t 
 	struct candidate *items = search->blocks;
 	for (const struct probe_block *block = heap_tables->blocks; count--; block++)
 		if (block->address && !block->freeing_site)
-			items[search->count++] = (struct candidate){
-				{ block->address, block->address + MAX(block->size_bytes, 1) },
-				false
-			};
+			items[search->count++] =
+				(struct candidate){ { block->address,
+						      block->address + MAX(block->size_bytes, 1) },
+						    false };
 	for (size_t root = search->count / 2; root--;)
 		sift(items, root, search->count);
 	for (size_t left = search->count; left-- > 1;) {
@@ -82,11 +83,13 @@ static size_t block_from(const struct search *search, uint64_t address)
 /* Reads through the kernel, since other threads still run and may unmap anything. */
 static void scan(struct search *search, struct span span)
 {
-	for (uint64_t at = align_up(span.start, 8); at + 8 <= span.end; at += sizeof(search->chunk)) {
+	for (uint64_t at = align_up(span.start, 8); at + 8 <= span.end;
+	     at += sizeof(search->chunk)) {
 		ssize_t got = pread(search->memory_fd, search->chunk,
 				    MIN(span.end - at, sizeof(search->chunk)), (off_t)at);
 		for (ssize_t i = 0; i < got / 8; i++) {
-			size_t index = search->chunk[i] ? block_from(search, search->chunk[i]) : search->count;
+			size_t index = search->chunk[i] ? block_from(search, search->chunk[i])
+							: search->count;
 			struct candidate *block = &search->blocks[index];
 			if (index == search->count || block->span.start > search->chunk[i] ||
 			    block->is_reached)
@@ -135,7 +138,8 @@ static bool scan_roots(struct search *search, uint64_t stack_address)
 		span.end = strtoull(at + 1, &at, 16);
 		if (strncmp(at, " rw", 3) != 0 || at[4] != 'p' || strstr(at, " /dev/"))
 			continue;
-		if (span.start <= stack_address && stack_address < span.end && strstr(at, "[stack]"))
+		if (span.start <= stack_address && stack_address < span.end &&
+		    strstr(at, "[stack]"))
 			span.start = stack_address;
 		scan_mapping(search, span);
 	}

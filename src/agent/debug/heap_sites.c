@@ -24,12 +24,13 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 
 static enum owner owner_of(const char *path)
 {
-	static const char *const languages[] = { "libc.so",  "libc-",	    "libstdc++",
-						 "libc++",   "libgfortran", "libwarpline-debug-",
+	static const char *const languages[] = { "libc.so", "libc-",	   "libstdc++",
+						 "libc++",  "libgfortran", "libwarpline-debug-",
 						 NULL };
-	static const char *const vendors[] = { "ld-",	 "libmpi", "libopen-", "libpmix", "mca_",
-					       "libuc",	 "libfabric", "libhwloc", "libcu",
-					       "libnv",	 "libnccl", "libgomp", "libomp", PROBE_LIBRARY, NULL };
+	static const char *const vendors[] = { "ld-",	 "libmpi",	"libopen-",  "libpmix",
+					       "mca_",	 "libuc",	"libfabric", "libhwloc",
+					       "libcu",	 "libnv",	"libnccl",   "libgomp",
+					       "libomp", PROBE_LIBRARY, NULL };
 	static const char *const folders[] = { "/lib", "/usr/lib", NULL };
 	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
 	if (starts_with_any(name, languages))
@@ -79,7 +80,8 @@ static uint32_t *slot_of(const struct probe_stack *stack)
 		hash = hash_u64(hash + stack->returns[i]);
 	for (;; hash++) {
 		uint32_t *slot = &heap_tables->site_slots[hash % HEAP_SITE_SLOTS];
-		if (!*slot || memcmp(&heap_tables->sites[*slot - 1].stack, stack, sizeof(*stack)) == 0)
+		if (!*slot ||
+		    memcmp(&heap_tables->sites[*slot - 1].stack, stack, sizeof(*stack)) == 0)
 			return slot;
 	}
 }

@@ -135,8 +135,8 @@ static int finish(struct probe_launch *launch, int result)
 {
 	if (!launch)
 		return result;
-	uint64_t mark = contexts[launch->context].device_address +
-			(launch - launches) * sizeof(uint32_t);
+	uint64_t mark =
+		contexts[launch->context].device_address + (launch - launches) * sizeof(uint32_t);
 	if (result || driver.write_value((void *)launch->stream, mark, launch->serial, 0)) {
 		pthread_mutex_lock(&mutex);
 		launch->serial = 0;
@@ -231,7 +231,8 @@ static const struct {
 static int look_up(bool twin, const char *name, void **function_out, int version, uint64_t flags,
 		   void *status_out)
 {
-	int (*original)(const char *, void **, int, uint64_t, void *) = originals[ENTRY_LOOKUP][twin];
+	int (*original)(const char *, void **, int, uint64_t, void *) =
+		originals[ENTRY_LOOKUP][twin];
 	int result = original(name, function_out, version, flags, status_out);
 	for (enum entry entry = 0; !result && *function_out && entry < ENTRIES; entry++) {
 		bool is_twin = entry == ENTRY_LOOKUP ? version >= LOOKUP_V2_VERSION
@@ -267,7 +268,8 @@ void launches_watch(const struct dl_phdr_info *loaded)
 			const char *name = entries[entry].names[twin];
 			if ((originals[entry][twin] = probe_export(loaded, name)))
 				redirections[count++] = (struct redirection){
-					exports_find(loaded, name), (uintptr_t)originals[entry][twin],
+					exports_find(loaded, name),
+					(uintptr_t)originals[entry][twin],
 					(uintptr_t)entries[entry].wrappers[twin]
 				};
 		}

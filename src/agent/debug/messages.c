@@ -19,7 +19,7 @@ static struct tables {
 	struct probe_channel channels[PROBE_CHANNELS];
 	struct probe_team teams[PROBE_TEAMS];
 	uint32_t free_operations[PROBE_OPERATIONS];
-} *tables;
+} * tables;
 
 /* Guards the tables and these maps, whose values are rows. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -66,7 +66,8 @@ static struct probe_channel *channel_of(int64_t communicator, int peer, int tag)
 {
 	uint64_t key = hash_u64(communicator) ^ map_key_pair(peer, tag);
 	struct probe_channel *channel = map_get_pointer(&by_channel, key);
-	int64_t index = channel || peer < 0 ? -1 : add_row(&warpline_probe.channels, PROBE_CHANNELS);
+	int64_t index =
+		channel || peer < 0 ? -1 : add_row(&warpline_probe.channels, PROBE_CHANNELS);
 	if (index < 0)
 		return channel;
 	channel = &tables->channels[index];
@@ -100,7 +101,8 @@ static void count_collective(struct team *team, int64_t order)
 		row->collectives = MAX(row->collectives, order);
 }
 
-static struct probe_operation *begin(const struct message_mpi_part *part, enum mpi_function function)
+static struct probe_operation *begin(const struct message_mpi_part *part,
+				     enum mpi_function function)
 {
 	int64_t order = part->kind == OPERATION_SEND	  ? count_send(part)
 			: part->kind == OPERATION_RECEIVE ? ++receives
@@ -110,8 +112,9 @@ static struct probe_operation *begin(const struct message_mpi_part *part, enum m
 	if (index < 0)
 		return NULL;
 	tables->operations[index] = (struct probe_operation){
-		part->communicator,   part->bytes,	  order, part->peer, part->tag,
-		.function = function, .kind = part->kind, .stack = own->stack,
+		part->communicator, part->bytes,	 order,
+		part->peer,	    part->tag,		 .function = function,
+		.kind = part->kind, .stack = own->stack,
 	};
 	return &tables->operations[index];
 }
@@ -141,8 +144,9 @@ static void block_on_end(const struct call *call, const struct team *team, enum 
 			 int rank, int tag, int64_t bytes)
 {
 	if (rank != library.no_process)
-		block_on(call, &(struct message_mpi_part){ team->id, 0, bytes, team_peer(team, rank),
-							   tag, .kind = kind });
+		block_on(call,
+			 &(struct message_mpi_part){ team->id, 0, bytes, team_peer(team, rank), tag,
+						     .kind = kind });
 }
 
 /* Asks about the sends, since nothing else tells one that was buffered from one that is stuck. */
@@ -158,7 +162,8 @@ static void await_requests(const struct call *call)
 		if (count > 1 && request->part.kind == OPERATION_SEND && request_status)
 			request_status(handle, &is_done, library.ignored_status);
 		pthread_mutex_lock(&mutex);
-		struct probe_operation *operation = map_get_pointer(&by_ticket, request->part.ticket);
+		struct probe_operation *operation =
+			map_get_pointer(&by_ticket, request->part.ticket);
 		if (operation && is_done)
 			operation->is_done = true;
 		await(operation);
@@ -181,8 +186,8 @@ static void enter(const struct call *call)
 	struct team *team = is_message || is_collective(call) ? call_team(call) : NULL;
 	bool sends = team && shape == SHAPE_MESSAGE && call_has(call, 'p');
 	int64_t sent_bytes = sends ? call_bytes(call, 'n', 't') : 0;
-	int64_t room_bytes = team && is_message && call_has(call, 'N') ? call_bytes(call, 'N', 'T')
-								       : sent_bytes;
+	int64_t room_bytes =
+		team && is_message && call_has(call, 'N') ? call_bytes(call, 'N', 'T') : sent_bytes;
 	if (team)
 		stack_take(&own->stack);
 	if (shape == SHAPE_COMPLETE)
@@ -196,14 +201,15 @@ static void enter(const struct call *call)
 		block_on_end(call, team, OPERATION_RECEIVE, (int)call->arguments[0],
 			     (int)call->arguments[1], 0);
 	} else if (team && shape == SHAPE_MESSAGE && call_has(call, 'q')) {
-		block_on_end(call, team, OPERATION_RECEIVE, call_int(call, 'q'), call_int(call, 'G'),
-			     room_bytes);
+		block_on_end(call, team, OPERATION_RECEIVE, call_int(call, 'q'),
+			     call_int(call, 'G'), room_bytes);
 	} else if (team && !is_message) {
 		int64_t order = team->collectives + 1;
 		int root = call_has(call, 'p') && !team->is_inter ? call_int(call, 'p') : -1;
 		count_collective(team, order);
-		block_on(call, &(struct message_mpi_part){ team->id, order, 0, team_peer(team, root),
-							   .kind = OPERATION_ALL_TO_ALL });
+		block_on(call,
+			 &(struct message_mpi_part){ team->id, order, 0, team_peer(team, root),
+						     .kind = OPERATION_ALL_TO_ALL });
 	}
 	if (own->thread) {
 		own->thread->function = call->function->number;
@@ -226,12 +232,12 @@ static void apply(const struct message_mpi_part *part, enum mpi_function functio
 		end(operation);
 	}
 	bool was_cancelled = part->phase == PHASE_CANCELLED;
-	bool has_arrived = part->kind == OPERATION_RECEIVE && !was_cancelled &&
-			   part->phase != PHASE_BYTES;
+	bool has_arrived =
+		part->kind == OPERATION_RECEIVE && !was_cancelled && part->phase != PHASE_BYTES;
 	bool is_taken_back = part->kind == OPERATION_SEND && was_cancelled;
-	struct probe_channel *channel = has_arrived || is_taken_back
-						? channel_of(part->communicator, part->peer, part->tag)
-						: NULL;
+	struct probe_channel *channel =
+		has_arrived || is_taken_back ? channel_of(part->communicator, part->peer, part->tag)
+					     : NULL;
 	if (channel) {
 		channel->received += has_arrived;
 		channel->sent -= is_taken_back;
@@ -251,7 +257,8 @@ static void leave(size_t part_count)
 	struct team *team = NULL;
 	if (part_count && own->parts[0].phase == PHASE_BEGIN) {
 		stack_take(&own->stack);
-		team = is_collective(&current_caller->call) ? call_team(&current_caller->call) : NULL;
+		team = is_collective(&current_caller->call) ? call_team(&current_caller->call)
+							    : NULL;
 	}
 	pthread_mutex_lock(&mutex);
 	for (size_t i = 0; i < own->awaited.count; i++) {
@@ -266,7 +273,8 @@ static void leave(size_t part_count)
 		apply(&own->parts[i], function);
 	if (own->thread) {
 		own->thread->function = function;
-		own->thread->doing = is_poll(function) && !part_count ? PROBE_POLLING : PROBE_OUTSIDE;
+		own->thread->doing =
+			is_poll(function) && !part_count ? PROBE_POLLING : PROBE_OUTSIDE;
 	}
 	pthread_mutex_unlock(&mutex);
 }

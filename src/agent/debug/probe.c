@@ -25,12 +25,14 @@ static int inspect(struct dl_phdr_info *library, size_t size_bytes, void *contex
 	(void)size_bytes;
 	static _Atomic uint64_t searched_loads;
 	bool *has_begun = context;
-	if (!*has_begun && atomic_exchange(&searched_loads, library->dlpi_adds) == library->dlpi_adds)
+	if (!*has_begun &&
+	    atomic_exchange(&searched_loads, library->dlpi_adds) == library->dlpi_adds)
 		return 1;
 	*has_begun = true;
 	for (struct watched *item = watched; item < watched + COUNT_OF(watched); item++)
 		if (!item->is_found && exports_find(library, item->signs[0]) &&
-		    exports_find(library, item->signs[1]) && !atomic_exchange(&item->is_found, true))
+		    exports_find(library, item->signs[1]) &&
+		    !atomic_exchange(&item->is_found, true))
 			item->watch(library);
 	return 0;
 }

@@ -129,6 +129,7 @@ static struct err *send_options(int fd, const struct debug_options *options)
 	const char *settings[SETTINGS + 1] = {
 		[SETTING_GDB] = options->gdb ? options->gdb : "",
 		[SETTING_SKIPS_INIT_FILES] = options->skips_init_files ? "yes" : "",
+		[SETTING_STEPS_OPENCL] = options->steps_opencl ? "yes" : "",
 		[SETTING_LIBRARY_FOLDER] = options->library_folder ? options->library_folder : "",
 	};
 	TRY(words_send(fd, (char *const *)settings));

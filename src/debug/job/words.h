@@ -14,7 +14,13 @@ MUST_USE struct err *words_receive(int fd, struct arena *arena, char ***words_ou
 MUST_USE struct err *words_expect(int fd, size_t count, struct arena *arena, char ***words_out);
 
 /* The first list that a keeper gets. Three follow: environment, preloads and source maps. */
-enum { SETTING_GDB, SETTING_SKIPS_INIT_FILES, SETTING_LIBRARY_FOLDER, SETTINGS };
+enum {
+	SETTING_GDB,
+	SETTING_SKIPS_INIT_FILES,
+	SETTING_STEPS_OPENCL,
+	SETTING_LIBRARY_FOLDER,
+	SETTINGS
+};
 
 /* Its answer; a text is empty if there is nothing to say. The program's arguments follow. */
 enum { ANSWER_HOST, ANSWER_PROBLEM, ANSWER_REMARK, ANSWERS };

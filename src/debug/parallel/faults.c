@@ -51,8 +51,11 @@ static const char *put_position(FILE *out, const struct probe_block *block, int6
 	if (is_past && !distance)
 		fputs("just past the end of", out);
 	else
-		fprintf(out, "%s %s %s", text_count(distance).text, text_plural(distance, "byte", "bytes"),
-			is_past ? "past the end of" : offset < 0 ? "before" : "into");
+		fprintf(out, "%s %s %s", text_count(distance).text,
+			text_plural(distance, "byte", "bytes"),
+			is_past	     ? "past the end of"
+			: offset < 0 ? "before"
+				     : "into");
 	fprintf(out, " a %sblock of %s bytes", block->freeing_site ? "freed " : "",
 		text_count((int64_t)block->size_bytes).text);
 	return block->freeing_site ? FAULT_FREED : is_past ? FAULT_OVERRUN : FAULT_UNDERRUN;
@@ -65,11 +68,15 @@ static struct err *explain_access(struct heap *heap, const char **name_out)
 	int64_t address = 0, code = 0;
 	struct LIST(struct probe_block) blocks;
 	TRY(peek_number(target, "$_siginfo._sifields._sigfault.si_addr", &address));
-	TRY(PEEK_TABLE(target, &heap->probe.guarded, PROBE_GUARDED_BLOCKS, heap->places.arena, &blocks));
+	TRY(PEEK_TABLE(target, &heap->probe.guarded, PROBE_GUARDED_BLOCKS, heap->places.arena,
+		       &blocks));
 	uint64_t page_bytes = heap->probe.page_bytes;
-	for (const struct probe_block *block = blocks.items; block < blocks.items + blocks.count; block++) {
-		uint64_t mapped_bytes = align_up(block->lead_bytes + block->size_bytes, page_bytes) + page_bytes;
-		if (!block->address || address - (block->address - block->lead_bytes) >= mapped_bytes)
+	for (const struct probe_block *block = blocks.items; block < blocks.items + blocks.count;
+	     block++) {
+		uint64_t mapped_bytes =
+			align_up(block->lead_bytes + block->size_bytes, page_bytes) + page_bytes;
+		if (!block->address ||
+		    address - (block->address - block->lead_bytes) >= mapped_bytes)
 			continue;
 		fputs("An access ", heap->out);
 		*name_out = put_position(heap->out, block, address - (int64_t)block->address);
@@ -78,7 +85,8 @@ static struct err *explain_access(struct heap *heap, const char **name_out)
 	}
 	TRY(peek_number(target, "$_siginfo.si_code", &code));
 	if (code == KERNEL_FAULT)
-		fputs("Segmentation fault: a wild pointer, or code that needs --memory=aligned", heap->out);
+		fputs("Segmentation fault: a wild pointer, or code that needs --memory=aligned",
+		      heap->out);
 	return NULL;
 }
 
@@ -97,7 +105,8 @@ static void put_amount(FILE *out, uint64_t bytes, uint64_t blocks)
 static struct err *put_sites(struct heap *heap, bool only_leaks)
 {
 	struct LIST(struct probe_site) sites;
-	TRY(PEEK_TABLE(heap->places.target, &heap->probe.sites, PROBE_OWN_SITES, heap->places.arena, &sites));
+	TRY(PEEK_TABLE(heap->places.target, &heap->probe.sites, PROBE_OWN_SITES, heap->places.arena,
+		       &sites));
 	uint64_t bytes = 0, blocks = 0;
 	size_t count = 0;
 	for (struct probe_site *site = sites.items; site < sites.items + sites.count; site++) {
@@ -131,7 +140,8 @@ static struct err *explain_heap(struct heap *heap, const char *signal, const cha
 		fputs("An earlier write, ", heap->out);
 		*name_out = put_position(heap->out, block, heap->probe.fault_offset);
 		fprintf(heap->out, "%s\n",
-			heap->probe.fault_offset < 0 ? "; --memory=before stops at the write itself" : "");
+			heap->probe.fault_offset < 0 ? "; --memory=before stops at the write itself"
+						     : "");
 		return put_history(heap, block);
 	case PROBE_FREED_TWICE:
 		*name_out = FAULT_FREED_TWICE;
@@ -174,7 +184,8 @@ struct err *faults_explain(struct target *target, struct arena *arena, struct de
 		return NULL;
 	AUTO(draft_deinit) struct draft draft = { 0 };
 	TRY(draft_open(&draft));
-	AUTO(heap_deinit) struct heap heap = { .places = { target, .arena = arena }, .out = draft.out };
+	AUTO(heap_deinit)
+	struct heap heap = { .places = { target, .arena = arena }, .out = draft.out };
 	struct probe probe;
 	const char *name = peek_probe(target, &probe) ? explain_alarm(draft.out, &probe) : NULL;
 	if (!name && peek_heap_probe(target, &heap.probe))
@@ -197,12 +208,15 @@ struct err *faults_put_heap(FILE *out, struct target *target)
 	AUTO(arena_deinit) struct arena arena = { 0 };
 	AUTO(heap_deinit) struct heap heap = { .places = { target, .arena = &arena }, .out = out };
 	if (!peek_heap_probe(target, &heap.probe))
-		return err_new(ERR_NOT_FOUND, "the heap is watched only with --memory, and only in a "
-					      "program that is linked dynamically");
+		return err_new(ERR_NOT_FOUND,
+			       "the heap is watched only with --memory, and only in a "
+			       "program that is linked dynamically");
 	TRY(put_sites(&heap, false));
-	fprintf(out, "Libraries hold %s more.\n", text_size((int64_t)heap.probe.library_bytes).text);
+	fprintf(out, "Libraries hold %s more.\n",
+		text_size((int64_t)heap.probe.library_bytes).text);
 	if (heap.probe.guarded.dropped)
-		fprintf(out, "%s blocks found no guard page; they are checked when they are freed.\n",
+		fprintf(out,
+			"%s blocks found no guard page; they are checked when they are freed.\n",
 			text_count((int64_t)heap.probe.guarded.dropped).text);
 	return NULL;
 }

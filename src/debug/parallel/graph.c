@@ -40,7 +40,8 @@ static size_t obstacle_of(const struct waiter *waiters, size_t count, const stru
 		RANKS_FOR(other, pass ? &waiters[who].any : &waiters[who].all) {
 			if (other < count && waiters[other].has_ended && !pass)
 				return other;
-			if (other < count && (ranks_has(stuck, other) || waiters[other].has_ended) &&
+			if (other < count &&
+			    (ranks_has(stuck, other) || waiters[other].has_ended) &&
 			    (found == count || waiters[found].has_ended))
 				found = other;
 		}

@@ -4,9 +4,9 @@
 #include "debug/ranks.h"
 
 struct waiter {
-	bool has_ended;		  /* it will do nothing more for anyone */
-	struct ranks all, any;	  /* it needs each of the first, and one of the second */
-	bool needs_any;		  /* whether `any` counts, even if it is empty */
+	bool has_ended;	       /* it will do nothing more for anyone */
+	struct ranks all, any; /* it needs each of the first, and one of the second */
+	bool needs_any;	       /* whether `any` counts, even if it is empty */
 };
 
 /* Those that have not ended and can never go on, whatever the others do. */

@@ -22,7 +22,8 @@ static bool are_alike(const struct unfinished_kernel *a, const struct unfinished
 	return true;
 }
 
-static struct err *add(struct unfinished *unfinished, const struct unfinished_kernel *kernel, size_t rank)
+static struct err *add(struct unfinished *unfinished, const struct unfinished_kernel *kernel,
+		       size_t rank)
 {
 	size_t at = 0;
 	while (at < unfinished->kernels.count && !are_alike(&unfinished->kernels.items[at], kernel))
@@ -84,8 +85,10 @@ static struct err *find_in_rank(struct unfinished *unfinished, struct snapshot *
 	}
 	for (size_t k = 0; k < running->count; k++) {
 		const struct gpu_kernel *seen = &running->items[k];
-		struct unfinished_kernel kernel = { .name = seen->name ?: "a kernel", .grid = seen->grid,
-						    .block = seen->block, .is_running = true };
+		struct unfinished_kernel kernel = { .name = seen->name ?: "a kernel",
+						    .grid = seen->grid,
+						    .block = seen->block,
+						    .is_running = true };
 		if (!is_taken[k])
 			TRY(add(unfinished, &kernel, snapshot->process->rank));
 	}
@@ -132,7 +135,8 @@ void unfinished_put(FILE *out, const struct unfinished *unfinished)
 	if (unfinished->kernels.count > MOST_KERNELS)
 		fprintf(out, "  and %zu more\n", unfinished->kernels.count - MOST_KERNELS);
 	if (ranks_count(&unfinished->incomplete))
-		fputs("  Not known: some launches (following them needs a driver for CUDA 12, and room "
+		fputs("  Not known: some launches (following them needs a driver for CUDA 12, and "
+		      "room "
 		      "for 4,096)\n",
 		      out);
 }
@@ -145,11 +149,12 @@ json_t *unfinished_json(const struct unfinished *unfinished)
 		for (size_t i = 0; i < kernel->stack.count; i++)
 			json_push(&stack, frame_json(&kernel->stack.items[i]));
 		json_push(&array,
-			  json_pack("{so so s[iii] s[iii] sb sI so}", "ranks", ranks_json(&kernel->ranks),
-				    "name", text_json(kernel->name), "grid", kernel->grid.x,
-				    kernel->grid.y, kernel->grid.z, "block", kernel->block.x,
-				    kernel->block.y, kernel->block.z, "is_running", kernel->is_running,
-				    "launches", (json_int_t)kernel->count, "stack", stack));
+			  json_pack("{so so s[iii] s[iii] sb sI so}", "ranks",
+				    ranks_json(&kernel->ranks), "name", text_json(kernel->name),
+				    "grid", kernel->grid.x, kernel->grid.y, kernel->grid.z, "block",
+				    kernel->block.x, kernel->block.y, kernel->block.z, "is_running",
+				    kernel->is_running, "launches", (json_int_t)kernel->count,
+				    "stack", stack));
 	}
 	return array;
 }

@@ -19,8 +19,10 @@ static enum lock_kind kind_by_name(const struct debug_frames *frames)
 	static const struct {
 		const char *part;
 		enum lock_kind kind;
-	} signs[] = { { "pthread_mutex_", LOCK_MUTEX },	   { "pthread_rwlock_", LOCK_RWLOCK },
-		      { "pthread_cond_", LOCK_CONDITION }, { "pthread_barrier_", LOCK_BARRIER },
+	} signs[] = { { "pthread_mutex_", LOCK_MUTEX },
+		      { "pthread_rwlock_", LOCK_RWLOCK },
+		      { "pthread_cond_", LOCK_CONDITION },
+		      { "pthread_barrier_", LOCK_BARRIER },
 		      { "sem_wait", LOCK_SEMAPHORE } };
 	for (size_t i = 0; i < frames_first_own(frames); i++)
 		for (size_t k = 0; frames->items[i].function && k < COUNT_OF(signs); k++)
@@ -65,11 +67,13 @@ struct err *locks_read(struct snapshot *snapshot, struct seen_thread *thread)
 	} else if (lock.kind == LOCK_RWLOCK) {
 		/* Its two futexes share the second of its words. */
 		pthread_rwlock_t rwlock;
-		address = (address & ~UINT64_C(7)) - offsetof(pthread_rwlock_t, __data.__wrphase_futex);
+		address = (address & ~UINT64_C(7)) -
+			  offsetof(pthread_rwlock_t, __data.__wrphase_futex);
 		TRY(peek_memory(target, address, sizeof(rwlock), &rwlock));
 		lock.holder_tid = rwlock.__data.__cur_writer;
 		TRY(name_lock(snapshot, address, &lock));
-	} else if (!lock.kind && lock.is_shared && snapshot_thread(snapshot, (int)call[CALL_VALUE])) {
+	} else if (!lock.kind && lock.is_shared &&
+		   snapshot_thread(snapshot, (int)call[CALL_VALUE])) {
 		/* The kernel clears a thread's id when it ends, and pthread_join waits for that. */
 		lock.kind = LOCK_JOIN;
 		lock.holder_tid = (int)call[CALL_VALUE];

@@ -44,7 +44,8 @@ struct err *peek_memory(struct target *target, uint64_t address, size_t size_byt
 static bool read_symbol(struct target *target, const char *address, size_t size_bytes,
 			void *bytes_out)
 {
-	AUTO(err_release) struct err *err = TARGET(target, read_memory, address, size_bytes, bytes_out);
+	AUTO(err_release)
+	struct err *err = TARGET(target, read_memory, address, size_bytes, bytes_out);
 	return !err;
 }
 
@@ -80,10 +81,12 @@ static bool starts_with(const char *text, const char *prefix)
 
 bool frame_is_own(const struct debug_frame *frame)
 {
-	static const char *const parts[] = { "/usr/include/", "/usr/lib",	  "/usr/src/",
-					     "/include/c++/", "/include/crt/",	  "/debuginfod_client/",
-					     "/rustc/",	      ".cudafe1.stub.c",  "-linux/include/",
-					     "/cuda_runtime.h", "/sysdeps/" };
+	static const char *const parts[] = { "/usr/include/",	"/usr/lib",
+					     "/usr/src/",	"/include/c++/",
+					     "/include/crt/",	"/debuginfod_client/",
+					     "/rustc/",		".cudafe1.stub.c",
+					     "-linux/include/", "/cuda_runtime.h",
+					     "/sysdeps/" };
 	/* A distribution's debug information has relative paths, to sources that are not there. */
 	if (!frame->line || !frame->path || *frame->path != '/')
 		return false;
@@ -126,13 +129,14 @@ static struct err *resolve(struct places *places, uint64_t address, struct debug
 struct err *places_resolve(struct places *places, const struct probe_stack *stack, size_t most,
 			   struct debug_frames *frames_out)
 {
-	struct debug_frames frames = { arena_alloc(places->arena, PROBE_FRAMES, sizeof(*frames.items)),
-				       0 };
+	struct debug_frames frames = {
+		arena_alloc(places->arena, PROBE_FRAMES, sizeof(*frames.items)), 0
+	};
 	if (!frames.items)
 		return err_no_memory();
 	bool has_own = false;
-	for (size_t i = 0; i < PROBE_FRAMES && stack->returns[i] && (!has_own || frames.count < most);
-	     i++) {
+	for (size_t i = 0;
+	     i < PROBE_FRAMES && stack->returns[i] && (!has_own || frames.count < most); i++) {
 		struct debug_frame *frame = map_get_pointer(&places->known, stack->returns[i]);
 		if (!frame) {
 			if (!(frame = arena_alloc(places->arena, 1, sizeof(*frame))))

@@ -38,7 +38,8 @@ static void reader_deinit(struct reader *reader)
 /* The first of `stops` that is outside all brackets, or the end. "::" is C++'s. */
 static const char *skip_to(const char *at, const char *stops)
 {
-	for (int depth = 0; *at && (depth || !strchr(stops, *at) || strncmp(at, "::", 2) == 0); at++) {
+	for (int depth = 0; *at && (depth || !strchr(stops, *at) || strncmp(at, "::", 2) == 0);
+	     at++) {
 		depth += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
 		at += strncmp(at, "::", 2) == 0;
 	}
@@ -103,11 +104,13 @@ static struct err *add_whole_ranges(struct reader *reader)
 			fprintf(draft.out, *square == '[' ? "[0:" : "%c", *square);
 	} else if (!square && round && (isdigit((unsigned char)round[1]) || round[1] == '-')) {
 		for (const char *at = round; *at && *at != ')'; at += 1 + strcspn(at + 1, ",)"))
-			fprintf(draft.out, "%c%s%.*s", *at, at[1 + strcspn(at + 1, ":,)")] == ':' ? "" : "1:",
+			fprintf(draft.out, "%c%s%.*s", *at,
+				at[1 + strcspn(at + 1, ":,)")] == ':' ? "" : "1:",
 				(int)strcspn(at + 1, ",)"), at + 1);
 		fputc(')', draft.out);
 	} else {
-		return err_new(ERR_USAGE, "%s is not an array of numbers; give a range, as in %s[0:n]",
+		return err_new(ERR_USAGE,
+			       "%s is not an array of numbers; give a range, as in %s[0:n]",
 			       reader->text, reader->text);
 	}
 	TRY(draft_keep(&draft, &reader->arena, &reader->text));
@@ -122,8 +125,8 @@ static struct err *name_element(struct reader *reader, const char *before, const
 	TRY(draft_open(&draft));
 	const char *at = reader->text;
 	fputs(before, draft.out);
-	for (const struct range *range = reader->ranges; range < reader->ranges + reader->range_count;
-	     at = range++->end)
+	for (const struct range *range = reader->ranges;
+	     range < reader->ranges + reader->range_count; at = range++->end)
 		fprintf(draft.out, "%.*s%" PRId64, (int)(range->start - at), at,
 			range->first + range->at * range->step);
 	fprintf(draft.out, "%s%s", at, after);
@@ -145,15 +148,17 @@ static struct err *read_type(struct reader *reader)
 	TRY(peek_console(reader->target, line, &reader->arena, &type));
 	TRY(ask_about_element(reader, "sizeof(", &size_bytes));
 	static const char *const wholes[] = { "int", "long", "short", "char", "bool", "logical" };
-	bool is_number = reader->is_float = strstr(type, "float") || strstr(type, "double") ||
-					    strstr(type, "real");
+	bool is_number = reader->is_float =
+		strstr(type, "float") || strstr(type, "double") || strstr(type, "real");
 	for (size_t i = 0; i < COUNT_OF(wholes); i++)
 		is_number |= strstr(type, wholes[i]) != NULL;
 	reader->is_unsigned = strstr(type, "unsigned");
 	reader->element_bytes = size_bytes;
-	if (!is_number || strpbrk(type, "{[") || type[strlen(type) - 1] == '*' || strstr(type, "omplex") ||
-	    size_bytes < (reader->is_float ? 4 : 1) || size_bytes > 8 || size_bytes & (size_bytes - 1))
-		return err_new(ERR_USAGE, "%s is not an integer, float or double", line + strlen("ptype "));
+	if (!is_number || strpbrk(type, "{[") || type[strlen(type) - 1] == '*' ||
+	    strstr(type, "omplex") || size_bytes < (reader->is_float ? 4 : 1) || size_bytes > 8 ||
+	    size_bytes & (size_bytes - 1))
+		return err_new(ERR_USAGE, "%s is not an integer, float or double",
+			       line + strlen("ptype "));
 	reader->slice.is_whole_numbers = !reader->is_float;
 	reader->slice.digits = !reader->is_float ? 20 : size_bytes == 4 ? 7 : 15;
 	return NULL;
@@ -210,7 +215,8 @@ void slice_statistics_merge(struct slice_statistics *into, const struct slice_st
 		long double step = other->mean - into->mean, finite = into->finite + other->finite;
 		into->least = into->finite ? MIN(into->least, other->least) : other->least;
 		into->most = into->finite ? MAX(into->most, other->most) : other->most;
-		into->squares += other->squares + step * step * into->finite * other->finite / finite;
+		into->squares +=
+			other->squares + step * step * into->finite * other->finite / finite;
 		into->mean += step * other->finite / finite;
 	}
 	into->count += other->count;
@@ -238,14 +244,17 @@ static void move_to(struct reader *reader, uint64_t number)
 /* The distance between the elements of a row; 0 unless they are close and evenly spaced. */
 static struct err *find_stride(struct reader *reader, int64_t *stride_bytes_out)
 {
-	int64_t last = nth_fastest(reader, 0)->count - 1, numbers[] = { 0, MIN(last, 1), last }, addresses[3];
+	int64_t last = nth_fastest(reader, 0)->count - 1, numbers[] = { 0, MIN(last, 1), last },
+		addresses[3];
 	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
 		move_to(reader, numbers[i]);
 		TRY(ask_about_element(reader, "&(", &addresses[i]));
 	}
 	int64_t stride_bytes = addresses[1] - addresses[0];
 	bool is_even = addresses[2] - addresses[0] == last * stride_bytes;
-	*stride_bytes_out = is_even && stride_bytes > 0 && stride_bytes <= WIDEST_STRIDE_BYTES ? stride_bytes : 0;
+	*stride_bytes_out = is_even && stride_bytes > 0 && stride_bytes <= WIDEST_STRIDE_BYTES
+				    ? stride_bytes
+				    : 0;
 	return NULL;
 }
 
@@ -255,16 +264,19 @@ static struct err *read_elements(struct reader *reader, uint64_t total, struct m
 	TRY(find_stride(reader, &stride_bytes));
 	const struct range *row = nth_fastest(reader, 0);
 	if (total / (stride_bytes ? row->count : 1) > SLICE_MOST_PIECES)
-		return err_new(ERR_UNSUPPORTED, "the slice lies in over %d pieces", SLICE_MOST_PIECES);
+		return err_new(ERR_UNSUPPORTED, "the slice lies in over %d pieces",
+			       SLICE_MOST_PIECES);
 	for (uint64_t number = 0; number < total;) {
 		move_to(reader, number);
-		size_t count = stride_bytes ? MIN(row->count - row->at, PIECE_BYTES / stride_bytes) : 1;
+		size_t count =
+			stride_bytes ? MIN(row->count - row->at, PIECE_BYTES / stride_bytes) : 1;
 		const char *address = NULL;
 		TRY(name_element(reader, "&(", ")", &address));
 		TRY(TARGET(reader->target, read_memory, address,
 			   (count - 1) * stride_bytes + reader->element_bytes, reader->buffer));
 		for (size_t i = 0; i < count; i++)
-			take_in(&reader->slice, marks, decode(reader, reader->buffer + i * stride_bytes));
+			take_in(&reader->slice, marks,
+				decode(reader, reader->buffer + i * stride_bytes));
 		number += count;
 	}
 	return NULL;
@@ -295,7 +307,8 @@ struct err *slice_read(struct target *target, const char *text, struct slice *sl
 	for (size_t i = 0; i < reader.range_count; i++)
 		if (__builtin_mul_overflow(total, reader.ranges[i].count, &total) ||
 		    total > SLICE_MOST_ELEMENTS)
-			return err_new(ERR_UNSUPPORTED, "a slice has at most %d elements; give a step",
+			return err_new(ERR_UNSUPPORTED,
+				       "a slice has at most %d elements; give a step",
 				       SLICE_MOST_ELEMENTS);
 	struct marks marks = { 0 };
 	TRY(read_type(&reader));

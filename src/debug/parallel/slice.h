@@ -19,7 +19,7 @@ struct slice_statistics {
 struct slice {
 	struct slice_statistics statistics;
 	bool is_whole_numbers;
-	int digits; /* that tell its numbers apart */
+	int digits;					  /* that tell its numbers apart */
 	char least_at[64], most_at[64], first_nan_at[64]; /* "[3][7]" */
 	long double first[SLICE_SHOWN];
 };

@@ -86,9 +86,10 @@ static struct err *add_gpu_thread(struct snapshot *snapshot, const struct gpu_fo
 {
 	struct debuggee *process = snapshot->process;
 	struct seen_thread thread = { .focus = *focus,
-				      .is_cause = has_cause(process) &&
-						  process->last.stop.focus.is_set &&
-						  process->last.stop.focus.kernel == focus->kernel };
+				      .is_cause =
+					      has_cause(process) &&
+					      process->last.stop.focus.is_set &&
+					      process->last.stop.focus.kernel == focus->kernel };
 	TRY(TARGET(process->target, frames, 0, SNAPSHOT_DEEPEST, &snapshot->arena, &thread.frames));
 	if (parts & SNAPSHOT_LOCALS)
 		TRY(unless_refused(read_locals(snapshot, &thread)));
@@ -124,7 +125,8 @@ static struct err *read_threads(struct snapshot *snapshot, unsigned parts)
 	size_t first = snapshot->threads.count;
 	bool has_own = false;
 	for (size_t i = 0; i < threads.count; i++) {
-		struct seen_thread thread = { threads.items[i].id, threads.items[i].tid, .is_cause = false };
+		struct seen_thread thread = { threads.items[i].id, threads.items[i].tid,
+					      .is_cause = false };
 		thread.is_cause = has_cause(process) && !process->last.stop.focus.is_set &&
 				  process->last.stop.thread == thread.id;
 		TRY(unless_refused(TARGET(process->target, frames, thread.id, SNAPSHOT_DEEPEST,
@@ -143,7 +145,8 @@ static struct err *read_threads(struct snapshot *snapshot, unsigned parts)
 		TRY(vec_push(&snapshot->threads, thread));
 	}
 	/* Without debug information, nothing tells the program's threads from a library's. */
-	for (size_t i = first; !has_own && !snapshot->mpi_threads.count && i < snapshot->threads.count; i++)
+	for (size_t i = first;
+	     !has_own && !snapshot->mpi_threads.count && i < snapshot->threads.count; i++)
 		snapshot->threads.items[i].is_hidden = false;
 	return NULL;
 }
@@ -209,7 +212,8 @@ static struct err *read_tables(struct snapshot *snapshot, unsigned parts)
 	if (parts & SNAPSHOT_MESSAGES) {
 		TRY(PEEK_TABLE(target, &probe->operations, PROBE_OPERATIONS, arena,
 			       &snapshot->operations));
-		TRY(PEEK_TABLE(target, &probe->channels, PROBE_CHANNELS, arena, &snapshot->channels));
+		TRY(PEEK_TABLE(target, &probe->channels, PROBE_CHANNELS, arena,
+			       &snapshot->channels));
 		TRY(PEEK_TABLE(target, &probe->teams, PROBE_TEAMS, arena, &snapshot->teams));
 	}
 	return parts & SNAPSHOT_LAUNCHES ? read_launches(snapshot) : NULL;
@@ -246,9 +250,10 @@ static struct err *visit(struct debuggee *process, void *context)
 struct err *snapshots_take(struct snapshots *snapshots, struct session *session,
 			   const struct ranks *ranks, unsigned parts)
 {
-	*snapshots = (struct snapshots){ session, session_ranks(session, ranks, DEBUGGEE_STOPPED),
-					 mem_alloc(session->processes.count, sizeof(struct snapshot)),
-					 parts };
+	*snapshots =
+		(struct snapshots){ session, session_ranks(session, ranks, DEBUGGEE_STOPPED),
+				    mem_alloc(session->processes.count, sizeof(struct snapshot)),
+				    parts };
 	if (!snapshots->ranks)
 		return err_no_memory();
 	VEC_FOR(process, &session->processes) {

@@ -19,7 +19,15 @@ enum snapshot_part {
 enum { SNAPSHOT_DEEPEST = 200 };
 
 /* What a thread sleeps on. */
-enum lock_kind { LOCK_NONE, LOCK_MUTEX, LOCK_RWLOCK, LOCK_JOIN, LOCK_CONDITION, LOCK_BARRIER, LOCK_SEMAPHORE };
+enum lock_kind {
+	LOCK_NONE,
+	LOCK_MUTEX,
+	LOCK_RWLOCK,
+	LOCK_JOIN,
+	LOCK_CONDITION,
+	LOCK_BARRIER,
+	LOCK_SEMAPHORE
+};
 
 struct lock_wait {
 	enum lock_kind kind;

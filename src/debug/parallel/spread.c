@@ -56,7 +56,8 @@ static int compare_points(const void *left, const void *right)
 static double median_of(struct numbers *numbers)
 {
 	vec_sort(numbers, compare_numbers);
-	return numbers->items[(numbers->count - 1) / 2] / 2 + numbers->items[numbers->count / 2] / 2;
+	return numbers->items[(numbers->count - 1) / 2] / 2 +
+	       numbers->items[numbers->count / 2] / 2;
 }
 
 static bool are_few(const struct spread *spread, size_t count)
@@ -107,9 +108,11 @@ static void judge_numbers(struct spread *spread, const struct points *points,
 	size_t half = points->count / 2;
 	scratch->count = 0;
 	for (size_t gap = 1; gap <= MAX(half, 2); gap += MAX(half, 2) - 1)
-		for (size_t i = 0; i + gap < points->count && scratch->count < scratch->capacity; i++)
-			scratch->items[scratch->count++] = (items[i + gap].value - items[i].value) /
-							   (double)(items[i + gap].rank - items[i].rank);
+		for (size_t i = 0; i + gap < points->count && scratch->count < scratch->capacity;
+		     i++)
+			scratch->items[scratch->count++] =
+				(items[i + gap].value - items[i].value) /
+				(double)(items[i + gap].rank - items[i].rank);
 	double slope = median_of(scratch);
 	scratch->count = points->count;
 	for (size_t i = 0; i < points->count; i++)

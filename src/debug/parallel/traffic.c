@@ -38,9 +38,11 @@ static struct err *count_backlog(struct traffic *traffic)
 				const struct probe_channel *row = &snapshot->channels.items[i];
 				if (!is_known(snapshots, row->peer))
 					continue;
-				uint64_t key = pass ? key_of(row->communicator, row->peer, rank, row->tag)
-						    : key_of(row->communicator, rank, row->peer, row->tag);
-				int64_t left = pass ? backlog_of(traffic, key) - row->received : row->sent;
+				uint64_t key =
+					pass ? key_of(row->communicator, row->peer, rank, row->tag)
+					     : key_of(row->communicator, rank, row->peer, row->tag);
+				int64_t left =
+					pass ? backlog_of(traffic, key) - row->received : row->sent;
 				TRY(map_put(&traffic->backlog, key, MAX(left, 0) + 1));
 			}
 		}
@@ -87,7 +89,9 @@ struct err *traffic_match(struct traffic *traffic, struct snapshots *snapshots)
 			      sizeof(struct probe_operation), compare_operations);
 		for (size_t i = 0; i < snapshot->operations.count; i++) {
 			const struct probe_operation *row = &snapshot->operations.items[i];
-			uint64_t key = row->kind == OPERATION_RECEIVE ? find_message(traffic, rank, row) : 0;
+			uint64_t key = row->kind == OPERATION_RECEIVE
+					       ? find_message(traffic, rank, row)
+					       : 0;
 			if (!key)
 				continue;
 			TRY(map_put(&traffic->backlog, key, backlog_of(traffic, key)));
@@ -162,21 +166,26 @@ static struct err *list_rank(const struct traffic *traffic, size_t rank, struct 
 	const struct snapshot *snapshot = &traffic->snapshots->ranks[rank];
 	for (size_t i = 0; i < snapshot->channels.count; i++) {
 		const struct probe_channel *row = &snapshot->channels.items[i];
-		int64_t count = backlog_of(traffic, key_of(row->communicator, rank, row->peer, row->tag));
-		struct probe_operation send = { row->communicator, row->last_bytes, 0, row->peer, row->tag,
-						.kind = OPERATION_SEND, .stack = row->last_send };
+		int64_t count =
+			backlog_of(traffic, key_of(row->communicator, rank, row->peer, row->tag));
+		struct probe_operation send = {
+			row->communicator,	row->last_bytes,	0, row->peer, row->tag,
+			.kind = OPERATION_SEND, .stack = row->last_send
+		};
 		if (count)
-			TRY(add_row(rows, (struct row){ rank, send, STATE_UNRECEIVED, .count = count }));
+			TRY(add_row(rows,
+				    (struct row){ rank, send, STATE_UNRECEIVED, .count = count }));
 	}
 	for (size_t i = 0; i < snapshot->operations.count; i++) {
 		const struct probe_operation *row = &snapshot->operations.items[i];
 		if ((row->kind != OPERATION_SEND && row->kind != OPERATION_RECEIVE) || row->is_done)
 			continue;
-		enum state state = traffic_is_matched(traffic, rank, row) ? STATE_MATCHED
-				   : row->peer != PROBE_ANY && !is_known(traffic->snapshots, row->peer)
-					   ? STATE_UNKNOWN
-				   : row->kind == OPERATION_SEND ? STATE_UNRECEIVED
-								 : STATE_UNSENT;
+		enum state state =
+			traffic_is_matched(traffic, rank, row) ? STATE_MATCHED
+			: row->peer != PROBE_ANY && !is_known(traffic->snapshots, row->peer)
+				? STATE_UNKNOWN
+			: row->kind == OPERATION_SEND ? STATE_UNRECEIVED
+						      : STATE_UNSENT;
 		if (state != STATE_UNRECEIVED)
 			TRY(add_row(rows, (struct row){ rank, *row, state, .count = 1 }));
 	}
@@ -216,11 +225,12 @@ struct err *traffic_put(FILE *out, const struct traffic *traffic, const struct r
 	if (!(*count_out = rows.count))
 		return NULL;
 	AUTO(sheet_deinit) struct sheet sheet = { .out = out };
-	static const char *const titles[] = { "Message", "from",   "to",    "tag", "bytes",
+	static const char *const titles[] = { "Message", "from",	 "to",	  "tag",  "bytes",
 					      "count",	 "communicator", "where", "state" };
 	for (size_t i = 0; i < COUNT_OF(titles); i++)
 		sheet_column(&sheet, i >= 1 && i <= 5 ? SHEET_NUMBER : SHEET_TEXT, titles[i]);
-	for (const struct row *row = rows.items; row < rows.items + MIN(rows.count, MOST_ROWS); row++) {
+	for (const struct row *row = rows.items; row < rows.items + MIN(rows.count, MOST_ROWS);
+	     row++) {
 		const struct probe_operation *operation = &row->operation;
 		bool is_send = operation->kind == OPERATION_SEND;
 		sheet_cell(&sheet, is_send ? "send" : "receive");
@@ -248,7 +258,8 @@ struct err *traffic_put(FILE *out, const struct traffic *traffic, const struct r
 json_t *traffic_json(const struct traffic *traffic)
 {
 	AUTO(vec_deinit) struct rows rows = { 0 };
-	AUTO(err_release) struct err *err = list_rows(traffic, &traffic->snapshots->taken, SIZE_MAX, &rows);
+	AUTO(err_release)
+	struct err *err = list_rows(traffic, &traffic->snapshots->taken, SIZE_MAX, &rows);
 	json_t *array = err ? NULL : json_array();
 	VEC_FOR(row, &rows) {
 		const struct probe_operation *operation = &row->operation;
@@ -271,10 +282,11 @@ void traffic_put_gaps(FILE *out, const struct snapshots *snapshots)
 	RANKS_FOR(rank, &snapshots->taken) {
 		const struct snapshot *snapshot = &snapshots->ranks[rank];
 		const struct probe *probe = &snapshot->probe;
-		if (probe->stage == PROBE_UNKNOWN_MPI || (!snapshot->has_probe && snapshots->session->is_job))
+		if (probe->stage == PROBE_UNKNOWN_MPI ||
+		    (!snapshot->has_probe && snapshots->session->is_job))
 			ranks_add(&unwatched, rank);
-		if (probe->threads.dropped || probe->operations.dropped || probe->channels.dropped ||
-		    probe->teams.dropped)
+		if (probe->threads.dropped || probe->operations.dropped ||
+		    probe->channels.dropped || probe->teams.dropped)
 			ranks_add(&overflowed, rank);
 	}
 	if (ranks_count(&unwatched)) {

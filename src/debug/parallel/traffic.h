@@ -12,7 +12,8 @@ struct traffic {
 	struct map answered; /* the receives for which a message has been sent */
 };
 
-/* Start with a zeroed struct. The snapshots need SNAPSHOT_MESSAGES, of as many ranks as there are. */
+/* Start with a zeroed struct. The snapshots need SNAPSHOT_MESSAGES, of as many ranks as there are.
+ */
 MUST_USE struct err *traffic_match(struct traffic *traffic, struct snapshots *snapshots);
 void traffic_deinit(struct traffic *traffic);
 
@@ -21,8 +22,8 @@ bool traffic_is_matched(const struct traffic *traffic, size_t rank,
 			const struct probe_operation *operation);
 
 /* A table of those of `ranks`; `*count_out` is how many rows there are. Prints nothing for none. */
-MUST_USE struct err *traffic_put(FILE *out, const struct traffic *traffic, const struct ranks *ranks,
-				 size_t *count_out);
+MUST_USE struct err *traffic_put(FILE *out, const struct traffic *traffic,
+				 const struct ranks *ranks, size_t *count_out);
 
 /* The same as an array. NULL if memory ran out. */
 json_t *traffic_json(const struct traffic *traffic);

@@ -65,12 +65,14 @@ static bool has_rank(const struct spread *spread, size_t rank)
 	return false;
 }
 
-static struct err *add_locals(struct tree_node *node, const struct debug_values *values, size_t rank)
+static struct err *add_locals(struct tree_node *node, const struct debug_values *values,
+			      size_t rank)
 {
 	for (const struct debug_value *value = values->items; value < values->items + values->count;
 	     value++) {
 		size_t at = 0;
-		while (at < node->locals.count && !are_same(node->locals.items[at].name, value->name))
+		while (at < node->locals.count &&
+		       !are_same(node->locals.items[at].name, value->name))
 			at++;
 		if (at == node->locals.count)
 			TRY(vec_push(&node->locals, (struct tree_local){ .name = value->name }));
@@ -92,7 +94,8 @@ static struct debug_frame plain(const struct debug_frame *frame)
 	static const char *const prefixes[] = { "__GI_", "__libc_", "_" };
 	const char *name = frame->function;
 	for (size_t i = 0; name && i < COUNT_OF(prefixes); i++)
-		while (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0 && name[strlen(prefixes[i])])
+		while (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0 &&
+		       name[strlen(prefixes[i])])
 			name += strlen(prefixes[i]);
 	if (name && strncmp(name, "PMPI_", 5) == 0)
 		name++;
@@ -290,8 +293,7 @@ static void put_values(FILE *out, const struct spread *values, const char *inden
 	}
 }
 
-void tree_put_details(FILE *out, const struct tree_node *node,
-		      const char *indent)
+void tree_put_details(FILE *out, const struct tree_node *node, const char *indent)
 {
 	if (node->source) {
 		fprintf(out, "%s  %s%u  ", indent, text_ink(out, INK_FAINT), node->frame.line);
@@ -351,9 +353,10 @@ static json_t *locals_json(const struct tree_node *node)
 	VEC_FOR(local, &node->locals) {
 		json_t *values = json_array();
 		VEC_FOR(group, &local->values.groups)
-			json_push(&values, json_pack("{so so sb}", "ranks", ranks_json(&group->ranks),
-						     "value", text_json(group->text), "is_outlier",
-						     group->is_outlier));
+			json_push(&values,
+				  json_pack("{so so sb}", "ranks", ranks_json(&group->ranks),
+					    "value", text_json(group->text), "is_outlier",
+					    group->is_outlier));
 		json_push(&locals,
 			  json_pack("{so so}", "name", text_json(local->name), "values", values));
 	}
@@ -365,11 +368,11 @@ static json_t *nodes_json(const struct tree_node *node)
 	json_t *array = json_array();
 	for (; node; node = node->next) {
 		json_t *object = frame_json(&node->frame);
-		json_t *rest = json_pack("{so sI si sb so so so}", "ranks", ranks_json(&node->ranks),
-					 "threads", (json_int_t)node->thread_count, "calls",
-					 node->repeats + 1, "is_on_gpu", node->is_on_gpu, "source",
-					 text_json(node->source), "locals", locals_json(node),
-					 "children", nodes_json(node->first_child));
+		json_t *rest = json_pack(
+			"{so sI si sb so so so}", "ranks", ranks_json(&node->ranks), "threads",
+			(json_int_t)node->thread_count, "calls", node->repeats + 1, "is_on_gpu",
+			node->is_on_gpu, "source", text_json(node->source), "locals",
+			locals_json(node), "children", nodes_json(node->first_child));
 		if (json_object_update(object, rest) != 0)
 			json_decref(TAKE(object));
 		json_decref(rest);

@@ -12,7 +12,8 @@ struct tree_local {
 /* Frames are one node if they have the same callers, function and line. */
 struct tree_node {
 	struct debug_frame frame;
-	const char *source; /* the line's text, if a stack's own code ends here and it can be read */
+	const char
+		*source; /* the line's text, if a stack's own code ends here and it can be read */
 	struct ranks ranks;
 	struct ranks causes; /* those that a signal or fault stopped here */
 	size_t thread_count;
@@ -35,15 +36,15 @@ struct tree {
  * Start with a zeroed struct. Unless `is_whole`, a stack runs from the program's own outermost
  * frame to the first call out of its innermost, so ranks that spin in a library stay together.
  */
-MUST_USE struct err *tree_build(struct tree *tree, const struct snapshots *snapshots, bool is_whole);
+MUST_USE struct err *tree_build(struct tree *tree, const struct snapshots *snapshots,
+				bool is_whole);
 void tree_deinit(struct tree *tree);
 
 void tree_put(FILE *out, const struct tree *tree);
 
 /* The parts of that: a node's own line without its end, and its source and locals. */
 void tree_put_label(FILE *out, const struct tree *tree, const struct tree_node *node);
-void tree_put_details(FILE *out, const struct tree_node *node,
-		      const char *indent);
+void tree_put_details(FILE *out, const struct tree_node *node, const char *indent);
 
 /* An array of the outermost nodes. */
 json_t *tree_json(const struct tree *tree);

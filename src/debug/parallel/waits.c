@@ -56,7 +56,8 @@ void debug_waits_put_deadlocks(FILE *out, const struct debug_waits *waits)
 		fprintf(out, "%sDeadlock:%s %s\n", text_ink(out, INK_HOT), text_ink(out, INK_PLAIN),
 			waits->deadlocks.items[i]);
 	if (waits->deadlocks.count > MOST_LINES / 8)
-		fprintf(out, "There are %zu more deadlocks.\n", waits->deadlocks.count - MOST_LINES / 8);
+		fprintf(out, "There are %zu more deadlocks.\n",
+			waits->deadlocks.count - MOST_LINES / 8);
 }
 
 void debug_waits_put(FILE *out, const struct debug_waits *waits)
@@ -83,9 +84,9 @@ json_t *debug_waits_json(const struct debug_waits *waits)
 	json_t *array = json_array();
 	VEC_FOR(wait, &waits->waits)
 		json_push(&array, json_pack("{so si ss so so so so sb sb}", "ranks",
-					    ranks_json(&wait->ranks), "thread", wait->thread, "call",
-					    wait->call, "frame", frame_json(&wait->place), "text",
-					    text_json(wait->text), "awaited_ranks",
+					    ranks_json(&wait->ranks), "thread", wait->thread,
+					    "call", wait->call, "frame", frame_json(&wait->place),
+					    "text", text_json(wait->text), "awaited_ranks",
 					    ranks_json(&wait->awaited_ranks), "awaited_thread",
 					    json_unless_zero(wait->awaited_thread), "is_polling",
 					    wait->is_polling, "is_stuck", wait->is_stuck));

@@ -33,7 +33,8 @@ json_t *debug_waits_json(const struct debug_waits *waits);
 
 /* For the files of this module. */
 MUST_USE struct err *debug_waits_add(struct debug_waits *waits, const struct debug_wait *wait);
-MUST_USE struct err *debug_waits_find_in_mpi(struct debug_waits *waits, const struct traffic *traffic);
+MUST_USE struct err *debug_waits_find_in_mpi(struct debug_waits *waits,
+					     const struct traffic *traffic);
 MUST_USE struct err *debug_waits_find_on_locks(struct debug_waits *waits,
 					       const struct snapshot *snapshot);
 

@@ -14,7 +14,8 @@ static const struct {
 	[LOCK_SEMAPHORE] = { "sem_wait", "a semaphore" },
 };
 
-static void put_awaited(FILE *out, const struct snapshot *snapshot, const struct seen_thread *thread)
+static void put_awaited(FILE *out, const struct snapshot *snapshot,
+			const struct seen_thread *thread)
 {
 	const struct lock_wait *lock = &thread->lock;
 	const struct seen_thread *holder = snapshot_thread(snapshot, lock->holder_tid);
@@ -93,7 +94,8 @@ struct err *debug_waits_find_on_locks(struct debug_waits *waits, const struct sn
 		const struct seen_thread *holder = snapshot_thread(snapshot, lock->holder_tid);
 		if (lock->holder_tid && !lock->has_timeout && (holder || !lock->is_shared))
 			ranks_add(&waiters[i].all,
-				  holder ? MIN((size_t)(holder - snapshot->threads.items), count) : count);
+				  holder ? MIN((size_t)(holder - snapshot->threads.items), count)
+					 : count);
 	}
 	struct ranks stuck = graph_find_stuck(waiters, count + 1), named = { 0 };
 	RANKS_FOR(first, &stuck) {
@@ -105,6 +107,7 @@ struct err *debug_waits_find_on_locks(struct debug_waits *waits, const struct sn
 	}
 	for (size_t i = 0; i < count; i++)
 		if (snapshot->threads.items[i].lock.kind)
-			TRY(add_wait(waits, snapshot, &snapshot->threads.items[i], ranks_has(&stuck, i)));
+			TRY(add_wait(waits, snapshot, &snapshot->threads.items[i],
+				     ranks_has(&stuck, i)));
 	return NULL;
 }

@@ -56,7 +56,8 @@ static struct err *find_members(struct inquiry *inquiry, size_t rank, int64_t co
 	if (!members)
 		return err_no_memory();
 	AUTO(err_release)
-	struct err *err = PEEK_TABLE(snapshot->process->target, &table, RANKS_MAX, &snapshot->arena, &list);
+	struct err *err =
+		PEEK_TABLE(snapshot->process->target, &table, RANKS_MAX, &snapshot->arena, &list);
 	for (size_t i = 0; !err && i < list.count; i++)
 		if (list.items[i] >= 0 && (size_t)list.items[i] < inquiry->count)
 			ranks_add(members, list.items[i]);
@@ -109,7 +110,8 @@ static struct err *need_collective(struct inquiry *inquiry, size_t rank,
 		const struct probe_operation *other = same_collective(snapshot, operation);
 		if (!team ? !snapshot->probe.teams.dropped : team->collectives < operation->order)
 			ranks_add(&missing, member);
-		if (!other || (other->function == operation->function && other->peer == operation->peer))
+		if (!other ||
+		    (other->function == operation->function && other->peer == operation->peer))
 			continue;
 		ranks_add(&differing, member);
 		if (other->function != operation->function)
@@ -144,7 +146,8 @@ static void need_message(const struct inquiry *inquiry, size_t rank,
 	if (!name_next(need))
 		return;
 	if (is_send)
-		fprintf(need->out, "rank %d to receive %s", operation->peer, text_size(operation->bytes).text);
+		fprintf(need->out, "rank %d to receive %s", operation->peer,
+			text_size(operation->bytes).text);
 	else if (operation->peer >= 0)
 		fprintf(need->out, "a message from rank %d", operation->peer);
 	else
@@ -166,8 +169,8 @@ static void need_all(const struct inquiry *inquiry, enum mpi_function function, 
 	need_ranks(need, &missing, " to call it");
 }
 
-static struct err *find_need(struct inquiry *inquiry, size_t rank, const struct probe_thread *thread,
-			     struct need *need)
+static struct err *find_need(struct inquiry *inquiry, size_t rank,
+			     const struct probe_thread *thread, struct need *need)
 {
 	const struct snapshot *snapshot = &inquiry->snapshots->ranks[rank];
 	enum mpi_function function = thread->function;
@@ -177,7 +180,8 @@ static struct err *find_need(struct inquiry *inquiry, size_t rank, const struct 
 	/* Receives first: the send of an MPI_Sendrecv may be over, which nothing shows. */
 	for (size_t i = snapshot->operations.count; i-- && !(exchanges && need->count);) {
 		const struct probe_operation *operation = &snapshot->operations.items[i];
-		if (!operation->kind || operation->waiter != (thread->doing == PROBE_POLLING ? 0 : thread->tid))
+		if (!operation->kind ||
+		    operation->waiter != (thread->doing == PROBE_POLLING ? 0 : thread->tid))
 			continue;
 		if (operation->kind <= OPERATION_RECEIVE)
 			need_message(inquiry, rank, operation, need);
@@ -206,7 +210,8 @@ static void loosen(struct waiter *waiter)
 static struct err *inquire_thread(struct inquiry *inquiry, size_t rank,
 				  const struct probe_thread *caller, struct waiter *waiter_out)
 {
-	const struct seen_thread *thread = snapshot_thread(&inquiry->snapshots->ranks[rank], caller->tid);
+	const struct seen_thread *thread =
+		snapshot_thread(&inquiry->snapshots->ranks[rank], caller->tid);
 	if (caller->doing == PROBE_OUTSIDE)
 		return NULL;
 	AUTO(draft_deinit) struct draft draft = { 0 };
@@ -310,7 +315,8 @@ struct err *debug_waits_find_in_mpi(struct debug_waits *waits, const struct traf
 	if (!inquiry.waiters || !chain)
 		return err_no_memory();
 	for (size_t rank = 0; rank < count; rank++)
-		inquiry.waiters[rank].has_ended = snapshots->ranks[rank].process->state == DEBUGGEE_ENDED;
+		inquiry.waiters[rank].has_ended =
+			snapshots->ranks[rank].process->state == DEBUGGEE_ENDED;
 	RANKS_FOR(rank, &snapshots->taken)
 		TRY(inquire_rank(&inquiry, rank));
 

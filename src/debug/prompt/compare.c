@@ -40,7 +40,8 @@ static void poll_deinit(struct poll *poll)
 	spread_deinit(&poll->spread);
 }
 
-static struct err *read_answer(struct target *target, const struct poll *poll, struct answer *answer)
+static struct err *read_answer(struct target *target, const struct poll *poll,
+			       struct answer *answer)
 {
 	if (!poll->is_slice) {
 		struct debug_value value;
@@ -51,7 +52,8 @@ static struct err *read_answer(struct target *target, const struct poll *poll, s
 	struct slice slice;
 	TRY(slice_read(target, poll->expression, &slice));
 	const struct slice_statistics *all = &slice.statistics;
-	answer->text = arena_printf(&answer->arena, "%.15Lg", all->finite < all->count ? NAN : all->mean);
+	answer->text =
+		arena_printf(&answer->arena, "%.15Lg", all->finite < all->count ? NAN : all->mean);
 	if (!answer->text || !(answer->slice = mem_alloc(1, sizeof(slice))))
 		return err_no_memory();
 	*answer->slice = slice;
@@ -64,7 +66,8 @@ static struct err *ask(struct debuggee *process, void *context)
 	const struct poll *poll = context;
 	struct answer *answer = &poll->answers[process->rank];
 	unsigned level = 0;
-	if ((answer->err = select_own_frame(process->target, &answer->arena, &answer->frame, &level)))
+	if ((answer->err =
+		     select_own_frame(process->target, &answer->arena, &answer->frame, &level)))
 		return NULL;
 	answer->err = read_answer(process->target, poll, answer);
 	if (answer->frame.level != level)
@@ -135,7 +138,8 @@ static struct err *add_group(struct sheet *sheet, const struct poll *poll,
 		struct ranks alike = { 0 };
 		RANKS_FOR(rank, &left) {
 			const struct debug_frame *other = &poll->answers[rank].frame;
-			if (other->line == frame->line && strcmp(other->file ?: "", frame->file ?: "") == 0) {
+			if (other->line == frame->line &&
+			    strcmp(other->file ?: "", frame->file ?: "") == 0) {
 				ranks_add(&alike, rank);
 				ranks_remove(&left, rank);
 			}
@@ -164,7 +168,8 @@ struct err *prompt_compare(struct prompt *prompt, const char *operands)
 			TRY(add_group(&sheet, &poll, group));
 	TRY(sheet_print(&sheet, true));
 	if (usual > MOST_ROWS)
-		fprintf(prompt->out, "  and %zu more values, none of them an outlier\n", usual - MOST_ROWS);
+		fprintf(prompt->out, "  and %zu more values, none of them an outlier\n",
+			usual - MOST_ROWS);
 	if (spread->number_count && spread->groups.count > 2)
 		fprintf(prompt->out, "From %.15g to %.15g; the median is %.15g.\n", spread->least,
 			spread->most, spread->median);
@@ -183,7 +188,8 @@ static struct err *put_elements(struct debuggee *process, const void *context, F
 static void add_count(struct sheet *sheet, uint64_t count, const char *place)
 {
 	if (count)
-		sheet_cell(sheet, "%s%s%s", text_count((int64_t)count).text, *place ? ", first at " : "", place);
+		sheet_cell(sheet, "%s%s%s", text_count((int64_t)count).text,
+			   *place ? ", first at " : "", place);
 	else
 		sheet_cell(sheet, "%s", "");
 }
@@ -212,10 +218,11 @@ static void add_statistics(struct sheet *sheet, const struct slice *slice, bool 
 static bool are_alike(const struct slice *a, const struct slice *b)
 {
 	const struct slice_statistics *x = &a->statistics, *y = &b->statistics;
-	return memcmp(x, y, offsetof(struct slice_statistics, zeroes)) == 0 && x->zeroes == y->zeroes &&
-	       x->least == y->least && x->most == y->most && x->mean == y->mean &&
-	       x->squares == y->squares && strcmp(a->least_at, b->least_at) == 0 &&
-	       strcmp(a->most_at, b->most_at) == 0 && strcmp(a->first_nan_at, b->first_nan_at) == 0;
+	return memcmp(x, y, offsetof(struct slice_statistics, zeroes)) == 0 &&
+	       x->zeroes == y->zeroes && x->least == y->least && x->most == y->most &&
+	       x->mean == y->mean && x->squares == y->squares &&
+	       strcmp(a->least_at, b->least_at) == 0 && strcmp(a->most_at, b->most_at) == 0 &&
+	       strcmp(a->first_nan_at, b->first_nan_at) == 0;
 }
 
 static struct err *add_slices(struct sheet *sheet, const struct poll *poll, size_t *usual_out)
@@ -273,6 +280,7 @@ struct err *prompt_slice(struct prompt *prompt, const char *operands)
 	}
 	TRY(sheet_print(&sheet, prompt->session->is_job));
 	if (usual > MOST_ROWS)
-		fprintf(prompt->out, "  and %zu more rows, none of them an outlier\n", usual - MOST_ROWS);
+		fprintf(prompt->out, "  and %zu more rows, none of them an outlier\n",
+			usual - MOST_ROWS);
 	return NULL;
 }

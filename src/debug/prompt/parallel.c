@@ -70,12 +70,14 @@ static struct err *group(struct prompt *prompt, const char *operands)
 		}
 		return NULL;
 	}
-	struct rank_group named = { arena_copy(&prompt->state->arena, operands, length), prompt->focus };
+	struct rank_group named = { arena_copy(&prompt->state->arena, operands, length),
+				    prompt->focus };
 	if (!named.name)
 		return err_no_memory();
 	if (!isalpha((unsigned char)*operands) || (operands[length] && operands[length] != ' ') ||
 	    strcmp(named.name, "all") == 0 || strcmp(named.name, "stopped") == 0)
-		return err_new(ERR_USAGE, "a group's name is a word other than `all` and `stopped`");
+		return err_new(ERR_USAGE,
+			       "a group's name is a word other than `all` and `stopped`");
 	if (operands[length])
 		TRY(parse_set(prompt, operands + length, &named.ranks));
 	struct rank_group *old = find_group(prompt, operands, length);
@@ -150,8 +152,10 @@ static struct err *stacks(struct prompt *prompt, const char *operands)
 	TRY(tree_build(&tree, &snapshots, parts & SNAPSHOT_ALL_THREADS));
 	tree_put(prompt->out, &tree);
 	if (tree.hidden_count)
-		fprintf(prompt->out, "`stacks all` adds the libraries' frames, and %zu %s of theirs.\n",
-			tree.hidden_count, text_plural((int64_t)tree.hidden_count, "thread", "threads"));
+		fprintf(prompt->out,
+			"`stacks all` adds the libraries' frames, and %zu %s of theirs.\n",
+			tree.hidden_count,
+			text_plural((int64_t)tree.hidden_count, "thread", "threads"));
 	snapshots_put_missing(prompt->out, &snapshots, &prompt->focus);
 	return NULL;
 }
@@ -161,7 +165,8 @@ static struct err *messages(struct prompt *prompt, const char *operands)
 {
 	(void)operands;
 	if (!prompt->session->is_job)
-		return err_new(ERR_NOT_FOUND, "Messages are followed in a job: put mpirun or srun first.");
+		return err_new(ERR_NOT_FOUND,
+			       "Messages are followed in a job: put mpirun or srun first.");
 	struct ranks all = ranks_all(prompt->session->processes.count);
 	AUTO(snapshots_deinit) struct snapshots snapshots = { 0 };
 	AUTO(traffic_deinit) struct traffic traffic = { 0 };
@@ -241,13 +246,14 @@ const struct prompt_command prompt_parallel_commands[] = {
 	  .run = stacks },
 	{ "compare", NULL, "EXPRESSION", "its value in each rank, with the outliers marked",
 	  .run = prompt_compare },
-	{ "slice", NULL, "ARRAY[FIRST:END]", "its values and their statistics", .run = prompt_slice },
+	{ "slice", NULL, "ARRAY[FIRST:END]", "its values and their statistics",
+	  .run = prompt_slice },
 	{ "messages", NULL, NULL, "the MPI messages that are pending", .run = messages },
 	{ "waits", NULL, NULL, "who waits for whom, in MPI and on locks", .run = waits },
 	{ "launches", NULL, NULL, "unfinished kernels, and the stacks that launched them",
 	  .run = launches },
 	{ "heap", NULL, NULL, "with --memory: the blocks that live, by stack", .run_each = heap },
-	{ "trace", NULL, "PLACE [if CONDITION] TEXT", "log the \"text\" with each {EXPRESSION} filled in",
-	  .run = trace },
+	{ "trace", NULL, "PLACE [if CONDITION] TEXT",
+	  "log the \"text\" with each {EXPRESSION} filled in", .run = trace },
 	{ 0 },
 };

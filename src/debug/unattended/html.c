@@ -17,7 +17,8 @@ static const char head[] =
 	"pre { overflow-x: auto; }\n"
 	"summary { cursor: pointer; margin-left: -1.1em; }\n"
 	"details { margin: .4em 0 .4em 1.4em; }\n"
-	".verdict { border-left: 4px solid var(--hot); padding: .5em 1em; white-space: pre-wrap; }\n"
+	".verdict { border-left: 4px solid var(--hot); padding: .5em 1em; white-space: pre-wrap; "
+	"}\n"
 	".locals { color: var(--faint); }\n"
 	".cause { color: var(--hot); font-weight: bold; }\n"
 	"</style>\n";
@@ -51,11 +52,13 @@ static struct err *put_branches(FILE *out, struct draft *draft, const struct tre
 			bool is_cause = ranks_count(&node->causes);
 			tree_put_label(draft->out, tree, node);
 			if (node == branch)
-				TRY(put_draft(out, draft, is_cause ? "<summary class=\"cause\">" : "<summary>",
+				TRY(put_draft(out, draft,
+					      is_cause ? "<summary class=\"cause\">" : "<summary>",
 					      "</summary>"));
 			else
 				TRY(put_draft(out, draft,
-					      is_cause ? "<div class=\"frame cause\">" : "<div class=\"frame\">",
+					      is_cause ? "<div class=\"frame cause\">"
+						       : "<div class=\"frame\">",
 					      "</div>"));
 			tree_put_details(draft->out, node, "");
 			TRY(put_draft(out, draft, "<pre class=\"locals\">", "</pre>"));
@@ -84,9 +87,11 @@ struct err *report_put_html(FILE *out, const struct report *report)
 			fprintf(out, "<h2>%s</h2>\n", report_title(part));
 		if (part == REPORT_STACKS) {
 			rewind(draft.out);
-			TRY(put_branches(out, &draft, &report->tree, report->tree.root.first_child));
+			TRY(put_branches(out, &draft, &report->tree,
+					 report->tree.root.first_child));
 		}
-		TRY(put_draft(out, &draft, part == REPORT_VERDICT ? "<pre class=\"verdict\">" : "<pre>",
+		TRY(put_draft(out, &draft,
+			      part == REPORT_VERDICT ? "<pre class=\"verdict\">" : "<pre>",
 			      "</pre>"));
 	}
 	VEC_FOR(line, &report->traces) {

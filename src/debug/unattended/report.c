@@ -13,8 +13,8 @@ struct err *report_gather(struct report *report)
 {
 	struct ranks all = ranks_all(report->session->processes.count);
 	TRY(snapshots_take(&report->snapshots, report->session, &all,
-			   SNAPSHOT_STACKS | SNAPSHOT_LOCALS | SNAPSHOT_MESSAGES | SNAPSHOT_LAUNCHES |
-				   SNAPSHOT_LOCKS));
+			   SNAPSHOT_STACKS | SNAPSHOT_LOCALS | SNAPSHOT_MESSAGES |
+				   SNAPSHOT_LAUNCHES | SNAPSHOT_LOCKS));
 	TRY(tree_build(&report->tree, &report->snapshots, false));
 	TRY(traffic_match(&report->traffic, &report->snapshots));
 	TRY(debug_waits_find(&report->waits, &report->traffic));
@@ -140,26 +140,30 @@ static json_t *incidents_json(const struct report *report)
 	json_t *array = json_array();
 	VEC_FOR(incident, &report->incidents) {
 		const struct gpu_focus *focus = &incident->focus;
-		json_t *gpu = focus->is_set ? json_pack("{s[iii] s[iii]}", "block", focus->block.x,
-							focus->block.y, focus->block.z, "thread",
-							focus->thread.x, focus->thread.y, focus->thread.z)
-					    : json_null();
-		json_push(&array, json_pack("{so ss so so so so}", "ranks", ranks_json(&incident->ranks),
-					    "kind", kinds[incident->kind], "name",
-					    text_json(incident->name), "text", text_json(incident->text),
-					    "frame", frame_json(&incident->place), "gpu", gpu));
+		json_t *gpu = focus->is_set
+				      ? json_pack("{s[iii] s[iii]}", "block", focus->block.x,
+						  focus->block.y, focus->block.z, "thread",
+						  focus->thread.x, focus->thread.y, focus->thread.z)
+				      : json_null();
+		json_push(&array,
+			  json_pack("{so ss so so so so}", "ranks", ranks_json(&incident->ranks),
+				    "kind", kinds[incident->kind], "name",
+				    text_json(incident->name), "text", text_json(incident->text),
+				    "frame", frame_json(&incident->place), "gpu", gpu));
 	}
 	return array;
 }
 
 struct err *report_put_json(FILE *out, const struct report *report)
 {
-	static const char *const outcomes[] = { "exited", "failed", "timeout", "interrupted", "examined" };
+	static const char *const outcomes[] = { "exited", "failed", "timeout", "interrupted",
+						"examined" };
 	json_t *deadlocks = json_array(), *traces = json_array();
 	VEC_FOR(text, &report->waits.deadlocks)
 		json_push(&deadlocks, text_json(*text));
 	VEC_FOR(line, &report->traces)
-		json_push(&traces, json_pack("{si so}", "rank", line->rank, "text", text_json(line->text)));
+		json_push(&traces,
+			  json_pack("{si so}", "rank", line->rank, "text", text_json(line->text)));
 	return json_put(
 		out,
 		json_pack("{ss si sI sI so so so so so so so so so sI}", "outcome",
@@ -168,9 +172,9 @@ struct err *report_put_json(FILE *out, const struct report *report)
 			  (json_int_t)report->session->processes.count, "incidents",
 			  incidents_json(report), "deadlocks", deadlocks, "deadlocked_ranks",
 			  ranks_json(&report->waits.culprits), "examined_ranks",
-			  ranks_json(&report->snapshots.taken), "stacks", tree_json(&report->tree), "waits",
-			  debug_waits_json(&report->waits), "messages",
+			  ranks_json(&report->snapshots.taken), "stacks", tree_json(&report->tree),
+			  "waits", debug_waits_json(&report->waits), "messages",
 			  report->snapshots.ranks ? traffic_json(&report->traffic) : json_array(),
-			  "kernels", unfinished_json(&report->unfinished), "traces", traces, "trace_count",
-			  (json_int_t)report->trace_count));
+			  "kernels", unfinished_json(&report->unfinished), "traces", traces,
+			  "trace_count", (json_int_t)report->trace_count));
 }

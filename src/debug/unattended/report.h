@@ -5,11 +5,21 @@
 #include "debug/parallel/tree.h"
 #include "debug/parallel/waits.h"
 
-enum outcome { OUTCOME_EXITED, OUTCOME_FAILED, OUTCOME_TIMEOUT, OUTCOME_INTERRUPTED,
-OUTCOME_EXAMINED, /* a core, or a process that was attached to and is let go */
+enum outcome {
+	OUTCOME_EXITED,
+	OUTCOME_FAILED,
+	OUTCOME_TIMEOUT,
+	OUTCOME_INTERRUPTED,
+	OUTCOME_EXAMINED, /* a core, or a process that was attached to and is let go */
 };
 
-enum incident_kind { INCIDENT_SIGNAL, INCIDENT_FAULT, INCIDENT_KILLED, INCIDENT_EXIT, INCIDENT_LOST };
+enum incident_kind {
+	INCIDENT_SIGNAL,
+	INCIDENT_FAULT,
+	INCIDENT_KILLED,
+	INCIDENT_EXIT,
+	INCIDENT_LOST
+};
 
 /* What went wrong in the same way in some ranks. */
 struct incident {

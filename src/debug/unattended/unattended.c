@@ -73,8 +73,9 @@ static struct err *add_incident(struct report *report, unsigned rank, struct inc
 			ranks_add(&other->ranks, rank);
 			return NULL;
 		}
-	const char **texts[] = { &incident.name,	 &incident.text,	&incident.place.function,
-				 &incident.place.module, &incident.place.file, &incident.place.path };
+	const char **texts[] = { &incident.name,	   &incident.text,
+				 &incident.place.function, &incident.place.module,
+				 &incident.place.file,	   &incident.place.path };
 	for (size_t i = 0; i < COUNT_OF(texts); i++) {
 		size_t length = *texts[i] ? strlen(*texts[i]) : 0;
 		length -= length && (*texts[i])[length - 1] == '\n';
@@ -95,9 +96,13 @@ static struct err *fail(struct watch *watch, unsigned rank, struct incident inci
 static struct err *take_stop(struct watch *watch, struct debuggee *process)
 {
 	const struct debug_stop *stop = &process->last.stop;
-	struct incident incident = { .kind = INCIDENT_FAULT, .name = stop->name, .text = stop->text,
-				     .focus = stop->focus, .status = 1 };
-	bool is_crash = false, is_leak = stop->kind == STOP_FAULT && are_same(stop->name, FAULT_LEAK);
+	struct incident incident = { .kind = INCIDENT_FAULT,
+				     .name = stop->name,
+				     .text = stop->text,
+				     .focus = stop->focus,
+				     .status = 1 };
+	bool is_crash = false,
+	     is_leak = stop->kind == STOP_FAULT && are_same(stop->name, FAULT_LEAK);
 	int number = signal_number(stop->name, &is_crash);
 	if (is_leak)
 		TRY(add_incident(&watch->report, process->rank, incident));
@@ -131,14 +136,18 @@ static struct err *take_end(struct watch *watch, const struct debuggee *process)
 	snprintf(name, sizeof(name), "exit status %d", last->exit_code);
 	if (last->kind == DEBUG_LOST)
 		return fail(watch, process->rank,
-			    (struct incident){ .kind = INCIDENT_LOST, .name = last->text, .status = 1 });
+			    (struct incident){
+				    .kind = INCIDENT_LOST, .name = last->text, .status = 1 });
 	if (last->text)
 		return fail(watch, process->rank,
-			    (struct incident){ .kind = INCIDENT_KILLED, .name = last->text,
-					       .status = 128 + signal_number(last->text, &(bool){ 0 }) });
+			    (struct incident){ .kind = INCIDENT_KILLED,
+					       .name = last->text,
+					       .status = 128 +
+							 signal_number(last->text, &(bool){ 0 }) });
 	if (last->exit_code && watch->session->is_job)
 		return fail(watch, process->rank,
-			    (struct incident){ .kind = INCIDENT_EXIT, .name = name,
+			    (struct incident){ .kind = INCIDENT_EXIT,
+					       .name = name,
 					       .status = last->exit_code });
 	watch->report.status = last->exit_code;
 	return NULL;
@@ -160,7 +169,8 @@ static struct err *take_text(struct watch *watch, const struct session_event *ev
 	fflush(watch->options->log);
 	if (!event->is_trace || report->trace_count++ >= MOST_TRACES)
 		return NULL;
-	struct trace_line line = { event->process->rank, arena_copy(&report->arena, text, length - 1) };
+	struct trace_line line = { event->process->rank,
+				   arena_copy(&report->arena, text, length - 1) };
 	return line.text ? vec_push(&report->traces, line) : err_no_memory();
 }
 
@@ -196,7 +206,8 @@ static struct err *follow(struct watch *watch)
 	const struct unattended_options *options = watch->options;
 	struct report *report = &watch->report;
 	int64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
-	int64_t limit_ms = options->timeout_ns ? (start_ns + options->timeout_ns) / NS_PER_MS + 1 : 0;
+	int64_t limit_ms =
+		options->timeout_ns ? (start_ns + options->timeout_ns) / NS_PER_MS + 1 : 0;
 	while (any_runs(watch->session) && !report->outcome) {
 		unsigned char number = 0;
 		if (read(options->signal_fd, &number, 1) == 1 && number != SIGPIPE) {
@@ -208,7 +219,8 @@ static struct err *follow(struct watch *watch)
 			report->outcome = OUTCOME_TIMEOUT;
 			report->status = UNATTENDED_TIMEOUT_STATUS;
 		} else {
-			TRY(take_event(watch, watch->failed_ms ? watch->failed_ms + GRACE_MS : limit_ms,
+			TRY(take_event(watch,
+				       watch->failed_ms ? watch->failed_ms + GRACE_MS : limit_ms,
 				       options->signal_fd));
 		}
 	}
@@ -221,16 +233,19 @@ static struct err *stop_all(struct watch *watch)
 {
 	struct ranks all = ranks_all(watch->session->processes.count);
 	watch->is_stopping = true;
-	for (int64_t end_ms = now_ms() + STOPPING_MS; any_runs(watch->session) && now_ms() < end_ms;) {
+	for (int64_t end_ms = now_ms() + STOPPING_MS;
+	     any_runs(watch->session) && now_ms() < end_ms;) {
 		/* One that was passing a tracepoint has been resumed. */
 		err_free(session_interrupt(watch->session, &all));
-		for (int64_t again_ms = now_ms() + GRACE_MS; any_runs(watch->session) && now_ms() < again_ms;)
+		for (int64_t again_ms = now_ms() + GRACE_MS;
+		     any_runs(watch->session) && now_ms() < again_ms;)
 			TRY(take_event(watch, again_ms, -1));
 	}
 	return NULL;
 }
 
-static struct err *put_reports(const struct unattended_options *options, const struct report *report)
+static struct err *put_reports(const struct unattended_options *options,
+			       const struct report *report)
 {
 	if (options->text && (report->outcome || report->incidents.count))
 		TRY(report_put(options->text, report));

@@ -13,7 +13,8 @@ void *kept;
 
 static void *take_both(void *is_reversed)
 {
-	pthread_mutex_t *first = is_reversed ? &right : &left, *second = is_reversed ? &left : &right;
+	pthread_mutex_t *first = is_reversed ? &right : &left,
+			*second = is_reversed ? &left : &right;
 	pthread_mutex_lock(first);
 	pthread_barrier_wait(&both);
 	pthread_mutex_lock(second); /* stuck */

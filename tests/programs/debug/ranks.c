@@ -1,4 +1,5 @@
-/* An MPI job with one planted fault, which its argument names. Tests find lines by their comments. */
+/* An MPI job with one planted fault, which its argument names. Tests find lines by their comments.
+ */
 #include <math.h>
 #include <mpi.h>
 #include <signal.h>
@@ -32,7 +33,8 @@ static void deadlock(void)
 	if (rank == 0)
 		MPI_Send(&token, 1, MPI_INT, 1, 99, MPI_COMM_WORLD); /* stray */
 	if (rank == 1 || rank == size - 1)
-		MPI_Recv(&token, 1, MPI_INT, other, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* stuck */
+		MPI_Recv(&token, 1, MPI_INT, other, 7, MPI_COMM_WORLD,
+			 MPI_STATUS_IGNORE); /* stuck */
 }
 
 static void ring(void)
@@ -78,7 +80,8 @@ int main(int argc, char **argv)
 	double *cells = malloc(CELLS * sizeof(*cells)); /* allocates */
 	for (int i = 0; i < CELLS; i++)
 		cells[i] = is("diverge") && is_odd_one && i == 4 ? NAN : i * step;
-	double sum = relax(is("crash") && is_odd_one ? NULL : cells, CELLS + (is("overrun") && is_odd_one));
+	double sum = relax(is("crash") && is_odd_one ? NULL : cells,
+			   CELLS + (is("overrun") && is_odd_one));
 	if (is("deadlock")) /* filled */
 		deadlock();
 	if (is("ring"))
