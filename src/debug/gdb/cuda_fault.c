@@ -72,24 +72,19 @@ static bool may_overwrite(const char *text, const struct access *access)
 	       access->first_register < first + count;
 }
 
-static bool find_access(struct gdb *gdb, uint64_t address, uint64_t reached, struct arena *arena,
+/* `faulting` is one of the instructions of `code`. */
+static bool find_access(const struct debug_instructions *code,
+			const struct debug_instruction *faulting, uint64_t reached,
 			struct access *access_out)
 {
-	struct debug_instructions code;
-	AUTO(err_release) struct err *err = gdb_disassemble(&gdb->target, address, arena, &code);
-	bool is_found = false;
-	if (err || reached < address ||
-	    reached - address > (uint64_t)MOST_OVERRUN * INSTRUCTION_BYTES)
+	if (reached - faulting->address > (uint64_t)MOST_OVERRUN * INSTRUCTION_BYTES ||
+	    !parse_access(faulting->text, access_out))
 		return false;
-	for (size_t i = 0; i < code.count; i++) {
-		const struct debug_instruction *instruction = &code.items[i];
-		if (instruction->address == address)
-			is_found = parse_access(instruction->text, access_out);
-		else if (is_found && instruction->address < reached &&
-			 may_overwrite(instruction->text, access_out))
+	for (const struct debug_instruction *later = faulting + 1;
+	     later < code->items + code->count && later->address < reached; later++)
+		if (may_overwrite(later->text, access_out))
 			return false;
-	}
-	return is_found;
+	return true;
 }
 
 static struct err *address_in_focus(struct gdb *gdb, const struct access *access,
@@ -149,32 +144,38 @@ static struct err *find_lane(struct gdb *gdb, const struct access *access, struc
 	return NULL;
 }
 
-struct err *gdb_trace_gpu_fault(struct gdb *gdb, const json_t *results, struct arena *arena,
-				struct debug_stop *stop)
+struct err *gdb_trace_gpu_fault(struct gdb *gdb, struct arena *arena, struct debug_stop *stop)
 {
+	AUTO(mi_release) json_t *result = NULL;
+	struct debug_instructions code = { 0 };
+	const struct debug_instruction *faulting = NULL;
 	const char *lane = NULL;
 	struct access access = { 0 };
-	uint64_t address = mi_number(results, "pc");
-	if (!address || !stop->focus.is_set)
+	if (!stop->focus.is_set)
 		return NULL;
-	if (find_access(gdb, address, stop->frame.address, arena, &access)) {
+	err_free(channel_ask(&gdb->channel, &result, "-data-evaluate-expression $errorpc"));
+	uint64_t address = mi_number(result, "value");
+	if (address)
+		err_free(gdb_disassemble(&gdb->target, address, arena, &code));
+	for (size_t i = 0; i < code.count; i++)
+		faulting = code.items[i].address == address ? &code.items[i] : faulting;
+	/* A core file may leave memory out, which would make every address look bad. */
+	if (faulting && !gdb->has_core &&
+	    find_access(&code, faulting, stop->frame.address, &access)) {
 		err_free(find_lane(gdb, &access, arena, stop, &lane));
 		TRY(gdb_set_gpu_focus(&gdb->target, &stop->focus));
 	}
-	stop->text = arena_printf(
-		arena, "%s\n%s", stop->text ?: "",
-		lane
-			?: "The GPU names only the warp, and the focus is on its first "
-			   "lane; --emulate stops at the very thread.");
-	if (mi_text(results, "filename") && stop->frame.file &&
-	    strcmp(mi_text(results, "filename"), stop->frame.file) == 0) {
-		stop->frame.line = (unsigned)mi_number(results, "line");
-		stop->frame.address = address;
-	} else if (mi_text(results, "filename") && stop->text)
-		stop->text =
-			arena_printf(arena, "%s\nThe instruction is at %s:%s.", stop->text,
-				     mi_text(results, "filename"), mi_text(results, "line") ?: "");
 	if (lane)
 		stop->arguments.count = 0;
+	stop->text = arena_printf(arena, "%s\n%s", stop->text ?: "",
+				  lane
+					  ?: "The GPU names only the warp, not the lane; --emulate "
+					     "stops at the very thread.");
+	if (faulting && faulting->path && faulting->line) {
+		if (strcmp(faulting->path, stop->frame.path ?: "") != 0)
+			stop->frame.file = stop->frame.path = faulting->path;
+		stop->frame.line = faulting->line;
+		stop->frame.address = address;
+	}
 	return NULL;
 }

@@ -73,7 +73,7 @@ static struct err *read_stop(struct gdb *gdb, const json_t *results, struct aren
 	if (gdb->step.focus.is_set)
 		TRY(gdb_end_gpu_step(gdb, arena, stop, &goes_on));
 	if (stop->kind == STOP_FAULT)
-		TRY(gdb_trace_gpu_fault(gdb, results, arena, stop));
+		TRY(gdb_trace_gpu_fault(gdb, arena, stop));
 	event->kind = goes_on ? DEBUG_NOTHING : DEBUG_STOPPED;
 	gdb->is_interrupted &= goes_on;
 	return NULL;

@@ -21,7 +21,7 @@ struct gpu_step {
 struct gdb {
 	struct target target;
 	struct channel channel;
-	bool is_cuda, is_attached;
+	bool is_cuda, is_attached, has_core;
 	bool is_interrupted, has_told_loss;
 	struct gpu_step step;
 };
@@ -93,5 +93,4 @@ struct err *gdb_drop_gpu_step(struct gdb *gdb);
 
 /* cuda_fault.c: moves the stop from the warp that an exception names to the thread that caused it.
  */
-struct err *gdb_trace_gpu_fault(struct gdb *gdb, const json_t *results, struct arena *arena,
-				struct debug_stop *stop);
+struct err *gdb_trace_gpu_fault(struct gdb *gdb, struct arena *arena, struct debug_stop *stop);

@@ -113,6 +113,7 @@ static struct err *read_core(struct gdb *gdb, const char *path)
 	struct err *err = channel_capture(channel, line, &arena, &text);
 	if (err)
 		return err_wrap(err, "cannot read the core file %s", path);
+	gdb->has_core = true;
 	const char *death = strstr(text, "terminated with signal ");
 	const char *exception = strstr(text, "CUDA Exception: ");
 	if (exception) {

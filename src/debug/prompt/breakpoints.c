@@ -174,48 +174,48 @@ static struct err *set_dprintf(struct prompt *prompt, const char *operands)
 }
 
 static struct err *take_breakpoint(struct prompt *prompt, const char **operands,
-				   struct breakpoint **breakpoint_out)
+				   struct breakpoint *breakpoint_out)
 {
 	int number;
 	if (!prompt_take_number(operands, &number))
 		return err_new(ERR_USAGE, "the number of a breakpoint is needed");
-	*breakpoint_out = session_breakpoint(prompt->session, number);
-	return *breakpoint_out ? NULL : err_new(ERR_NOT_FOUND, "No breakpoint number %d.", number);
+	const struct breakpoint *found = session_breakpoint(prompt->session, number);
+	if (!found)
+		return err_new(ERR_NOT_FOUND, "No breakpoint number %d.", number);
+	*breakpoint_out = *found;
+	return NULL;
 }
 
 static struct err *set_commands(struct prompt *prompt, const char *operands)
 {
-	struct breakpoint *breakpoint =
-		session_breakpoint(prompt->session, prompt->session->last_number);
-	if (*operands != '\n' || !breakpoint)
+	struct breakpoint breakpoint = { .number = prompt->session->last_number };
+	if (*operands != '\n' || !breakpoint.number)
 		TRY(take_breakpoint(prompt, &operands, &breakpoint));
 	if (*operands != '\n')
 		return err_new(ERR_USAGE, "commands takes the number of one breakpoint");
 	const char *end = strrchr(operands, '\n'), *body = operands + strspn(operands, " \t\n");
 	return attach_script(
-		prompt, breakpoint->number,
+		prompt, breakpoint.number,
 		arena_copy(&prompt->state->arena, body, end > body ? (size_t)(end - body) : 0));
 }
 
 static struct err *set_condition(struct prompt *prompt, const char *operands)
 {
-	struct breakpoint *breakpoint;
+	struct breakpoint breakpoint = { 0 };
 	TRY(take_breakpoint(prompt, &operands, &breakpoint));
-	struct break_request request = breakpoint->request;
-	request.condition = *operands ? operands : NULL;
-	return session_change_breakpoint(prompt->session, breakpoint->number, &request);
+	breakpoint.request.condition = *operands ? operands : NULL;
+	return session_change_breakpoint(prompt->session, breakpoint.number, &breakpoint.request);
 }
 
 static struct err *set_ignore(struct prompt *prompt, const char *operands)
 {
-	struct breakpoint *breakpoint;
+	struct breakpoint breakpoint = { 0 };
 	int count;
 	TRY(take_breakpoint(prompt, &operands, &breakpoint));
 	if (!prompt_take_number(&operands, &count) || *operands)
 		return err_new(ERR_USAGE, "ignore takes a breakpoint and a count");
-	struct break_request request = breakpoint->request;
-	request.ignore_count = (unsigned)count;
-	return session_change_breakpoint(prompt->session, breakpoint->number, &request);
+	breakpoint.request.ignore_count = (unsigned)count;
+	return session_change_breakpoint(prompt->session, breakpoint.number, &breakpoint.request);
 }
 
 enum deed { DELETE, DISABLE, ENABLE };
@@ -290,7 +290,7 @@ static struct err *clear(struct prompt *prompt, const char *operands)
 	size_t count = session->breakpoints.count;
 	TRY(parse(prompt, operands, &arena, &request));
 	for (size_t i = count; i--;)
-		if (is_at(&session->breakpoints.items[i], request.place))
+		if (is_at(&session->breakpoints.items[i], request.place ?: ""))
 			TRY(session_remove_breakpoint(session,
 						      session->breakpoints.items[i].number));
 	return session->breakpoints.count < count

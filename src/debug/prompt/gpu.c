@@ -264,15 +264,15 @@ static struct err *print_values(struct sheet *sheet, const struct gpu_block *blo
 	for (size_t i = 0; i < columns; i++)
 		sheet_column(sheet, SHEET_NUMBER,
 			     columns > 1 ? arena_printf(&sheet->arena, "+%zu", i) ?: "" : "Value");
-	for (size_t i = 0; i < (count + columns - 1) / columns * columns; i++) {
-		uint64_t index = first + i;
-		if (i % columns == 0)
-			sheet_cell(sheet, "%s",
-				   triple_text((struct triple){ index % size.x,
-								index / size.x % size.y,
-								index / size.x / size.y })
-					   .text);
-		sheet_cell(sheet, "%s", i < count ? texts[i] ?: "-" : "");
+	for (size_t row = 0; row < count; row += columns) {
+		uint64_t index = first + row;
+
+		sheet_cell(sheet, "%s",
+			   triple_text((struct triple){ index % size.x, index / size.x % size.y,
+							index / size.x / size.y })
+				   .text);
+		for (size_t i = row; i < row + columns; i++)
+			sheet_cell(sheet, "%s", i < count ? texts[i] ?: "-" : "");
 	}
 	return sheet_print(sheet, false);
 }
@@ -290,7 +290,9 @@ static struct err *tabulate(struct target *target, bool is_warp, const char *exp
 	uint64_t first = is_warp ? gpu_block_warp(&block, block.focus.thread) * WARP_LANES : 0;
 	size_t count = MIN((uint64_t)size.x * size.y * size.z - first, is_warp ? WARP_LANES : 1024);
 	const char **texts = arena_alloc(&sheet.arena, count + 1, sizeof(*texts));
-	struct err *err = texts ? NULL : err_no_memory();
+	struct err *err = NULL;
+	if (!texts)
+		return err_no_memory();
 	for (size_t i = 0; !err && i < block.threads.count; i++) {
 		struct gpu_focus focus = block.focus;
 		focus.thread = block.threads.items[i].thread;
