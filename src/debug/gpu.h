@@ -16,6 +16,14 @@ static inline uint64_t triple_index(struct triple triple, struct triple size)
 	return ((uint64_t)triple.z * size.y + triple.y) * size.x + triple.x;
 }
 
+static inline struct triple triple_at(uint64_t index, struct triple size)
+{
+	uint64_t width = size.x, height = size.y;
+	if (!width || !height)
+		return (struct triple){ 0 };
+	return (struct triple){ index % width, index / width % height, index / width / height };
+}
+
 /* Reads "3", "3,4" or "(3, 4, 0)". Returns where it ends, or NULL. */
 const char *triple_parse(const char *text, struct triple *triple_out);
 

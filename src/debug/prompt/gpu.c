@@ -173,10 +173,7 @@ static struct err *read_coordinates(const char *text, const struct gpu_block *bl
 				       : NULL;
 			index = is_warp ? (uint64_t)number * WARP_LANES + index % WARP_LANES
 					: index - index % WARP_LANES + (uint64_t)number;
-			if (size.x && size.y)
-				focus->thread =
-					(struct triple){ index % size.x, index / size.x % size.y,
-							 index / size.x / size.y };
+			focus->thread = triple_at(index, size);
 		} else if (prompt_take_word(&text, "block"))
 			text = triple_parse(text, &focus->block);
 		else
@@ -267,10 +264,7 @@ static struct err *print_values(struct sheet *sheet, const struct gpu_block *blo
 	for (size_t row = 0; row < count; row += columns) {
 		uint64_t index = first + row;
 
-		sheet_cell(sheet, "%s",
-			   triple_text((struct triple){ index % size.x, index / size.x % size.y,
-							index / size.x / size.y })
-				   .text);
+		sheet_cell(sheet, "%s", triple_text(triple_at(index, size)).text);
 		for (size_t i = row; i < row + columns; i++)
 			sheet_cell(sheet, "%s", i < count ? texts[i] ?: "-" : "");
 	}
