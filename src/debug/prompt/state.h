@@ -30,6 +30,7 @@ struct prompt_state {
 	unsigned depth;	   /* of files that run files */
 	bool is_in_script; /* a breakpoint's commands end with the first that resumes */
 	bool has_resumed;
+	bool steps_instructions;
 	bool was_cut_short; /* the last wait ended in something other than the end of a step */
 };
 

@@ -146,6 +146,8 @@ static void put_stop(FILE *out, const struct prompt *prompt, struct debuggee *pr
 				 prompt->session->is_job ? NULL : &stop->arguments);
 		fputc('\n', out);
 	}
+	if (is_step && stop->frame.line && prompt->state->steps_instructions)
+		fprintf(out, "0x%016" PRIx64 "\t", stop->frame.address);
 	prompt_put_source(out, &stop->frame);
 	if (is_step && stop->value)
 		fprintf(out, "Value returned is %s\n", stop->value);
