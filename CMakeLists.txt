@@ -29,7 +29,7 @@ if(WARPLINE_LINES_ONLY)
 	set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g1")
 endif()
 foreach(folder IN ITEMS src/base src/format src/unwind src/symbols src/agent src/record src/model
-		src/analysis src/convert src/emulate src/simulate src/present src/debug src/remote src/cli)
+		src/analysis src/convert src/emulate src/simulate src/present src/export src/debug src/remote src/cli)
 	if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 		add_subdirectory(${folder})
 	endif()

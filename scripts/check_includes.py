@@ -41,7 +41,8 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "debug": ["record", "emulate", "present"],
     "remote": ["base"],
     "present": ["model", "analysis"],
-    "cli": ["agent", "convert", "debug", "present", "remote", "simulate"],
+    "export": ["present", "convert/sorter.h"],
+    "cli": ["export", "agent", "convert", "debug", "present", "remote", "simulate"],
 }
 
 SOURCES = Path("src")

@@ -1,6 +1,6 @@
-// node perfetto.mjs FOLDER TRACE: loads a trace into Perfetto's engine, as its page's worker does.
+// node perfetto.mjs FOLDER TRACE [SQL...]: loads a trace into Perfetto's engine, as its page does.
 // FOLDER has engine_bundle.js and trace_processor.wasm. Prints the seconds from before the engine
-// starts to its first answer, and the number of events that it holds.
+// starts to its first answer, and the number of events that it holds, and the one value of each SQL.
 import { Buffer } from "node:buffer";
 import { openSync, readFileSync, readSync } from "node:fs";
 import { join } from "node:path";
@@ -8,7 +8,7 @@ import process from "node:process";
 import { setImmediate } from "node:timers/promises";
 import { runInThisContext } from "node:vm";
 
-const [folder, trace] = process.argv.slice(2);
+const [folder, trace, ...questions] = process.argv.slice(2);
 const PIECE_BYTES = 32 << 20;
 // From Perfetto's trace_processor.proto.
 const Method = { APPEND: 1, FINALIZE: 2, QUERY: 3 };
@@ -63,7 +63,15 @@ ask(Method.FINALIZE);
 query("select start_ts, end_ts from trace_bounds");
 const seconds = Number(process.hrtime.bigint() - start) / 1e9;
 
-query("select 'events=' || ((select count(*) from slice) + (select count(*) from counter)) n");
-const events = /events=(\d+)/.exec(replies);
-if (!events) throw new Error(`the engine answered ${JSON.stringify(replies)}`);
-process.stdout.write(JSON.stringify({ seconds, events: Number(events[1]) }));
+function answer(sql) {
+	replies = "";
+	query(`select 'answer=' || hex((${sql})) || '.' n`);
+	const found = /answer=([0-9A-F]*)\./.exec(replies);
+	if (!found) throw new Error(`the engine answered ${JSON.stringify(replies)}`);
+	return Buffer.from(found[1], "hex").toString();
+}
+
+const events = Number(
+	answer("select (select count(*) from slice) + (select count(*) from counter)"),
+);
+process.stdout.write(JSON.stringify({ seconds, events, answers: questions.map(answer) }));

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(warpline ${sources})
 # A bare "debug" is a keyword here.
-target_link_libraries(warpline PRIVATE convert $<1:debug> present record remote simulate
+target_link_libraries(warpline PRIVATE convert export $<1:debug> present record remote simulate
 	${CMAKE_DL_LIBS})
 warpline_find_copied_libraries(warpline ../lib)
 warpline_spare_optimiser(warpline)

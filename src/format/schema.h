@@ -226,6 +226,15 @@ enum link_kind {
 	LINK_FORK,	  /* from a SPAN_REGION to each SPAN_SHARE, or a task's maker to it */
 };
 
+/* NULL for a kind that this version does not know. */
+static inline const char *link_kind_word(int64_t kind)
+{
+	static const char *const words[] = { NULL,	"launch",     "event", "stream_wait",
+					     "sync",	"flow",	      "wake",  "start",
+					     "message", "collective", "fork" };
+	return (uint64_t)kind < COUNT_OF(words) ? words[kind] : NULL;
+}
+
 /* `from` happens before `to`. Both are span ids, and may name spans later in the file. */
 struct link_row {
 	int64_t from, to;

@@ -233,6 +233,16 @@ struct thread_info *model_thread(const struct model *model, int64_t process, int
 
 struct places model_places(const struct model *model, int64_t frame);
 
+/* The id of this text; it is added if the recording lacks it. */
+MUST_USE struct err *model_add_text(struct model *model, const char *text, uint32_t *id_out);
+
+/* A frame for something that is not code, such as "[off CPU]". It moves all places in memory. */
+MUST_USE struct err *model_add_label(struct model *model, uint32_t name, int64_t *frame_out);
+
+/* The stack of `parent` and one more frame; it is added if the recording lacks it. */
+MUST_USE struct err *model_add_stack(struct model *model, int64_t parent, int64_t frame,
+				     int64_t *stack_out);
+
 /* One function that stands for all bodies, clones and inlined copies of the same source function.
  */
 static inline uint32_t model_routine(const struct model *model, int64_t function)

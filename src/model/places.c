@@ -25,7 +25,7 @@ static struct err *add_unknown(struct model *model, int64_t module)
 		return err_no_memory();
 
 	uint32_t id = 0;
-	TRY(pool_intern(&model->dictionaries[TABLE_STRINGS], name, strlen(name), &id));
+	TRY(model_add_text(model, name, &id));
 	struct function_row function = { .name = id, .module = module, .flags = FUNCTION_UNNAMED };
 	TRY(pool_intern(&model->dictionaries[TABLE_FUNCTIONS], &function, sizeof(function), &id));
 	return vec_push(&model->places, (struct place){ .function = id });
@@ -126,4 +126,37 @@ struct places model_places(const struct model *model, int64_t frame)
 {
 	const uint32_t *first = &model->first_place.items[frame];
 	return (struct places){ model->places.items + first[0], first[1] - first[0] };
+}
+
+struct err *model_add_text(struct model *model, const char *text, uint32_t *id_out)
+{
+	return pool_intern(&model->dictionaries[TABLE_STRINGS], text, strlen(text), id_out);
+}
+
+struct err *model_add_label(struct model *model, uint32_t name, int64_t *frame_out)
+{
+	uint32_t function = 0, frame = 0;
+	struct function_row function_row = { .name = name, .flags = FUNCTION_MARKER };
+	TRY(pool_intern(&model->dictionaries[TABLE_FUNCTIONS], &function_row, sizeof(function_row),
+			&function));
+	if (function == model->routines.count)
+		TRY(vec_push(&model->routines, function));
+	struct frame_row frame_row = { .function = function };
+	TRY(pool_intern(&model->dictionaries[TABLE_FRAMES], &frame_row, sizeof(frame_row), &frame));
+	if (frame == model->was_looked_up.count) {
+		TRY(vec_push(&model->was_looked_up, true));
+		TRY(vec_push(&model->places, (struct place){ .function = function }));
+		TRY(vec_push(&model->first_place, model->places.count));
+	}
+	*frame_out = frame;
+	return NULL;
+}
+
+struct err *model_add_stack(struct model *model, int64_t parent, int64_t frame, int64_t *stack_out)
+{
+	struct stack_row row = { parent, frame };
+	uint32_t id = 0;
+	TRY(pool_intern(&model->dictionaries[TABLE_STACKS], &row, sizeof(row), &id));
+	*stack_out = id;
+	return NULL;
 }

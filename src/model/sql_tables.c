@@ -362,19 +362,9 @@ static void instruction_column(const struct sql_cursor *cursor, int column, sqli
 
 static void link_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)
 {
-	static const char *const kinds[] = { [LINK_LAUNCH] = "launch",
-					     [LINK_EVENT] = "event",
-					     [LINK_STREAM_WAIT] = "stream_wait",
-					     [LINK_SYNC] = "sync",
-					     [LINK_FLOW] = "flow",
-					     [LINK_WAKE] = "wake",
-					     [LINK_START] = "start",
-					     [LINK_FORK] = "fork",
-					     [LINK_MESSAGE] = "message",
-					     [LINK_COLLECTIVE] = "collective" };
 	const struct link_row *row = cursor->row;
-	GIVE(result, column, WORD(kinds, row->kind), number(row->from), number(row->to),
-	     number(row->inferred));
+	GIVE(result, column, { .text = link_kind_word(row->kind) }, number(row->from),
+	     number(row->to), number(row->inferred));
 }
 
 static void frame_column(const struct sql_cursor *cursor, int column, sqlite3_context *result)

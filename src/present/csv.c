@@ -1,12 +1,16 @@
 #include "present/csv.h"
 
+#include "base/mem.h"
+
 static void put_field(FILE *out, const char *outer, const char *key, const json_t *value,
 		      bool is_header, bool *is_first)
 {
 	fputs(*is_first ? "" : ",", out);
 	*is_first = false;
+	AUTO(mem_release)
+	char *title = is_header ? mem_printf("%s%s%s", outer, *outer ? "." : "", key) : NULL;
 	if (is_header)
-		fprintf(out, "%s%s%s", outer, *outer ? "." : "", key);
+		text_put_csv(out, title ? title : key);
 	else if (json_is_string(value))
 		text_put_csv(out, json_string_value(value));
 	else if (json_is_integer(value))

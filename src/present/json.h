@@ -8,6 +8,9 @@
  */
 MUST_USE struct err *json_put(FILE *out, json_t *document);
 
+/* Without a line ending, and with Jansson's `flags`. No control character is left as it is. */
+void json_put_value(FILE *out, const json_t *value, size_t flags);
+
 /* Consumes `item`. Makes `*array` NULL if either is, or if memory runs out. */
 void json_push(json_t **array, json_t *item);
 

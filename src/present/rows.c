@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "present/json.h"
 #include "present/sheet.h"
 
 struct printer {
@@ -58,7 +59,7 @@ static struct err *print_json_row(struct printer *printer, sqlite3_stmt *stateme
 			return err_no_memory();
 	}
 	fputs(printer->rows ? ",\n" : "[\n", printer->out);
-	json_dumpf(row, printer->out, 0);
+	json_put_value(printer->out, row, 0);
 	return NULL;
 }
 

@@ -39,8 +39,18 @@ static void put_letter(FILE *out, const char *text, size_t size_bytes, bool as_i
 		fprintf(out, "\\x%02x", (unsigned char)text[i]);
 }
 
+/* Of the printable ASCII at its start. */
+static size_t plain_length(const char *text)
+{
+	size_t length = 0;
+	while (text[length] >= ' ' && text[length] <= '~')
+		length++;
+	return length;
+}
+
 void text_put(FILE *out, const char *text)
 {
+	text += fwrite(text, 1, plain_length(text), out);
 	for (struct letter letter; *text; text += letter.size_bytes) {
 		letter = next_letter(text);
 		put_letter(out, text, letter.size_bytes, letter.is_printable);
@@ -99,12 +109,31 @@ const char *text_untabbed(struct arena *arena, const char *text)
 	return copy ? copy : "";
 }
 
+const char *text_printable(struct arena *arena, const char *text)
+{
+	size_t length = plain_length(text);
+	if (!text[length])
+		return text;
+	char *copy = arena_alloc(arena, length + strlen(text + length) * ESCAPE_WIDTH + 1, 1);
+	char *to = copy;
+	for (struct letter letter; copy && *text; text += letter.size_bytes) {
+		letter = next_letter(text);
+		if (letter.is_printable)
+			to = mempcpy(to, text, letter.size_bytes);
+		for (size_t i = 0; !letter.is_printable && i < letter.size_bytes; i++)
+			to += sprintf(to, "\\x%02x", (unsigned char)text[i]);
+	}
+	return copy;
+}
+
 void text_put_csv(FILE *out, const char *text)
 {
 	bool is_quoted = !*text || strpbrk(text, ",\"\n");
 	fputs(is_quoted ? "\"" : "", out);
 	if (*text && strchr("=+-@\t", *text))
 		fputc('\'', out);
+	if (!is_quoted)
+		text += fwrite(text, 1, plain_length(text), out);
 	for (struct letter letter; *text; text += letter.size_bytes) {
 		letter = next_letter(text);
 		if (*text == '"')

@@ -23,6 +23,9 @@ void text_put_word(FILE *out, const char *text);
 /* A copy in `arena` with a space for each tab; "" if memory ran out. */
 const char *text_untabbed(struct arena *arena, const char *text);
 
+/* What text_put() shows: `text` itself, or a copy in `arena`; NULL if memory ran out. */
+const char *text_printable(struct arena *arena, const char *text);
+
 /* One field of CSV. A text that a spreadsheet would run as a formula gets an apostrophe first. */
 void text_put_csv(FILE *out, const char *text);
 

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "export/export.h"
 #include "format/keys.h"
 #include "format/writer.h"
 #include "model/scan.h"
-#include "present/folded.h"
 #include "present/listing.h"
 #include "present/page.h"
 #include "present/page_json.h"
@@ -169,7 +169,21 @@ static struct err *open_fd(int fd, struct model **model_out)
 	return model_open(path, &(struct model_options){ 0 }, model_out);
 }
 
-static struct err *read_every_way(int fd, bool *is_complete_out)
+static struct err *export_every_way(FILE *out, struct model *model)
+{
+	for (const struct export_format *const *format = export_formats; *format; format++) {
+		enum metric first = *format == &export_folded ? METRIC_CPU : METRIC_ANY;
+		for (enum metric metric = first; !(*format)->needs_path && metric <= METRIC_ANY;
+		     metric++) {
+			AUTO(export_deinit) struct export export = { .model = model, .out = out };
+			TRY(export_prepare(&export, *format, metric, NULL));
+			TRY(export_write(&export));
+		}
+	}
+	return NULL;
+}
+
+static struct err *read_every_way(int fd, bool exports, bool *is_complete_out)
 {
 	AUTO(file_release) FILE *out = fopen("/dev/null", "we");
 	AUTO(model_release) struct model *model = NULL;
@@ -183,13 +197,15 @@ static struct err *read_every_way(int fd, bool *is_complete_out)
 		TRY(page_json(&summary, &(struct table_options){ .by = by }, &document));
 		json_decref(document);
 	}
-	for (enum metric metric = METRIC_CPU; metric <= METRIC_GPU; metric++)
-		TRY(folded_print(out, model, metric, false));
 	VEC_FOR(row, &summary.functions) {
 		AUTO(listing_deinit) struct listing listing = { 0 };
 		TRY(listing_make(&summary, row->routine, &listing));
 		TRY(listing_print(out, &listing, false));
 	}
+	summary_deinit(&summary);
+	summary = (struct summary){ 0 };
+	if (exports)
+		TRY(export_every_way(out, model));
 	AUTO(sql_release) sqlite3 *database = NULL;
 	TRY(sql_open(model, &database));
 	return rows_print(
@@ -252,7 +268,7 @@ static void a_recording_cut_at_any_byte_opens(void **state)
 	for (off_t size = whole; size >= (off_t)sizeof(struct file_header); size--) {
 		assert_int_equal(ftruncate(fd, size), 0);
 		bool is_complete = false;
-		assert_ok(read_every_way(fd, &is_complete));
+		assert_ok(read_every_way(fd, false, &is_complete));
 		assert_int_equal(is_complete, size == whole);
 	}
 }
@@ -282,7 +298,7 @@ static void nonsense_in_sound_chunks_never_crashes(void **state)
 		AUTO(fd_release) int fd = memfd_create("test", 0);
 		assert_ok(write_recording(fd, round << 32));
 		bool is_complete = false;
-		AUTO(err_release) struct err *err = read_every_way(fd, &is_complete);
+		AUTO(err_release) struct err *err = read_every_way(fd, false, &is_complete);
 		readable += !err;
 	}
 	assert_true(readable > 300);
@@ -298,7 +314,7 @@ static void any_allocation_or_write_may_fail(void **state)
 		assert_int_equal(err != NULL, until_failure < 0);
 		until_failure = -1;
 		if (lseek(fd, 0, SEEK_END) > 0)
-			assert_ok(read_every_way(fd, &is_complete));
+			assert_ok(read_every_way(fd, true, &is_complete));
 		assert_int_equal(is_complete, !err);
 	}
 
@@ -306,7 +322,7 @@ static void any_allocation_or_write_may_fail(void **state)
 	assert_ok(write_recording(fd, 0));
 	for (long n = 0; until_failure < 0; n++) {
 		until_failure = n;
-		AUTO(err_release) struct err *err = read_every_way(fd, &is_complete);
+		AUTO(err_release) struct err *err = read_every_way(fd, true, &is_complete);
 		assert_true(!err || err_code(err) == ERR_NO_MEMORY);
 	}
 	until_failure = -1;

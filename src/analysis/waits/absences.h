@@ -6,17 +6,17 @@
 enum { REASON_UNKNOWN, REASON_RUNNABLE, REASON_CAUSES /* + an enum cause */ };
 
 struct absence {
-	int64_t stack; /* 0 if it has none */
+	size_t thread;	  /* a position in the model's threads */
+	int64_t start_ns; /* of its wait; the thread's end for what belongs to none */
+	int64_t stack;	  /* 0 if it has none */
 	uint32_t reason;
 	int64_t time_ns;
 };
 
-struct absences {
-	struct absence *items; /* a vector, with repeats */
-	size_t count, capacity;
-};
-
-MUST_USE struct err *absences_list(struct model *model, struct absences *absences);
+/* Passes them one by one, in no order, and keeps none. */
+MUST_USE struct err *absences_visit(struct model *model,
+				    struct err *(*visit)(void *context, const struct absence *),
+				    void *context);
 
 struct absence_label {
 	char text[16];

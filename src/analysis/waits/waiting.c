@@ -49,6 +49,7 @@ static struct err *load_waits(struct model *model, struct waiting *waiting)
 	return TAKE(scan.rows.err);
 }
 
+/* Without `traits`, this and load_totals() only add up the time without a core. */
 static struct err *load_spans(struct model *model, const struct stack_traits *traits,
 			      struct waiting *waiting)
 {
@@ -60,10 +61,12 @@ static struct err *load_spans(struct model *model, const struct stack_traits *tr
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		if (span->kind == SPAN_RUNNABLE && waiting_thread(model, span->track) >= 0) {
 			int64_t end_ns = span->time_ns + span->duration_ns;
-			TRY(intervals_add(&waiting->runnable, span->time_ns, end_ns));
+			if (traits)
+				TRY(intervals_add(&waiting->runnable, span->time_ns, end_ns));
 			waiting->threads.items[waiting_thread(model, span->track)].runnable_ns +=
 				intervals_overlap_ns(&model->window, span->time_ns, end_ns);
-		} else if (span->kind == SPAN_WAKE && span->name == start && span->stack) {
+		} else if (traits && span->kind == SPAN_WAKE && span->name == start &&
+			   span->stack) {
 			const struct place *place = waiting_place(model, traits, span->stack);
 			uint64_t key = waiting_place_key(model, place);
 			TRY(map_add(&starts, key, 1));
@@ -113,7 +116,7 @@ static struct err *load_totals(struct model *model, const struct stack_traits *t
 	for (const struct total_row *row; (row = scan_next(&scan));) {
 		if (!row->metric || row->value <= 0)
 			continue;
-		if (row->metric == held && row->stack && row->subject)
+		if (traits && row->metric == held && row->stack && row->subject)
 			TRY(add_tenure(model, waiting_place(model, traits, row->stack), row,
 				       &tenures, waiting));
 		if (row->metric != measures[0] && row->metric != measures[1])
@@ -136,6 +139,15 @@ static struct err *load_totals(struct model *model, const struct stack_traits *t
 		waiting->unplaced_runnable_ns += more_ns;
 	}
 	return TAKE(scan.err);
+}
+
+struct err *waiting_sum_runnable(struct model *model, struct waiting *waiting)
+{
+	TRY(vec_resize(&waiting->threads, model->threads.count));
+	if (!model_fact(model, FACT_WAITS))
+		return NULL;
+	TRY(load_spans(model, NULL, waiting));
+	return load_totals(model, NULL, waiting);
 }
 
 struct err *waiting_load(struct model *model, const struct stack_traits *traits,

@@ -46,6 +46,9 @@ MUST_USE struct err *waiting_explain(const struct model *model, const struct sta
 				     const struct split *split, struct waiting *waiting);
 void waiting_deinit(struct waiting *waiting);
 
+/* In place of waiting_load(): only each thread's `runnable_ns`, in memory that does not grow. */
+MUST_USE struct err *waiting_sum_runnable(struct model *model, struct waiting *waiting);
+
 /* Where a report puts what a stack did: its own code, else its last outside libc. NULL for 0. */
 const struct place *waiting_place(const struct model *model, const struct stack_traits *traits,
 				  int64_t stack);

@@ -101,20 +101,28 @@ static struct err *weigh_event(struct tree *tree, struct model *model, const cha
 	return NULL;
 }
 
+struct weighing {
+	struct tree *tree;
+	const struct model *model;
+};
+
+static struct err *weigh_absence(void *context, const struct absence *absence)
+{
+	const struct weighing *weighing = context;
+	struct tree *tree = weighing->tree;
+	uint32_t node = 0;
+	if (absence->stack)
+		TRY(find_stack(tree, weighing->model, absence->stack, &node));
+	TRY(descend(tree, ROLE_OFF_CPU, REASON_UNKNOWN, &node));
+	if (absence->reason)
+		TRY(descend(tree, ROLE_OFF_CPU, absence->reason, &node));
+	tree->self_ns.items[node] += absence->time_ns;
+	return NULL;
+}
+
 static struct err *weigh_waiting(struct tree *tree, struct model *model)
 {
-	AUTO(vec_deinit) struct absences absences = { 0 };
-	TRY(absences_list(model, &absences));
-	VEC_FOR(absence, &absences) {
-		uint32_t node = 0;
-		if (absence->stack)
-			TRY(find_stack(tree, model, absence->stack, &node));
-		TRY(descend(tree, ROLE_OFF_CPU, REASON_UNKNOWN, &node));
-		if (absence->reason)
-			TRY(descend(tree, ROLE_OFF_CPU, absence->reason, &node));
-		tree->self_ns.items[node] += absence->time_ns;
-	}
-	return NULL;
+	return absences_visit(model, weigh_absence, &(struct weighing){ tree, model });
 }
 
 static struct err *weigh_device_work(struct tree *tree, struct model *model)
