@@ -8,7 +8,6 @@ main() {
 	[[ $SANITIZE == OFF ]] || usage_error "a sanitized build is not for shipping"
 	need_packages build dist
 	local output=$BUILD/dist prefix=
-	[[ ${WARPLINE_PORTABLE:-} || $* ]] || set -- --native
 	if [[ $* != --native ]] && ! prefix=$(portable_prefix); then
 		! find_conda >/dev/null ||
 			die "cannot fetch glibc $PORTABLE_GLIBC; \`./dev dist --native\` does without it"
