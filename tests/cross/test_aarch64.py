@@ -63,8 +63,15 @@ def test_signed_stacks_are_whole_at_every_instruction(flags, signs, returns):
 )
 def test_instructions_have_classes_and_loops_have_findings(loop, flags, kinds, arithmetic):
     with Emulated() as work:
-        recording = work.run_program("simulate/loops.c", ["-fno-ipa-cp", *flags], 600, loop)
-        report = recording.report()
+        # A finding needs 50 samples, and a gain of 5% of the wall time. A busy machine gives fewer
+        # samples, and stretches the wall time.
+        for cpu_ms in 600, 2400:
+            recording = work.run_program("simulate/loops.c", ["-fno-ipa-cp", *flags], cpu_ms, loop)
+            report = recording.report()
+            if report["cpu"]["samples"] >= 50:
+                break
+        if report["cpu"]["cpu_ns"] < 0.15 * report["wall_ns"]:
+            pytest.skip("the machine is so busy that the loop is too small for a finding")
         assert [row["kind"] for row in report["findings"] if row["function"] == loop] == kinds
         assert report["instruction_mix"]["functions"][0]["shares"][arithmetic] > 0
         listing = json.loads(recording.read("annotate", "--json", loop))

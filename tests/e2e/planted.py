@@ -26,7 +26,13 @@ def planted_line(fault):
 
 def truth(recording):
     """The waiting at the planted call, and all the waiting that the fault causes."""
-    return [int(word) for word in recording.result.stdout.split()]
+    return [int(word) for word in recording.result.stdout.split()[:2]]
+
+
+def load_balance(recording):
+    """A rank that lost its core worked for longer than was planted."""
+    mean_ns, longest_ns = map(int, recording.result.stdout.split()[2:])
+    return mean_ns / longest_ns
 
 
 def check(recording, fault, cause_tolerance):

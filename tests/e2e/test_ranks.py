@@ -148,10 +148,11 @@ def test_narrowing_to_a_time_or_rank(chain):
 
 def test_a_summary_gives_what_it_can(work, program):
     words = program, "imbalance", STEPS, 50
-    report = OPEN_MPI.record(work, RANKS, *words, flags=["--mpi=summary"]).report("--by", "rank")
+    recording = OPEN_MPI.record(work, RANKS, *words, flags=["--mpi=summary"])
+    report = recording.report("--by", "rank")
     job = report["mpi"]
     assert job["mode"] == "summary" and report["ranks"][0]["waited_ns"] is None
-    assert job["load_balance"] == pytest.approx((2 + 4 + 2) / 3 / 4, abs=0.12)
+    assert job["load_balance"] == pytest.approx(planted.load_balance(recording), abs=0.05)
     assert sum(row["calls"] for row in job["calls"] if row["name"] == "MPI_Allreduce") == 15
     assert (job["waits"][0]["rank"], job["waits"][0]["estimated"]) == (planted.LATE, True)
     assert "who waited for whom" in [note["subject"] for note in report["notes"]]

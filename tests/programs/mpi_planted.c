@@ -1,7 +1,8 @@
 /*
  * Plants one fault in an otherwise even job: mpi_planted FAULT [STEPS [MILLISECONDS]]. The machine
  * may be busy, so the program times its own arrivals, and rank 0 prints how many nanoseconds ranks
- * had to wait: at the planted call, and with the barrier after it.
+ * had to wait: at the planted call, and with the barrier after it. Then follow the mean and the
+ * longest time that a rank worked.
  */
 #include <mpi.h>
 #include <signal.h>
@@ -15,7 +16,7 @@
 enum { MAX_STEPS = 1000, LATE = 1, LARGE = 1 << 20 };
 
 static int rank, size;
-static double arrivals[MAX_STEPS];
+static double arrivals[MAX_STEPS], worked;
 static char buffer[LARGE];
 static volatile double sink;
 
@@ -119,13 +120,15 @@ static void print_truth(const char *fault, int steps)
 		MPI_Allreduce(MPI_IN_PLACE, late, steps, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 	else
 		MPI_Bcast(late, steps, MPI_DOUBLE, LATE, MPI_COMM_WORLD);
-	double waited[2] = { 0 };
+	double waited[3] = { 0, 0, worked }, longest = 0;
 	for (int step = 0; step < steps; step++)
 		waited[1] += late[step] > arrivals[step] ? late[step] - arrivals[step] : 0;
 	waited[0] = is_pair && rank != (LATE + 1) % size ? 0 : waited[1];
-	MPI_Allreduce(MPI_IN_PLACE, waited, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Allreduce(MPI_IN_PLACE, waited, 3, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Reduce(&worked, &longest, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
 	if (rank == 0)
-		printf("%.0f %.0f\n", waited[0] * 1e9, waited[1] * 1e9);
+		printf("%.0f %.0f %.0f %.0f\n", waited[0] * 1e9, waited[1] * 1e9,
+		       waited[2] / size * 1e9, longest * 1e9);
 }
 
 int main(int argc, char **argv)
@@ -145,8 +148,11 @@ int main(int argc, char **argv)
 		MPI_Abort(MPI_COMM_WORLD, 7);
 	if (rank == LATE && strcmp(fault, "output") == 0)
 		write_file();
-	for (int step = 0; step < steps && step < MAX_STEPS; step++)
+	for (int step = 0; step < steps && step < MAX_STEPS; step++) {
+		double start = now(CLOCK_MONOTONIC);
 		run_step(fault, step, unit);
+		worked += arrivals[step] - start;
+	}
 	print_truth(fault, steps < MAX_STEPS ? steps : MAX_STEPS);
 	return MPI_Finalize();
 }
