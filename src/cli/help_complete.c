@@ -66,6 +66,9 @@ static _Noreturn void list_options(const struct command *command, const struct o
 static const struct option *find_option(const char *word, const struct option *options,
 					int *value_at_out)
 {
+	for (const struct option *option = options; option->name; option++)
+		if (strcmp(word + 1, option->name) == 0) /* as gdb's -ex */
+			return option;
 	size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
 	*value_at_out = !word[length] ? 0 : length + (word[1] == '-');
 	for (; options->name; options++)
