@@ -64,7 +64,7 @@ def simulated(work):
 
 def emulated(work):
     program = emulation.build_faults(work, *emulation.PTX_ONLY)
-    return Case(emulation.emulate(work, program, "stride"), event="warp_instructions")
+    return Case(emulation.emulate(work, program, "uncoalesced"), event="warp_instructions")
 
 
 @pytest.fixture(scope="module")
