@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "export/tree.h"
+#include "export/calltree.h"
 #include "export/weights.h"
 
 /* The cost of a line, or of its calls to `callee`. Function 0 is the root above all stacks. */
@@ -17,7 +17,7 @@ enum space { SPACE_OBJECT, SPACE_FILE, SPACE_FUNCTION };
 
 struct callgrind {
 	struct export *export;
-	struct tree tree;
+	struct calltree tree;
 	struct pool entries;
 	VEC(int64_t) costs; /* by entry, then measure */
 	VEC(int64_t) totals;
@@ -29,7 +29,7 @@ struct callgrind {
 
 static void callgrind_deinit(struct callgrind *callgrind)
 {
-	tree_deinit(&callgrind->tree);
+	calltree_deinit(&callgrind->tree);
 	pool_deinit(&callgrind->entries);
 	vec_deinit(&callgrind->costs);
 	vec_deinit(&callgrind->totals);
@@ -52,11 +52,11 @@ static struct err *add_cost(struct callgrind *callgrind, struct entry entry, uin
 	return NULL;
 }
 
-static bool is_reentry(const struct tree *tree, uint32_t node)
+static bool is_reentry(const struct calltree *tree, uint32_t node)
 {
-	uint32_t function = tree_place(tree, node)->function;
-	while ((node = tree_node(tree, node)->parent))
-		if (tree_place(tree, node)->function == function)
+	uint32_t function = calltree_place(tree, node)->function;
+	while ((node = calltree_node(tree, node)->parent))
+		if (calltree_place(tree, node)->function == function)
 			return true;
 	return false;
 }
@@ -64,7 +64,7 @@ static bool is_reentry(const struct tree *tree, uint32_t node)
 /* Readers add up the calls into a function, so a call that enters it again has no cost. */
 static struct err *add_measure(struct callgrind *callgrind, size_t measure)
 {
-	struct tree *tree = &callgrind->tree;
+	struct calltree *tree = &callgrind->tree;
 	AUTO(vec_deinit) struct stack_sums sums = { 0 };
 	AUTO(vec_deinit) VEC(int64_t) below = { 0 }; /* by node */
 	TRY(weights_by_stack(callgrind->export, &callgrind->export->measures.items[measure],
@@ -73,20 +73,20 @@ static struct err *add_measure(struct callgrind *callgrind, size_t measure)
 		uint32_t node = 0;
 		if (sums.items[stack] <= 0)
 			continue;
-		TRY(tree_find(tree, stack, &node));
+		TRY(calltree_find(tree, stack, &node));
 		TRY(vec_resize(&below, pool_count(&tree->nodes) + 1));
 		TRY(vec_resize(&callgrind->own_entries, below.count));
 		below.items[node] += sums.items[stack];
-		TRY(add_cost(callgrind, (struct entry){ *tree_place(tree, node), 0 },
+		TRY(add_cost(callgrind, (struct entry){ *calltree_place(tree, node), 0 },
 			     &callgrind->own_entries.items[node], measure, sums.items[stack]));
 	}
 	TRY(vec_resize(&callgrind->call_entries, pool_count(&tree->nodes) + 1));
 	TRY(vec_resize(&callgrind->reenters, callgrind->call_entries.count));
 	for (size_t node = below.count; node-- > 1;) {
-		uint32_t parent = tree_node(tree, node)->parent;
-		struct entry call = { .callee = tree_place(tree, node)->function };
+		uint32_t parent = calltree_node(tree, node)->parent;
+		struct entry call = { .callee = calltree_place(tree, node)->function };
 		if (parent)
-			call.place = *tree_place(tree, parent);
+			call.place = *calltree_place(tree, parent);
 		if (!callgrind->call_entries.items[node])
 			callgrind->reenters.items[node] = is_reentry(tree, node);
 		below.items[parent] += below.items[node];
@@ -183,7 +183,7 @@ static struct err *write_callgrind(struct export *export)
 {
 	AUTO(callgrind_deinit)
 	struct callgrind callgrind = { .export = export,
-				       .tree = { .model = export->model, .detail = TREE_LINES },
+				       .tree = { .model = export->model, .detail = CALLTREE_LINES },
 				       .unknown = export_name(export, "???"),
 				       .root = export_name(export, "[all]") };
 	for (size_t i = 0; i < export->measures.count; i++)

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "base/io.h"
+#include "export/calltree.h"
 #include "export/spool.h"
 #include "export/sweep.h"
-#include "export/tree.h"
 #include "format/keys.h"
 
 enum { MS_DECIMALS = 6, RESOURCE_LIBRARY = 1, DEFAULT_HZ = 1000 };
@@ -36,7 +36,7 @@ struct numbering {
 
 struct firefox {
 	struct export *export;
-	struct tree tree;
+	struct calltree tree;
 	struct spool spool;
 	struct numbering strings, functions, files, modules, keys;
 	struct map text_keys;	 /* of arguments that ever held a text */
@@ -54,7 +54,7 @@ static void firefox_deinit(struct firefox *firefox)
 		map_deinit(&all[i]->numbers);
 		vec_deinit(&all[i]->ids);
 	}
-	tree_deinit(&firefox->tree);
+	calltree_deinit(&firefox->tree);
 	spool_deinit(&firefox->spool);
 	map_deinit(&firefox->text_keys);
 	map_deinit(&firefox->main_threads);
@@ -112,7 +112,7 @@ static struct err *add_weight(void *context, struct lane *lane, const struct wei
 	(void)lane;
 	struct firefox *firefox = context;
 	uint32_t node = 0;
-	TRY(tree_find(&firefox->tree, weight->stack, &node));
+	TRY(calltree_find(&firefox->tree, weight->stack, &node));
 	add_number(firefox, LIST_TIME, weight->time_ns, MS_DECIMALS);
 	add_number(firefox, LIST_VALUE, weight->value,
 		   firefox->export->measures.items->is_time ? MS_DECIMALS : 0);
@@ -288,16 +288,16 @@ static struct err *put_shared_table(struct firefox *firefox, const char *name,
 
 static struct err *put_stacks(struct firefox *firefox)
 {
-	const struct tree *tree = &firefox->tree;
+	const struct calltree *tree = &firefox->tree;
 	for (uint32_t id = 1; id <= pool_count(&tree->nodes); id++) {
-		const struct tree_node *node = tree_node(tree, id);
+		const struct calltree_node *node = calltree_node(tree, id);
 		ADD_ROW(firefox, 0, node->site - 1,
 			node->parent ? (int64_t)node->parent - 1 : NONE);
 	}
 	TRY(put_shared_table(firefox, "stackTable", KEYS("frame", "prefix")));
 
 	for (uint32_t id = 1; id <= pool_count(&tree->sites); id++) {
-		const struct place *site = tree_site(tree, id);
+		const struct place *site = calltree_site(tree, id);
 		const struct function_row *function = model_function(tree->model, site->function);
 		/* A line there is of its function's file. */
 		bool has_line = site->line && site->file == function->file;
@@ -398,7 +398,7 @@ static struct err *write_firefox(struct export *export)
 {
 	AUTO(firefox_deinit)
 	struct firefox firefox = { .export = export,
-				   .tree = { .model = export->model, .detail = TREE_LINES },
+				   .tree = { .model = export->model, .detail = CALLTREE_LINES },
 				   .bounds.start_ns = INT64_MAX };
 	struct sweep sweep = sweep_of_profile(export);
 	sweep.context = &firefox;

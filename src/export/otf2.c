@@ -25,7 +25,7 @@ static void otf2_deinit(struct otf2 *otf2)
 	pool_deinit(&otf2->attributes);
 	pool_deinit(&otf2->communicators);
 	pool_deinit(&otf2->members);
-	tree_deinit(&otf2->tree);
+	calltree_deinit(&otf2->tree);
 	err_free(otf2->err);
 }
 
@@ -214,8 +214,8 @@ static struct err *put_sample(void *context, struct lane *lane, const struct wei
 {
 	struct otf2 *otf2 = context;
 	uint32_t node = 0;
-	TRY(tree_find(&otf2->tree, weight->stack, &node));
-	TRY(tree_trace(&otf2->tree, node));
+	TRY(calltree_find(&otf2->tree, weight->stack, &node));
+	TRY(calltree_trace(&otf2->tree, node));
 	add_attribute(otf2, &(struct argument){ otf2->weight_key, 0, weight->value });
 	/* No frame is known to have stayed since the last sample. */
 	return written(otf2, weight->time_ns,
@@ -379,7 +379,7 @@ static struct err *write_otf2(struct export *export)
 	const struct model *model = export->model;
 	AUTO(otf2_deinit)
 	struct otf2 otf2 = { .export = export,
-			     .tree = { .model = model, .detail = TREE_LINES },
+			     .tree = { .model = model, .detail = CALLTREE_LINES },
 			     .weight_key = export_name(export, "weight_ns"),
 			     .device_paradigm = model_find_text(model, RUNTIME_OPENCL) &&
 								!model_fact(model, FACT_CUDA_DRIVER)

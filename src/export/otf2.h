@@ -3,8 +3,8 @@
 
 #include <otf2/otf2.h>
 
+#include "export/calltree.h"
 #include "export/sweep.h"
-#include "export/tree.h"
 
 struct location {
 	uint32_t row, name;
@@ -33,7 +33,7 @@ struct otf2 {
 	VEC(uint32_t) counters; /* the location of each metric */
 	struct pool strings;	/* of the model's ids */
 	struct pool regions, attributes, communicators, members;
-	struct tree tree;
+	struct calltree tree;
 	uint32_t weight_key;
 	OTF2_Paradigm device_paradigm;
 	int64_t rank_count, end_ns;

@@ -115,9 +115,9 @@ static uint32_t sampled_region(struct otf2 *otf2, const struct place *site)
 static void define_code(struct definer *definer)
 {
 	struct otf2 *otf2 = definer->otf2;
-	const struct tree *tree = &otf2->tree;
+	const struct calltree *tree = &otf2->tree;
 	for (uint32_t id = 1; id <= pool_count(&tree->sites); id++) {
-		const struct place *site = tree_site(tree, id);
+		const struct place *site = calltree_site(tree, id);
 		sampled_region(otf2, site);
 		DEFINE(definer, SourceCodeLocation, id - 1, string_of(definer, site->file),
 		       site->line);
@@ -131,9 +131,9 @@ static void define_code(struct definer *definer)
 		       region->line, 0);
 	}
 	for (uint32_t id = 1; id <= pool_count(&tree->nodes); id++) {
-		const struct tree_node *node = tree_node(tree, id);
-		DEFINE(definer, CallingContext, id - 1, sampled_region(otf2, tree_place(tree, id)),
-		       node->site - 1,
+		const struct calltree_node *node = calltree_node(tree, id);
+		DEFINE(definer, CallingContext, id - 1,
+		       sampled_region(otf2, calltree_place(tree, id)), node->site - 1,
 		       node->parent ? node->parent - 1 : OTF2_UNDEFINED_CALLING_CONTEXT);
 	}
 	int64_t hz = model_fact_number(otf2->export->model, FACT_SAMPLER);

@@ -1,8 +1,8 @@
 /* Perfetto's protobuf: track events, and samples with their stacks. */
 #include <perfetto.pb-c.h>
 
+#include "export/calltree.h"
 #include "export/sweep.h"
-#include "export/tree.h"
 
 /* What can be interned. */
 enum space {
@@ -21,7 +21,7 @@ enum space {
 
 struct perfetto {
 	struct export *export;
-	struct tree tree;
+	struct calltree tree;
 	VEC(uint16_t) written; /* by id: a bit for each space */
 	struct bytes packed;
 	VEC(uint64_t) numbers;
@@ -31,7 +31,7 @@ struct perfetto {
 
 static void perfetto_deinit(struct perfetto *perfetto)
 {
-	tree_deinit(&perfetto->tree);
+	calltree_deinit(&perfetto->tree);
 	vec_deinit(&perfetto->written);
 	vec_deinit(&perfetto->packed);
 	vec_deinit(&perfetto->numbers);
@@ -100,7 +100,7 @@ static uint64_t intern_frame(struct perfetto *perfetto, uint32_t site)
 {
 	if (is_new(perfetto, SPACE_FRAME, site)) {
 		const struct function_row *function = model_function(
-			perfetto->export->model, tree_site(&perfetto->tree, site)->function);
+			perfetto->export->model, calltree_site(&perfetto->tree, site)->function);
 		uint64_t name = intern_text(perfetto, SPACE_FUNCTION_NAME, function->name);
 		uint64_t mapping = intern_mapping(perfetto, function->module);
 		put(perfetto, INTERNED(.frame = MESSAGE(Frame, frame, site, name, mapping,
@@ -112,16 +112,16 @@ static uint64_t intern_frame(struct perfetto *perfetto, uint32_t site)
 static struct err *put_sample(void *context, struct lane *lane, const struct weight *weight)
 {
 	struct perfetto *perfetto = context;
-	struct tree *tree = &perfetto->tree;
+	struct calltree *tree = &perfetto->tree;
 	uint32_t node = 0;
-	TRY(tree_find(tree, weight->stack, &node));
+	TRY(calltree_find(tree, weight->stack, &node));
 	if (is_new(perfetto, SPACE_CALLSTACK, node)) {
-		TRY(tree_trace(tree, node));
+		TRY(calltree_trace(tree, node));
 		perfetto->numbers.count = 0;
 		for (size_t i = tree->path.count; i--;)
 			TRY(vec_push(&perfetto->numbers,
 				     intern_frame(perfetto,
-						  tree_node(tree, tree->path.items[i])->site)));
+						  calltree_node(tree, tree->path.items[i])->site)));
 		put(perfetto, INTERNED(.callstack = MESSAGE(Callstack, callstack, node,
 							    perfetto->numbers.count,
 							    perfetto->numbers.items)));
@@ -229,7 +229,8 @@ static struct err *write_perfetto(struct export *export)
 {
 	AUTO(perfetto_deinit)
 	struct perfetto perfetto = { .export = export,
-				     .tree = { .model = export->model, .detail = TREE_FUNCTIONS },
+				     .tree = { .model = export->model,
+					       .detail = CALLTREE_FUNCTIONS },
 				     .last_uuid = export->rows.processes.count };
 	/* A sample has no weight there, but a reading of a counter. */
 	Perfetto__Timebase *timebase = MESSAGE(Timebase, timebase, "CPU time of each sample (ns)");

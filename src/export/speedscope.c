@@ -1,9 +1,9 @@
 /* speedscope's JSON: for each row a profile of weighed stacks, and one of events for each lane. */
 #include <inttypes.h>
 
+#include "export/calltree.h"
 #include "export/spool.h"
 #include "export/sweep.h"
-#include "export/tree.h"
 
 enum { LIST_STACKS, LIST_WEIGHTS, LIST_LANES /* + the lane's position */ };
 
@@ -14,7 +14,7 @@ struct frame {
 struct speedscope {
 	struct export *export;
 	const struct measure *measure;
-	struct tree tree;
+	struct calltree tree;
 	struct pool frames;
 	VEC(uint32_t) frame_of_site;
 	struct spool spool;
@@ -24,7 +24,7 @@ struct speedscope {
 
 static void speedscope_deinit(struct speedscope *speedscope)
 {
-	tree_deinit(&speedscope->tree);
+	calltree_deinit(&speedscope->tree);
 	pool_deinit(&speedscope->frames);
 	vec_deinit(&speedscope->frame_of_site);
 	spool_deinit(&speedscope->spool);
@@ -32,11 +32,11 @@ static void speedscope_deinit(struct speedscope *speedscope)
 
 static struct err *add_sites(struct speedscope *speedscope)
 {
-	const struct tree *tree = &speedscope->tree;
+	const struct calltree *tree = &speedscope->tree;
 	for (size_t site = speedscope->frame_of_site.count + 1; site <= pool_count(&tree->sites);
 	     site++) {
 		const struct function_row *function =
-			model_function(tree->model, tree_site(tree, site)->function);
+			model_function(tree->model, calltree_site(tree, site)->function);
 		struct frame frame = { function->name, function->file, function->line };
 		uint32_t number = 0;
 		TRY(pool_intern(&speedscope->frames, &frame, sizeof(frame), &number));
@@ -48,16 +48,16 @@ static struct err *add_sites(struct speedscope *speedscope)
 static struct err *add_pending(struct speedscope *speedscope)
 {
 	struct weight weight = speedscope->pending;
-	struct tree *tree = &speedscope->tree;
+	struct calltree *tree = &speedscope->tree;
 	struct spool *spool = &speedscope->spool;
 	speedscope->pending = (struct weight){ 0 };
 	if (weight.value <= 0)
 		return NULL;
-	TRY(tree_trace(tree, weight.stack));
+	TRY(calltree_trace(tree, weight.stack));
 	TRY(add_sites(speedscope));
 	spool_add(spool, LIST_STACKS, "[");
 	for (size_t i = tree->path.count; i--;) {
-		uint32_t site = tree_node(tree, tree->path.items[i])->site;
+		uint32_t site = calltree_node(tree, tree->path.items[i])->site;
 		spool_extend(spool, LIST_STACKS,
 			     export_decimal(speedscope->frame_of_site.items[site - 1], 0).text);
 		spool_extend(spool, LIST_STACKS, i ? "," : "]");
@@ -72,7 +72,7 @@ static struct err *add_weight(void *context, struct lane *lane, const struct wei
 	(void)lane;
 	struct speedscope *speedscope = context;
 	uint32_t node = 0;
-	TRY(tree_find(&speedscope->tree, weight->stack, &node));
+	TRY(calltree_find(&speedscope->tree, weight->stack, &node));
 	if (node != speedscope->pending.stack)
 		TRY(add_pending(speedscope));
 	speedscope->pending.stack = node;
@@ -183,7 +183,7 @@ static struct err *write_speedscope(struct export *export)
 	struct speedscope speedscope = { .export = export,
 					 .measure = export->measures.items,
 					 .tree = { .model = export->model,
-						   .detail = TREE_FUNCTIONS } };
+						   .detail = CALLTREE_FUNCTIONS } };
 	struct sweep sweep = sweep_of_profile(export);
 	sweep.context = &speedscope;
 	sweep.open = open_lane;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/search.h"
-#include "export/tree.h"
+#include "export/calltree.h"
 
 /* In the order in which those of one instant are passed. */
 enum item_type { ITEM_ENDING, ITEM_FLOW, ITEM_SLICE, ITEM_BEGINNING, ITEM_WEIGHT, ITEM_COUNTER };
@@ -33,7 +33,7 @@ struct sweeper {
 	VEC(struct lane) lanes;
 	size_t chart, last_tried; /* positions of lanes; 0 for no chart */
 	int64_t chart_end_ns;
-	struct tree tree;
+	struct calltree tree;
 	/* Of the instant at hand. */
 	VEC(struct item) items;
 	VEC(struct flow_end) slice_flows, edge_flows;
@@ -55,7 +55,7 @@ static void sweeper_deinit(struct sweeper *sweeper)
 	flows_deinit(&sweeper->flows);
 	forget_lanes(sweeper);
 	vec_deinit(&sweeper->lanes);
-	tree_deinit(&sweeper->tree);
+	calltree_deinit(&sweeper->tree);
 	vec_deinit(&sweeper->items);
 	vec_deinit(&sweeper->slice_flows);
 	vec_deinit(&sweeper->edge_flows);
@@ -252,7 +252,7 @@ static struct err *end_chart(struct sweeper *sweeper, size_t kept)
  */
 static struct err *chart_sample(struct sweeper *sweeper, const struct weight *weight)
 {
-	struct tree *tree = &sweeper->tree;
+	struct calltree *tree = &sweeper->tree;
 	if (!sweeper->chart) {
 		sweeper->chart = sweeper->lanes.count;
 		TRY(add_lane(sweeper, weight->row, true));
@@ -265,8 +265,8 @@ static struct err *chart_sample(struct sweeper *sweeper, const struct weight *we
 		TRY(end_chart(sweeper, 0));
 
 	uint32_t node = 0;
-	TRY(tree_find(tree, weight->stack, &node));
-	TRY(tree_trace(tree, node));
+	TRY(calltree_find(tree, weight->stack, &node));
+	TRY(calltree_trace(tree, node));
 	size_t depth = 0, count = tree->path.count;
 	while (depth < MIN(count, lane->open.count) &&
 	       lane->open.items[depth].slice.id == tree->path.items[count - 1 - depth])
@@ -279,7 +279,7 @@ static struct err *chart_sample(struct sweeper *sweeper, const struct weight *we
 				       node,
 				       .row = weight->row,
 				       .kind = SLICE_SAMPLED,
-				       .name = tree_place(tree, node)->function };
+				       .name = calltree_place(tree, node)->function };
 		TRY(vec_push(&lane->open, (struct open_slice){ slice, 0 }));
 		TRY(CALL(sweeper, begin, lane,
 			 &(struct edge){ .time_ns = start_ns, .slice = &slice }));
@@ -362,7 +362,7 @@ struct err *sweep_run(struct export *export, const struct sweep *sweep)
 	AUTO(sweeper_deinit)
 	struct sweeper sweeper = { .export = export,
 				   .sweep = sweep,
-				   .tree = { .model = export->model, .detail = TREE_NAMES } };
+				   .tree = { .model = export->model, .detail = CALLTREE_NAMES } };
 	TRY(gather(&sweeper));
 	for (;;) {
 		const void *record = NULL;

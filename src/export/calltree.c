@@ -1,18 +1,18 @@
-#include "export/tree.h"
+#include "export/calltree.h"
 
-static struct err *descend(struct tree *tree, struct place place, uint32_t *node)
+static struct err *descend(struct calltree *tree, struct place place, uint32_t *node)
 {
-	place.function = tree->detail == TREE_NAMES
+	place.function = tree->detail == CALLTREE_NAMES
 				 ? model_function(tree->model, place.function)->name
 				 : model_routine(tree->model, place.function);
-	if (tree->detail != TREE_LINES)
+	if (tree->detail != CALLTREE_LINES)
 		place.file = place.line = 0;
-	struct tree_node child = { .parent = *node };
+	struct calltree_node child = { .parent = *node };
 	TRY(pool_intern(&tree->sites, &place, sizeof(place), &child.site));
 	return pool_intern(&tree->nodes, &child, sizeof(child), node);
 }
 
-struct err *tree_find(struct tree *tree, uint32_t stack, uint32_t *node_out)
+struct err *calltree_find(struct calltree *tree, uint32_t stack, uint32_t *node_out)
 {
 	const struct model *model = tree->model;
 	if (stack >= tree->node_of_stack.count)
@@ -33,14 +33,14 @@ struct err *tree_find(struct tree *tree, uint32_t stack, uint32_t *node_out)
 	return NULL;
 }
 
-struct err *tree_trace(struct tree *tree, uint32_t node)
+struct err *calltree_trace(struct calltree *tree, uint32_t node)
 {
-	for (tree->path.count = 0; node; node = tree_node(tree, node)->parent)
+	for (tree->path.count = 0; node; node = calltree_node(tree, node)->parent)
 		TRY(vec_push(&tree->path, node));
 	return NULL;
 }
 
-void tree_deinit(struct tree *tree)
+void calltree_deinit(struct calltree *tree)
 {
 	pool_deinit(&tree->sites);
 	pool_deinit(&tree->nodes);
