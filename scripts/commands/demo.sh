@@ -8,7 +8,7 @@ show_and_run() {
 main() {
 	(($# == 0)) || usage_error "demo takes no arguments"
 	need_packages build
-	build
+	build warpline-all sieve
 	cd "$BUILD/examples" || exit
 	rm -f sieve.wl
 	show_and_run record -o sieve.wl -- ./sieve

@@ -35,7 +35,7 @@ tidy() {
 	# Brings the compile commands up to date.
 	local log file files=()
 	log=$(ninja -C "$BUILD" build.ninja 2>&1) || die "$log"
-	"$PYTHON" "$ROOT/scripts/tidy_commands.py" "$BUILD" || return
+	"$PYTHON" "$ROOT/scripts/tidy_commands.py" "$BUILD" "$@" || return
 	for file; do
 		if [[ $file =~ cuda|gpu ]] && ! grep -qF "$file" "$BUILD/compile_commands.json"; then
 			say "$file is not in this build, so clang-tidy skips it"
