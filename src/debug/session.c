@@ -49,6 +49,7 @@ void session_deinit(struct session *session)
 	terminal_take_back(&session->terminal);
 	vec_deinit(&session->processes);
 	vec_deinit(&session->breakpoints);
+	pool_deinit(&session->remarks);
 	arena_deinit(&session->arena);
 	arena_deinit(&session->event_arena);
 }
@@ -221,6 +222,15 @@ static struct err *take_in(struct session *session, struct session_event *event)
 	return NULL;
 }
 
+/* The engines of all ranks make the same remarks. */
+static bool is_repeated(struct session *session, const struct debug_event *event)
+{
+	uint32_t count = pool_count(&session->remarks), id = count + 1;
+	if (session->is_job && event->kind == DEBUG_TEXT)
+		err_free(pool_intern(&session->remarks, event->text, strlen(event->text), &id));
+	return id <= count;
+}
+
 /* Starts with the process that spoke last, as it is the likeliest to have more. */
 static struct err *ask_around(struct session *session, struct session_event *event)
 {
@@ -232,7 +242,8 @@ static struct err *ask_around(struct session *session, struct session_event *eve
 	}
 	for (size_t asked = 0, count = session->processes.count; asked < count; asked++) {
 		struct debuggee *process = &session->processes.items[session->next_asked % count];
-		if (process->state != DEBUGGEE_LOST)
+		for (bool is_old = process->state != DEBUGGEE_LOST; is_old;
+		     is_old = is_repeated(session, &event->event))
 			TRY(TARGET(process->target, next_event, &session->event_arena,
 				   &event->event));
 		if (event->event.kind != DEBUG_NOTHING) {

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/vec.h"
+#include "base/pool.h"
 #include "debug/engine.h"
 #include "debug/job/job.h"
 #include "debug/ranks.h"
@@ -50,6 +50,7 @@ struct session {
 	VEC(struct debuggee) processes; /* by rank */
 	bool is_job;
 	struct debug_job job;
+	struct pool remarks; /* that some rank's engine has made */
 	VEC(struct breakpoint) breakpoints;
 	int last_number;
 	struct arena arena;

@@ -100,8 +100,7 @@ void session_end_job(struct session *session)
 	bool is_cut_short = !session->processes.count;
 	VEC_FOR(process, &session->processes)
 		is_cut_short |= process->state != DEBUGGEE_LOADED &&
-				(process->state != DEBUGGEE_ENDED || process->last.exit_code ||
-				 process->last.text);
+				(process->state != DEBUGGEE_ENDED || process->last.text);
 	debug_job_end(&session->job, is_cut_short);
 }
 

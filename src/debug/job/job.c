@@ -13,6 +13,7 @@
 #include "base/mem.h"
 #include "debug/job/keeper.h"
 #include "debug/job/link.h"
+#include "debug/job/relay.h"
 #include "debug/job/words.h"
 #include "debug/ranks.h"
 #include "record/launch.h"
@@ -72,8 +73,9 @@ static struct err *make_environment(const char *invitation, struct words *enviro
  * Ctrl-C is for the front end alone, so the launcher has a process group of its own. That cannot
  * read the terminal.
  */
-static _Noreturn void become_launcher(const struct debug_options *options, const char *path,
-				      const struct words *command, const struct words *environment)
+static _Noreturn void become_launcher(const struct debug_options *options, const int outputs[2],
+				      const char *path, const struct words *command,
+				      const struct words *environment)
 {
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -81,14 +83,10 @@ static _Noreturn void become_launcher(const struct debug_options *options, const
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGPIPE, SIG_DFL);
-	signal(SIGTTOU, SIG_IGN);
-	int streams[3];
-	for (int i = 0; i < 3; i++)
-		streams[i] = i == 0 && isatty(options->streams[i])
-				     ? io_open("/dev/null", O_RDONLY)
-				     : fcntl(options->streams[i], F_DUPFD_CLOEXEC, 3);
-	for (int i = 0; i < 3; i++)
-		dup2(streams[i], i);
+	int input = options->streams[0];
+	dup2(isatty(input) ? io_open("/dev/null", O_RDONLY) : input, STDIN_FILENO);
+	dup2(outputs[0], STDOUT_FILENO);
+	dup2(outputs[1], STDERR_FILENO);
 	if (!options->folder || chdir(options->folder) == 0)
 		execve(path, (char *const *)command->items, (char *const *)environment->items);
 	_exit(127);
@@ -111,11 +109,15 @@ static struct err *start_launcher(struct debug_job *job, const struct debug_opti
 	TRY(make_command(options->arguments, own_path, &command));
 	TRY(make_environment(invitation, &environment));
 
-	int pid = fork();
-	if (pid < 0)
-		return err_os(errno, "cannot start %s", path);
+	int outputs[2];
+	TRY(relay_open(options->streams + 1, &job->relay, outputs));
+	int pid = fork(), failure = errno;
 	if (!pid)
-		become_launcher(options, path, &command, &environment);
+		become_launcher(options, outputs, path, &command, &environment);
+	close(outputs[0]);
+	close(outputs[1]);
+	if (pid < 0)
+		return err_os(failure, "cannot start %s", path);
 	job->launcher_pid = pid;
 
 	struct rlimit files;
@@ -253,9 +255,10 @@ static bool await_launcher(struct debug_job *job)
 
 void debug_job_end(struct debug_job *job, bool is_cut_short)
 {
-	/* Otherwise the launcher would blame the ranks for leaving without MPI_Finalize. */
-	if (is_cut_short && job->launcher_pid)
+	if (is_cut_short && job->launcher_pid) {
+		relay_mute(job->relay);
 		kill(job->launcher_pid, SIGTERM);
+	}
 	VEC_FOR(rank, &job->ranks) {
 		fd_release(&rank->engine_fd);
 		fd_release(&rank->keeper_fd);
@@ -263,6 +266,7 @@ void debug_job_end(struct debug_job *job, bool is_cut_short)
 	static const int signals[] = { SIGTERM, SIGKILL };
 	for (size_t i = 0; !await_launcher(job) && i < COUNT_OF(signals); i++)
 		kill(job->launcher_pid, signals[i]);
+	relay_close(job->relay);
 	vec_deinit(&job->ranks);
 	arena_deinit(&job->arena);
 	*job = (struct debug_job){ 0 };

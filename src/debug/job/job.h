@@ -16,6 +16,7 @@ struct job_rank {
 /* Zeroed, it is a job that has ended. */
 struct debug_job {
 	int launcher_pid;
+	struct relay *relay;
 	VEC(struct job_rank) ranks;
 	const char *remark; /* what will not work in some rank, or NULL */
 	struct arena arena;
@@ -35,7 +36,7 @@ MUST_USE struct err *debug_job_open_target(struct debug_job *job, size_t rank,
 					   struct target **target_out);
 
 /*
- * Ends the keepers and the launcher; close the targets first. `is_cut_short` says that some program
- * began and did not exit with 0.
+ * Ends the keepers and the launcher; close the targets first. `is_cut_short` says that some
+ * program began and did not exit by itself.
  */
 void debug_job_end(struct debug_job *job, bool is_cut_short);

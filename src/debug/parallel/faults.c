@@ -166,7 +166,7 @@ static const char *explain_alarm(FILE *out, struct probe *probe)
 	case PROBE_MPI_ERROR:
 		for (char *rest = probe->error, *line; (line = strsep(&rest, "\n"));) {
 			text_put(out, line);
-			fputs("\n", out);
+			fputs(rest && *rest ? "\n  " : "", out);
 		}
 		return FAULT_MPI_ERROR;
 	case PROBE_EARLY_EXIT:

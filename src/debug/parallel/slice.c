@@ -58,8 +58,11 @@ static struct err *read_range(struct reader *reader, const char *start, const ch
 		bool is_empty = !bound[strspn(bound, " ")];
 		if (count == 3 || (is_empty && (count == 1 || reader->is_fortran)))
 			return err_new(ERR_USAGE, "a range is FIRST:END or FIRST:END:STEP");
+		/* The sum makes a number of an enumerator. */
+		const char *sum = arena_printf(&reader->arena, "0+(%s)", bound);
 		if (!is_empty)
-			TRY(peek_number(reader->target, bound, &bounds[count]));
+			TRY(sum ? peek_number(reader->target, sum, &bounds[count])
+				: err_no_memory());
 		at = stop + 1;
 	}
 	int64_t length = bounds[1] - bounds[0] + reader->is_fortran;

@@ -227,7 +227,7 @@ static struct err *trace(struct prompt *prompt, const char *operands)
 {
 	struct breakpoint *breakpoint = NULL;
 	TRY(session_trace(prompt->session, &prompt->focus, operands, &breakpoint));
-	fprintf(prompt->out, "Tracepoint %d at ", breakpoint->number);
+	fprintf(prompt->out, "Tracepoint %d: ", breakpoint->number);
 	if (breakpoint->site.is_pending)
 		fputs("code that is not loaded yet", prompt->out);
 	else

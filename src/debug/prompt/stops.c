@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "debug/gpu.h"
+#include "debug/parallel/peek.h"
 #include "debug/prompt/state.h"
 
 void prompt_put_frame(FILE *out, const struct debug_frame *frame,
@@ -129,7 +130,11 @@ static void put_reason(FILE *out, struct session *session, const struct debug_st
 
 static void put_stop(FILE *out, const struct prompt *prompt, struct debuggee *process)
 {
-	const struct debug_stop *stop = &process->last.stop;
+	struct debug_stop *stop = &process->last.stop;
+	/* Ranks that wait spin all over MPI, and are alike only in their own code. */
+	if (prompt->session->is_job && stop->kind == STOP_INTERRUPT)
+		err_free(select_own_frame(process->target, &process->arena, &stop->frame,
+					  &(unsigned){ 0 }));
 	struct departure from = { 0 };
 	if (process->rank < prompt->state->departures.count)
 		from = prompt->state->departures.items[process->rank];

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/pool.h"
 #include "debug/parallel/faults.h"
 #include "debug/prompt/prompt.h"
 #include "debug/unattended/report.h"
@@ -21,7 +20,6 @@ struct watch {
 	const struct unattended_options *options;
 	struct session *session;
 	struct report report;
-	struct pool remarks;
 	int64_t failed_ms; /* 0 until something has failed */
 	bool is_stopping;
 };
@@ -29,7 +27,6 @@ struct watch {
 static void watch_deinit(struct watch *watch)
 {
 	report_deinit(&watch->report);
-	pool_deinit(&watch->remarks);
 }
 
 static int64_t now_ms(void)
@@ -153,16 +150,11 @@ static struct err *take_end(struct watch *watch, const struct debuggee *process)
 	return NULL;
 }
 
-/* The engines of all ranks make the same remarks. */
 static struct err *take_text(struct watch *watch, const struct session_event *event)
 {
 	struct report *report = &watch->report;
 	const char *text = event->event.text;
 	size_t length = strlen(text);
-	if (!event->is_trace && pool_find(&watch->remarks, text, length))
-		return NULL;
-	if (!event->is_trace)
-		TRY(pool_intern(&watch->remarks, text, length, &(uint32_t){ 0 }));
 	if (event->is_trace && watch->session->is_job)
 		fprintf(watch->options->log, "[%u] ", event->process->rank);
 	prompt_put(watch->options->log, text);

@@ -1,5 +1,4 @@
-/* An MPI job with one planted fault, which its argument names. Tests find lines by their comments.
- */
+/* An MPI job with the planted faults that its argument names. */
 #include <math.h>
 #include <mpi.h>
 #include <signal.h>
@@ -15,14 +14,14 @@ static int rank, size;
 
 static int is(const char *name)
 {
-	return strcmp(fault, name) == 0;
+	return strstr(fault, name) != NULL;
 }
 
 static double relax(double *cells, int count)
 {
 	double sum = 0;
 	for (int i = 0; i < count; i++)
-		sum += cells[i]; /* reads */
+		sum += cells[i]; // reads
 	return sum;
 }
 
@@ -30,17 +29,17 @@ static double relax(double *cells, int count)
 static void deadlock(void)
 {
 	int token = 0, other = rank == 1 ? size - 1 : 1;
+	MPI_Status status;
 	if (rank == 0)
-		MPI_Send(&token, 1, MPI_INT, 1, 99, MPI_COMM_WORLD); /* stray */
+		MPI_Send(&token, 1, MPI_INT, 1, 99, MPI_COMM_WORLD); // stray
 	if (rank == 1 || rank == size - 1)
-		MPI_Recv(&token, 1, MPI_INT, other, 7, MPI_COMM_WORLD,
-			 MPI_STATUS_IGNORE); /* stuck */
+		MPI_Recv(&token, 1, MPI_INT, other, 7, MPI_COMM_WORLD, &status); // stuck
 }
 
 static void ring(void)
 {
 	static double large[LARGE];
-	MPI_Send(large, LARGE, MPI_DOUBLE, (rank + 1) % size, 3, MPI_COMM_WORLD); /* circle */
+	MPI_Send(large, LARGE, MPI_DOUBLE, (rank + 1) % size, 3, MPI_COMM_WORLD); // circle
 }
 
 /* Rank 0 has one receive met, one send buffered, and one receive that nobody answers. */
@@ -54,8 +53,8 @@ static void requests(void)
 		return;
 	MPI_Irecv(tokens, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, pending);
 	MPI_Isend(tokens + 1, 1, MPI_INT, 1, 2, MPI_COMM_WORLD, pending + 1);
-	MPI_Irecv(tokens + 2, 1, MPI_INT, 2, 3, MPI_COMM_WORLD, pending + 2); /* unanswered */
-	MPI_Waitall(3, pending, MPI_STATUSES_IGNORE);
+	MPI_Irecv(tokens + 2, 1, MPI_INT, 2, 3, MPI_COMM_WORLD, pending + 2); // unanswered
+	MPI_Waitall(3, pending, (MPI_Status[3]){ 0 });
 }
 
 static void halves(void)
@@ -77,13 +76,14 @@ int main(int argc, char **argv)
 	fault = argc > 1 ? argv[1] : "";
 	int is_odd_one = rank == size - 3, first = 100 * rank;
 	double step = is("diverge") && is_odd_one ? 0.5 : 0.125;
-	double *cells = malloc(CELLS * sizeof(*cells)); /* allocates */
+	double *cells = malloc(CELLS * sizeof(*cells)); // allocates
 	for (int i = 0; i < CELLS; i++)
 		cells[i] = is("diverge") && is_odd_one && i == 4 ? NAN : i * step;
-	double sum = relax(is("crash") && is_odd_one ? NULL : cells,
-			   CELLS + (is("overrun") && is_odd_one));
-	if (is("deadlock")) /* filled */
+	double sum = relax(cells, CELLS + (is("overrun") && is_odd_one));
+	if (is("deadlock")) // filled
 		deadlock();
+	if (is("crash") && is_odd_one)
+		sum = relax(NULL, first); // crashes
 	if (is("ring"))
 		ring();
 	if (is("requests"))
@@ -93,16 +93,16 @@ int main(int argc, char **argv)
 	while (is("slow") && is_odd_one)
 		usleep(1000);
 	if (is("abort") && is_odd_one)
-		MPI_Abort(MPI_COMM_WORLD, 9); /* aborts */
+		MPI_Abort(MPI_COMM_WORLD, 9); // aborts
 	if (is("error") && is_odd_one)
-		MPI_Send(&first, 1, MPI_INT, size, 0, MPI_COMM_WORLD); /* nobody */
+		MPI_Send(&first, 1, MPI_INT, size, 0, MPI_COMM_WORLD); // nobody
 	if (is("exit") && is_odd_one)
-		exit(0); /* leaves */
+		exit(0); // leaves
 	if (is("killed") && is_odd_one)
 		raise(SIGKILL);
 	if (is("engine") && is_odd_one)
 		kill(getppid(), SIGKILL);
-	MPI_Barrier(MPI_COMM_WORLD); /* meets */
+	MPI_Barrier(MPI_COMM_WORLD); // meets
 	if (rank == 0)
 		printf("sum %g of %d ranks, %s\n", sum, size, argv[argc - 1]);
 	if (!is("leak") || !is_odd_one)

@@ -1,0 +1,132 @@
+"""The debugger on each planted fault under both MPIs, across two networks, and under Slurm."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+
+import pytest
+from debug_harness import eventually, line_of
+from harness import WARPLINE, need
+from job_harness import at, converse, environment, incidents, job, left_behind, report
+from mpi_harness import MPICH, OPEN_MPI, other_host
+from test_mpi_clusters import REMOTE_SHELL, TWO_HOSTS, need_root, under_slurm
+
+BOTH = pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
+TIMEOUT = "--timeout", os.environ.get("WARPLINE_TEST_TIMEOUT", "6")
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "fault, status, name, remark",
+    [
+        ("crash", 139, "SIGSEGV", "reads"),
+        ("abort", 9, "MPI_Abort", "aborts"),
+        ("error", 1, "MPI error", "nobody"),
+        ("exit", 1, "exit without MPI_Finalize", "leaves"),
+        ("killed", 137, "SIGKILL", None),
+        ("engine", 1, "gdb has gone", None),
+        ("leak", 1, "memory leak", None),
+    ],
+)
+def test_one_rank_fails(work, mpi, fault, status, name, remark):
+    flags = ["--memory"] if fault == "leak" else []
+    found = report(work, *job(work, mpi, 3, fault), flags=flags, status=status)
+    assert incidents(found) == [([0], name, remark and line_of("ranks.c", remark))]
+    if fault == "leak":
+        assert found["incidents"][0]["text"].startswith("80 bytes in 1 block can")
+    else:
+        assert [(wait["ranks"], wait["awaited_ranks"]) for wait in found["waits"]] == [
+            ([1, 2], [0])
+        ]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "fault, ranks, culprits, text",
+    [
+        ("ring", 3, [0, 1, 2], "rank 1 to receive 2.10 MB with tag 3"),
+        ("requests", 3, [0, 2], "a message from rank 2 with tag 3"),
+        ("halves", 4, [1, 3], "rank 3, which called MPI_Allreduce instead"),
+        ("slow", 3, [], "rank 0 to call it"),
+    ],
+)
+def test_who_waits_for_whom(work, mpi, fault, ranks, culprits, text):
+    found = report(work, *job(work, mpi, ranks, fault), flags=TIMEOUT, status=124)
+    assert found["deadlocked_ranks"] == culprits
+    assert text in [wait["text"] for wait in found["waits"]]
+    if fault == "requests":
+        rows = {(row["tag"], row["state"]) for row in found["messages"]}
+        assert rows == {(1, "matched"), (2, "unreceived"), (3, "unsent")}
+
+
+@BOTH
+def test_a_job_runs_again_with_its_breakpoints_and_other_arguments(work, mpi):
+    commands = ["focus 1", f"break {at('filled')}", "focus all", "run", "info ranks", "run again"]
+    out = converse(work, [*commands, "continue"], *job(work, mpi, 2, "it's one"))
+    assert out.count("[1] Breakpoint 1, main") == 2 and "[0] Breakpoint" not in out
+    assert "sum 5.625 of 2 ranks, again\n" in out and "[0-1] [The program exited" in out
+    words = "debug", "--batch", *job(work, mpi, 2, "it's one")
+    result = work.warpline(*words, env=environment(work))
+    assert (result.stdout, result.stderr) == ("sum 5.625 of 2 ranks, it's one\n", "")
+
+
+@BOTH
+def test_no_port_is_open_and_nothing_outlives_a_killed_front_end(work, mpi):
+    need("ss")
+    command = [WARPLINE, "debug", "-ex", "start", "-ex", "echo there\\n", *job(work, mpi, 2)]
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    env = os.environ | environment(work)
+    with subprocess.Popen(map(str, command), cwd=work.path, env=env, **pipes) as run:
+        while "there" not in run.stdout.readline():
+            assert run.poll() is None
+        assert f"pid={run.pid}," not in work.run("ss", "--listening", "--processes").stdout
+        assert not [line for line in left_behind(work) if b"INVITATION" in line]
+        run.send_signal(signal.SIGKILL)
+    eventually(lambda: not left_behind(work))
+
+
+@BOTH
+def test_two_networks(work, mpi):
+    need_root()
+    need("ip", "nsenter")
+    shell = work.path / "remote"
+    shell.write_text(REMOTE_SHELL.format(other_host=shlex.join(other_host(work, "far"))))
+    shell.chmod(0o755)
+    if mpi == OPEN_MPI:
+        options = ["--mca", "plm_rsh_agent", shell, "--host", "192.0.2.1,192.0.2.2"]
+        options += ["--mca", "btl", "self,tcp", "--bind-to", "none"]
+    else:
+        options = ["-launcher", "rsh", "-launcher-exec", shell, "-hosts", "192.0.2.1,192.0.2.2"]
+        options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp,self"]
+        options += ["-genv", "UCX_NET_DEVICES", "cable"]
+    commands = f"break {at('meets')}", "run", "info ranks", "shell ss -ltp", "continue"
+    debug = [WARPLINE, "debug", "--batch", *(word for line in commands for word in ("-ex", line))]
+    launcher, *rest = job(work, mpi, 2, "fine")
+    apart = "unshare", "--net", "--mount", "--uts", "sh", "-c", TWO_HOSTS, "-"
+    out = work.run(*apart, *debug, launcher, *options, *rest, env=environment(work)).stdout
+    assert f"[0] on near: stopped in main at {at('meets')}" in out and "[1] on far: stopped" in out
+    assert '"warpline"' not in out and "sum 5.625 of 2 ranks" in out
+
+
+def test_under_slurm(work):
+    program = OPEN_MPI.build(work, "debug/ranks.c", "-O0")
+    result = under_slurm(
+        work,
+        f"""
+        export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo
+        export HOME={environment(work)["HOME"]}
+        srun="srun --mpi=pmix -N 2 -n 4"
+        "$WARPLINE" debug --batch -ex 'break {at("meets")}' -ex run -ex 'info ranks' -ex waits \\
+            $srun {program} deadlock
+        "$WARPLINE" debug --json $srun {program} crash >crash.json || echo "status $?"
+        "$WARPLINE" debug --batch $srun {program} fine
+        squeue -h -t running
+        """,
+    )
+    assert re.search(r"\[3\] on two: stopped in deadlock.*\nDeadlock: rank 1 ", result.stdout)
+    assert result.stdout.endswith("status 139\nsum 5.625 of 4 ranks, fine\n")
+    found = json.loads((work.path / "crash.json").read_text())
+    assert incidents(found) == [([1], "SIGSEGV", line_of("ranks.c", "reads"))]
