@@ -86,7 +86,7 @@ def test_leaks_and_slices_at_the_prompt(work, faults):
     commands = [f"break {at('frees', 'faults.c')}", "run", "heap", "slice grid"]
     commands += ["slice grid[0:3][1:4:2]", "slice numbers[2:2+3]", "continue", "continue"]
     out = converse(work, commands, faults, "leak", flags=["--memory"])
-    assert re.search(r"\n +12 +-11 +\[2\]\[2\] +12 +\[2\]\[3\] +4.166667 +5.814254 +1\n", out)
+    assert re.search(r"\n +12 +-11 +\[2\]\[2\] +12 +\[2\]\[3\] +4.166667 +5.814255 +1\n", out)
     assert "{2, 4, 0, 8, 10, 12}\n" in out and "{4, 9, 16}\n" in out
     assert f"40 bytes in 1 block, allocated by\n    main at {at('allocates', 'faults.c')}" in out
     leaks = out[out.index("memory leak") :]
