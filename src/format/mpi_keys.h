@@ -10,7 +10,8 @@
  *
  * Operations. Each end of a message, each rank's part in a collective, and each one-sided or file
  * access is a row of TABLE_OPERATIONS, which names the calls that began and ended it. Operations
- * with MPI_PROC_NULL, and those that failed or were cancelled, have no row.
+ * with MPI_PROC_NULL, and those that failed or were cancelled, have no row; one that was truncated
+ * has.
  *  - Among the rows with one communicator, sender, receiver and tag, the nth OPERATION_SEND by
  *    `order` is the message of the nth OPERATION_RECEIVE by `order`. Wildcards are resolved.
  *  - The rows with one communicator and `order` are one collective. MPI_Init and MPI_Finalize have

@@ -157,6 +157,15 @@ def test_another_pmpi_tool_and_returned_errors_still_work(work):
     assert assert_causal(recording) == 1
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
+def test_a_truncated_message_keeps_its_place_in_the_order(work, mpi):
+    recording = mpi.record(work, 2, mpi.build(work, "mpi_truncated.c"))
+    assert recording.result.stdout == "3 failed\n"
+    rows = recording.query("SELECT matched FROM messages")
+    assert [row["matched"] for row in rows] == [1] * 6
+
+
 def test_a_flood_of_calls_is_written_whole(work):
     rounds = 10000  # more rows than a chunk holds
     recording = OPEN_MPI.record(work, 2, OPEN_MPI.build(work, "mpi_job.c"), "fine", rounds)

@@ -45,6 +45,7 @@ static bool find_functions(const struct dl_phdr_info *loaded)
 		void *pointer;
 	} functions[] = {
 		{ "PMPI_Initialized", &library.initialized },
+		{ "PMPI_Error_class", &library.error_class },
 		{ "PMPI_Query_thread", &library.query_thread },
 		{ "PMPI_Get_library_version", &library.version },
 		{ "PMPI_Comm_get_parent", &library.parent },
@@ -83,6 +84,8 @@ bool library_recognise(const struct dl_phdr_info *loaded)
 			.ignored_status = 0,
 			.no_process = -2,
 			.root = -4,
+			.truncated = 15,
+			.error_in_status = 18,
 		};
 	else if (exports_find(loaded, "MPIR_Dup_fn"))
 		library = (struct library){
@@ -94,6 +97,8 @@ bool library_recognise(const struct dl_phdr_info *loaded)
 			.ignored_status = 1,
 			.no_process = -1,
 			.root = -3,
+			.truncated = 14,
+			.error_in_status = 17,
 		};
 	return library.world && find_functions(loaded);
 }

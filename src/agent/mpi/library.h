@@ -18,8 +18,10 @@ struct library {
 	size_t handle_bytes, status_bytes;
 	word world, null_communicator, in_place, ignored_status;
 	int no_process, root;
+	int truncated, error_in_status; /* classes of errors */
 
 	int (*initialized)(int *flag);
+	int (*error_class)(int code, int *class);
 	int (*query_thread)(int *level);
 	int (*version)(char *text, int *length);
 	int (*parent)(word *communicator);
@@ -48,6 +50,7 @@ struct status {
 	int source, tag;
 	int64_t bytes;
 	bool is_cancelled;
+	int error; /* set only by a call that gives MPI_ERR_IN_STATUS */
 };
 
 /* False if it is of no known family. Calls nothing in it. */
@@ -78,10 +81,10 @@ static inline struct status library_status_at(const void *statuses, size_t index
 	const int32_t *cells =
 		(const void *)((const char *)statuses + index * library.status_bytes);
 	if (library.is_open_mpi)
-		return (struct status){ cells[0], cells[1], *(const int64_t *)(cells + 4),
-					cells[3] };
+		return (struct status){ cells[0], cells[1], *(const int64_t *)(cells + 4), cells[3],
+					cells[2] };
 	int64_t bytes = (int64_t)((uint32_t)cells[1] >> 1) << 32 | (uint32_t)cells[0];
-	return (struct status){ cells[2], cells[3], bytes, cells[1] & 1 };
+	return (struct status){ cells[2], cells[3], bytes, cells[1] & 1, cells[4] };
 }
 
 /* The type is not looked at if the count is 0, since it need not be valid then. */

@@ -154,8 +154,8 @@ static void describe(struct call *call, int result)
 {
 	enum shape shape = call->function->shape;
 	if (result) {
-		if (shape == SHAPE_COMPLETE || shape == SHAPE_TEST)
-			point_fail(call);
+		if (shape == SHAPE_COMPLETE || shape == SHAPE_TEST || shape == SHAPE_MESSAGE)
+			point_fail(call, result);
 	} else if (shape >= SHAPE_BARRIER) {
 		collective_describe(call);
 	} else if (shape >= SHAPE_MESSAGE) {

@@ -181,8 +181,36 @@ void point_describe(struct call *call)
 	}
 }
 
-void point_fail(struct call *call)
+static int class_of(int code)
 {
+	int class = 0;
+	if (code)
+		library.error_class(code, &class);
+	return class;
+}
+
+static void complete_despite_errors(struct call *call)
+{
+	const int *indices = call_has(call, 'o') ? call_pointer(call, 'j') : NULL;
+	int count = indices ? *(const int *)call_pointer(call, 'o') : request_count(call);
+	for (int i = 0; i < count; i++) {
+		int class = class_of(library_status_at(call_pointer(call, 'S'), i).error);
+		if (!class || class == library.truncated)
+			complete(call, indices ? indices[i] : i, i);
+	}
+}
+
+void point_fail(struct call *call, int result)
+{
+	if (!call_has(call, 'S'))
+		return;
+	int class = class_of(result);
+	if (class == library.truncated)
+		point_describe(call);
+	else if (class == library.error_in_status && call_has(call, 'k'))
+		complete_despite_errors(call);
+	if (!call_has(call, 'R'))
+		return;
 	for (int i = 0; call->inputs && i < request_count(call); i++) {
 		word handle = library_handle_at(call->inputs, i);
 		struct request request;
