@@ -147,12 +147,18 @@ static struct err *pack_column(struct block_codec *codec, uint64_t *numbers, siz
 	return NULL;
 }
 
+enum { TABLE_BITS = 16 };
+
 static struct err *compress(struct block_codec *codec, int level, struct bytes *packed)
 {
 	if (!codec->compressor && !(codec->compressor = ZSTD_createCCtx()))
 		return err_no_memory();
 	ZSTD_CCtx_reset(codec->compressor, ZSTD_reset_session_only);
 	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, level);
+	/* Left to itself, the thorough level takes 8 MB of tables for the largest blocks. */
+	bool is_large = level == THOROUGH_LEVEL && codec->plain.count > 1 << TABLE_BITS;
+	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_hashLog, is_large ? TABLE_BITS : 0);
+	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_chainLog, is_large ? TABLE_BITS : 0);
 	ZSTD_CCtx_setPledgedSrcSize(codec->compressor, codec->plain.count);
 
 	size_t bound = ZSTD_compressBound(codec->plain.count) + 8 * codec->breaks.count;

@@ -21,7 +21,7 @@ struct writer;
 enum { WRITER_MAX_TEXT_BYTES = 1 << 16 };
 
 /* The size of the dictionaries at which a flush starts a new segment. */
-enum { WRITER_SEGMENT_BYTES = 6 << 20 };
+enum { WRITER_SEGMENT_BYTES = 4 << 20 };
 
 MUST_USE struct err *writer_new(struct sink *sink, struct writer **writer_out);
 

@@ -16,7 +16,8 @@ enum {
 	BRIEF_SAMPLES = 50,
 	POLL_MS = 100,
 	FLUSH_MS = 900,
-	STACK_BYTES = 16 << 20, /* for demangling, whatever the user's limit is */
+	SEGMENT_BYTES = 1 << 20, /* few of its rows are needed again */
+	STACK_BYTES = 16 << 20,	 /* for demangling, whatever the user's limit is */
 };
 
 struct request {
@@ -212,6 +213,7 @@ struct err *symbolizer_start(struct sink *sink, const struct symbolizer_options 
 	lookups->sources.is_off = options->without_source;
 	symbolizer->start_ns = symbolizer->flushed_ns = clock_read_ns(CLOCK_MONOTONIC);
 	TRY(writer_new(sink, &lookups->writer));
+	writer_limit_segment(lookups->writer, SEGMENT_BYTES);
 	struct err *err = start_thread(symbolizer);
 	if (err)
 		writer_free(lookups->writer);
