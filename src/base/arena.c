@@ -67,13 +67,8 @@ char *arena_strdup(struct arena *arena, const char *text)
 
 char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
 {
-	char *text = NULL;
-	int length = vasprintf(&text, format, arguments);
-	if (length < 0)
-		return NULL;
-	char *copy = arena_copy(arena, text, length);
-	mem_free(text);
-	return copy;
+	AUTO(mem_release) char *text = mem_vprintf(format, arguments);
+	return text ? arena_strdup(arena, text) : NULL;
 }
 
 char *arena_printf(struct arena *arena, const char *format, ...)

@@ -16,12 +16,16 @@
 void cli_say(const char *format, ...)
 {
 	AUTO(arena_deinit) struct arena arena = { 0 };
+	char start[256]; /* for when memory has run out */
 	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(start, sizeof(start), format, arguments);
+	va_end(arguments);
 	va_start(arguments, format);
 	const char *message = arena_vprintf(&arena, format, arguments);
 	va_end(arguments);
 	fputs("warpline: ", stderr);
-	text_put(stderr, message ? message : "out of memory");
+	text_put(stderr, message ? message : start);
 	fputc('\n', stderr);
 	fflush(stderr);
 }
@@ -30,6 +34,13 @@ int cli_finish(const struct command *command, struct err *err)
 {
 	if (!err && (fflush(stdout) != 0 || ferror(stdout)))
 		err = err_os(errno, "cannot write the output");
+	/* What failed for that reason may have been taken for something else, such as absent. */
+	if (mem_take_failure() && err_code(err) != ERR_NO_MEMORY) {
+		cli_say("out of memory%s%s", err ? ": " : ", so the output may lack parts",
+			err ? err_message(err) : "");
+		err_free(err);
+		return EXIT_FAILURE;
+	}
 	if (!err)
 		return 0;
 	AUTO(err_release) struct err *owned = err;

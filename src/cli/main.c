@@ -1,9 +1,12 @@
+#include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/mem.h"
 #include "base/suggest.h"
 #include "cli/cli.h"
 #include "cli/help.h"
@@ -50,10 +53,18 @@ static struct err *run_short_form(int argc, char **argv)
 	return NULL;
 }
 
+static void *allocate_json(size_t size_bytes)
+{
+	return mem_resize(NULL, size_bytes, 1);
+}
+
 int main(int argc, char **argv)
 {
 	fill_standard_streams();
-	setlocale(LC_CTYPE, "C.UTF-8");
+	json_set_alloc_funcs(allocate_json, mem_free);
+	errno = 0;
+	if (!setlocale(LC_CTYPE, "C.UTF-8") && errno == ENOMEM)
+		return cli_finish(&command_short_form, err_no_memory());
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	if (argc < 2) {
 		help_print_overview(stderr, command_list);

@@ -37,10 +37,27 @@ struct err *load_note(struct model *model, enum note_kind kind, const char *subj
 	return vec_push(&model->notes, (struct note_row){ kind, 0, ids[0], ids[1], ids[2] });
 }
 
+/* These tables are held whole, and equal rows take almost no room in a file. */
+static struct err *check_remarks(const struct reader *reader)
+{
+	enum { FREE_ROWS = 1 << 20, ROWS_A_BYTE = 64 };
+	uint64_t rows = 0, size_bytes = 0;
+	VEC_FOR(chunk, &reader->chunks) {
+		unsigned table = chunk->header.table;
+		if (table >= TABLE_CLOCK_SYNCS && table <= TABLE_NOTES)
+			rows += chunk->header.rows;
+		size_bytes += chunk_size_bytes(&chunk->header);
+	}
+	if (rows > FREE_ROWS + ROWS_A_BYTE * size_bytes)
+		return err_new(ERR_UNSUPPORTED, "has more facts and notes than its size allows");
+	return NULL;
+}
+
 static struct err *load(struct model *model, int supplement_fd)
 {
 	model->is_complete = model->readers[0].is_complete;
 	model->is_growing = model->readers[0].is_growing;
+	TRY(check_remarks(&model->readers[0]));
 	TRY(load_dictionaries(model, &model->readers[0]));
 	if (supplement_fd > 0) {
 		TRY(reader_open(fcntl(supplement_fd, F_DUPFD_CLOEXEC, 0), &model->readers[1]));

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/mem.h"
 #include "symbols/die_name.h"
+#include "symbols/guard.h"
 #include "symbols/line_table.h"
 #include "symbols/optimization.h"
 
@@ -108,10 +109,18 @@ static struct err *index_units(struct debug_info *info)
 	return NULL;
 }
 
+/* By itself, libdw would exit. */
+__attribute__((noreturn)) static void give_up(void)
+{
+	guard_out_of_memory();
+}
+
 static struct err *begin_dwarf(struct elf_file *file, Dwarf **dwarf_out)
 {
 	TRY(elf_file_prepare_dwarf(file));
 	*dwarf_out = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	if (*dwarf_out)
+		dwarf_new_oom_handler(*dwarf_out, give_up);
 	return *dwarf_out ? NULL : err_new(ERR_MALFORMED, "%s", dwarf_errmsg(-1));
 }
 

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <setjmp.h>
+
 #include "base/macros.h"
 
 /* Call it before mapping a file. Thread-safe. */
@@ -14,3 +16,13 @@ void guard_enter(void);
 
 /* False if a page was gone, so that nothing read since guard_enter() can be trusted. */
 bool guard_leave(void);
+
+/*
+ * libdw and libelf do not check every allocation. Until guard_leave(), if this thread crashes or
+ * aborts after one has failed, it jumps to `rescue`. What it was working on must then be left
+ * alone.
+ */
+void guard_set_rescue(sigjmp_buf *rescue);
+
+/* Jumps there at once. */
+_Noreturn void guard_out_of_memory(void);

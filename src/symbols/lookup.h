@@ -13,6 +13,7 @@ struct symbols {
 	struct symbols_summary summary;
 	const char *name; /* of the file */
 	bool is_fortran, has_changed;
+	bool is_abandoned; /* memory ran out inside a library, which cannot go on from there */
 
 	struct symbol_table table;
 	struct debug_info *dwarf;

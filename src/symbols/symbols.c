@@ -38,8 +38,25 @@ static struct err *leave(struct symbols *symbols, struct err *err)
 	return err_new(ERR_MALFORMED, "it was rewritten while in use");
 }
 
+static struct err *abandon(struct symbols *symbols)
+{
+	guard_leave();
+	symbols->is_abandoned = true;
+	return err_no_memory();
+}
+
 /* A file that has changed is not read, and what was read while it changed is not used. */
-#define GUARDED(symbols, call) (guard_enter(), leave(symbols, has_changed(symbols) ? NULL : (call)))
+#define RETURN_GUARDED(symbols, call)                                                              \
+	do {                                                                                       \
+		sigjmp_buf rescue;                                                                 \
+		if (sigsetjmp(rescue, 0))                                                          \
+			return abandon(symbols);                                                   \
+		if ((symbols)->is_abandoned)                                                       \
+			return err_no_memory();                                                    \
+		guard_enter();                                                                     \
+		guard_set_rescue(&rescue);                                                         \
+		return leave(symbols, has_changed(symbols) ? NULL : (call));                       \
+	} while (0)
 
 static struct err *summarize(struct symbols *symbols, const char *debug_path)
 {
@@ -167,12 +184,18 @@ static struct err *open_files(struct symbols *symbols, int fd, const struct debu
 	return NULL;
 }
 
+static struct err *open_guarded(struct symbols *symbols, int fd, const struct debug_search *search)
+{
+	guard_install();
+	RETURN_GUARDED(symbols, open_files(symbols, fd, search));
+}
+
 struct err *symbols_open(int fd, const struct debug_search *search, struct symbols **symbols_out)
 {
 	struct symbols *symbols = mem_alloc(1, sizeof(*symbols));
 	if (!symbols)
 		return err_no_memory();
-	struct err *err = GUARDED(symbols, open_files(symbols, fd, search));
+	struct err *err = open_guarded(symbols, fd, search);
 	if (err)
 		symbols_close(symbols);
 	else
@@ -201,7 +224,7 @@ static struct err *load_dwarf(struct symbols *symbols)
 
 struct err *symbols_load_dwarf(struct symbols *symbols)
 {
-	return GUARDED(symbols, load_dwarf(symbols));
+	RETURN_GUARDED(symbols, load_dwarf(symbols));
 }
 
 static void forget(struct symbols *symbols)
@@ -216,7 +239,7 @@ static void forget(struct symbols *symbols)
 
 void symbols_close(struct symbols *symbols)
 {
-	if (!symbols)
+	if (!symbols || symbols->is_abandoned)
 		return;
 	guard_enter();
 	forget(symbols);
@@ -242,6 +265,8 @@ const struct symbols_summary *symbols_summary(const struct symbols *symbols)
 
 size_t symbols_trim(struct symbols *symbols)
 {
+	if (symbols->is_abandoned)
+		return 0;
 	size_t held_bytes = symbols->cache.total_bytes +
 			    (symbols->dwarf ? debug_info_cache_bytes(symbols->dwarf) : 0);
 	if (held_bytes > CACHE_LIMIT_BYTES) {
@@ -261,7 +286,7 @@ size_t symbols_trim(struct symbols *symbols)
 struct err *symbols_locate(struct symbols *symbols, uint64_t address,
 			   struct symbols_chain *chain_out)
 {
-	return GUARDED(symbols, lookup_chain(symbols, address, chain_out));
+	RETURN_GUARDED(symbols, lookup_chain(symbols, address, chain_out));
 }
 
 static struct err *decode_each(struct symbols *symbols, const uint64_t *addresses, size_t count,
@@ -275,11 +300,11 @@ static struct err *decode_each(struct symbols *symbols, const uint64_t *addresse
 struct err *symbols_decode(struct symbols *symbols, const uint64_t *addresses, size_t count,
 			   struct symbols_instruction *instructions_out)
 {
-	return GUARDED(symbols, decode_each(symbols, addresses, count, instructions_out));
+	RETURN_GUARDED(symbols, decode_each(symbols, addresses, count, instructions_out));
 }
 
 struct err *symbols_find_instructions(struct symbols *symbols, uint64_t start, uint64_t end,
 				      struct addresses *starts)
 {
-	return GUARDED(symbols, lookup_starts(symbols, start, end, starts));
+	RETURN_GUARDED(symbols, lookup_starts(symbols, start, end, starts));
 }

@@ -184,8 +184,9 @@ static void a_killed_recorder_is_noticed_and_leaves_nothing(void **state)
 
 #define WITH_READER(test) cmocka_unit_test_setup_teardown(test, open_reader, close_reader)
 
-int main(void)
+int main(int argc, char **argv)
 {
+	cmocka_set_test_filter(argv[1]);
 	const struct CMUnitTest tests[] = {
 		WITH_READER(each_ring_arrives_whole_and_in_order),
 		WITH_READER(a_full_pool_refuses_and_then_recovers),

@@ -1,0 +1,1 @@
+target_link_libraries(format_limits_test PRIVATE $<1:debug> emulate)
