@@ -2,8 +2,9 @@ pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET liblz4)
 set(libraries PkgConfig::LZ4 PkgConfig::ZSTD PkgConfig::XXHASH Threads::Threads m)
 
 # The hot code is built once for any processor and once for AVX2; the command picks a library.
-file(GLOB hot CONFIGURE_DEPENDS exec/ops/*.c check/races.c check/order.c
-	exec/access.c exec/exchange.c exec/pattern.c exec/sync.c exec/undefined.c exec/warp.c)
+file(GLOB hot CONFIGURE_DEPENDS exec/ops/*.c check/order.c check/races.c check/shortcuts.c
+	exec/access.c exec/exchange.c exec/gang.c exec/pattern.c
+	exec/sync.c exec/undefined.c exec/warp.c)
 file(GLOB_RECURSE cold CONFIGURE_DEPENDS ptx/*.c exec/*.c check/*.c)
 list(REMOVE_ITEM cold ${hot})
 # Each operation must round once, and as the instruction says.

@@ -38,9 +38,12 @@ struct err *rig_load(struct rig *rig, const char *text)
 	TRY(loader_load(&rig->machine.memory, &rig->module, 1));
 	VEC_FOR(function, &rig->module->functions)
 		if ((*function)->is_kernel && (*function)->is_defined)
-			return program_new(*function,
-					   (struct program_options){ .is_strict = rig->checker },
-					   &rig->program);
+			return program_new(
+				*function,
+				(struct program_options){ rig->checker,
+							  rig->machine.observer &&
+								  rig->machine.observer->steps },
+				&rig->program);
 	return err_new(ERR_NOT_FOUND, "no kernel");
 }
 

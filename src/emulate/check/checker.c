@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "emulate/check/order.h"
+#include "emulate/exec/access.h"
 
 void checker_out_of_memory(struct worker *worker)
 {
@@ -24,6 +25,14 @@ struct shadow *checker_shadow(struct allocation *allocation)
 	return known;
 }
 
+static bool may_write(const struct launch *launch, const struct allocation *allocation)
+{
+	VEC_FOR(site, &launch->program->sites)
+		if ((*site)->kind != ACCESS_LOAD && access_may_reach(launch, *site, allocation))
+			return true;
+	return false;
+}
+
 struct shadow *checker_touch(struct worker *worker, struct allocation *allocation)
 {
 	struct checker *checker = checker_of(worker->launch);
@@ -32,14 +41,12 @@ struct shadow *checker_touch(struct worker *worker, struct allocation *allocatio
 	struct err *err = shadow ? NULL : err_no_memory();
 	pthread_mutex_lock(&checker->lock);
 	if (shadow && shadow->era != era) {
-		/* What a kernel allocates may be gone by its end. */
-		bool is_followed = checker->jobs && allocation->kind != ALLOCATION_HEAP;
+		bool is_followed = checker->jobs && jobs_follow(checker->jobs, allocation);
+		shadow->is_only_read = !is_followed && !may_write(worker->launch, allocation);
 		err = is_followed ? vec_push(&checker->touched, allocation) : NULL;
 		shadow->first_page = UINT64_MAX;
 		shadow->end_page = 0;
-		shadow->host = is_followed && checker->jobs->may_overlap && !checker->jobs->is_alone
-				       ? allocation->host
-				       : NULL;
+		shadow->host = is_followed && !checker->jobs->is_alone ? allocation->host : NULL;
 		__atomic_store_n(&shadow->era, era, __ATOMIC_RELEASE);
 	}
 	pthread_mutex_unlock(&checker->lock);
@@ -69,9 +76,14 @@ static void begin_block(struct block *block)
 {
 	struct checker *checker = checker_of(block->launch);
 	struct block_order *order = block->shadow;
-	if (!order && !(order = block->shadow = mem_alloc(
-				1, sizeof(*order) + block->warp_count * sizeof(*order->warps))))
-		checker_out_of_memory(block->worker);
+	size_t order_bytes = sizeof(*order) + block->warp_count * sizeof(*order->warps);
+	if (!order) {
+		/* Most of it is never touched. The log follows, where it is aligned. */
+		size_t log_bytes = sizeof(struct read_log) + _Alignof(struct read_log);
+		if (!(order = block->shadow = mem_resize(NULL, 1, order_bytes + log_bytes)))
+			checker_out_of_memory(block->worker);
+		order->shared = NULL;
+	}
 	if (!order->shared) {
 		AUTO(err_release) struct err *err = NULL;
 		order->shared = shadow_new(block->launch->shared_bytes, false);
@@ -82,7 +94,14 @@ static void begin_block(struct block *block)
 	}
 	if (!order->shared)
 		checker_out_of_memory(block->worker);
-	*order = (struct block_order){ .shared = order->shared };
+	uint64_t start = (block->index + 1) << checker->packing.block_shift;
+	*order = (struct block_order){ .block_start = start,
+				       .now = start,
+				       .block_mask = UINT64_MAX << checker->packing.block_shift,
+				       .log = (void *)align_up((uintptr_t)order + order_bytes,
+							       _Alignof(struct read_log)),
+				       .shared = order->shared };
+	memset(order->log, 0, offsetof(struct read_log, sources));
 	memset(order->shared->is_set, true, RESERVED_SHARED_BYTES);
 	memset(order->shared->is_set + RESERVED_SHARED_BYTES, false,
 	       order->shared->size_bytes - RESERVED_SHARED_BYTES);
@@ -98,7 +117,7 @@ struct err *checker_new(struct machine *machine,
 	if (!checker)
 		return err_no_memory();
 	*checker = (struct checker){ .observer = { .block_begins = begin_block,
-						   .accesses = races_check,
+						   .accesses = shortcuts_check,
 						   .has_accessed = order_acquire,
 						   .fences = order_fence,
 						   .lanes_meet = order_meet,

@@ -154,6 +154,29 @@ static void summarize(const struct cells *cells, struct use *use)
 	}
 }
 
+static void add_bytes(struct use *use, unsigned first, unsigned end, bool writes)
+{
+	for (unsigned i = first / 64; i * 64 < end; i++) {
+		uint64_t bits = UINT64_MAX << (MAX(first, i * 64) - i * 64) &
+				UINT64_MAX >> (i * 64 + 64 - MIN(end, i * 64 + 64));
+		use->plain[i] = use->touched[i] |= bits;
+		use->written[i] |= writes ? bits : 0;
+	}
+}
+
+static void summarize_lines(const struct page *page, struct use *use)
+{
+	for (unsigned i = 0; i < COUNT_OF(page->lines); i++) {
+		const struct line *line = &page->lines[i];
+		uint64_t most = line->write ? line->write : line->read;
+		if (!most)
+			continue;
+		add_bytes(use, i * SHADOW_LINE_BYTES, (i + 1) * SHADOW_LINE_BYTES, line->write);
+		for (unsigned lane = 0; lane < LANES; lane++)
+			use->accesses[i * LANES + lane] = most + (lane << PACKED_THREAD_SHIFT);
+	}
+}
+
 static bool has_all(const uint64_t *bits, unsigned count)
 {
 	for (unsigned i = 0; i < count / 64; i++)
@@ -162,19 +185,13 @@ static bool has_all(const uint64_t *bits, unsigned count)
 	return !(count % 64) || !(~bits[count / 64] << (64 - count % 64));
 }
 
-static bool is_followed(const struct jobs *jobs, const struct allocation *allocation)
-{
-	return jobs->may_overlap || allocation_is_on_host(allocation);
-}
-
 void jobs_note_launch(struct jobs *jobs, struct allocation *allocation, uint64_t era)
 {
 	struct shadow *shadow = allocation->shadow;
-	for (uint64_t i = shadow->first_page; is_followed(jobs, allocation) && i < shadow->end_page;
-	     i++) {
+	for (uint64_t i = shadow->first_page; i < shadow->end_page; i++) {
 		struct page *page = &shadow->pages[i];
 		struct use *use =
-			page->era == era
+			page->line_era == era
 				? mem_alloc(1, sizeof(*use) + PAGE_WORDS * sizeof(uint64_t))
 				: NULL;
 		AUTO(mem_release) char *before = TAKE(page->before);
@@ -187,23 +204,16 @@ void jobs_note_launch(struct jobs *jobs, struct allocation *allocation, uint64_t
 				       before, { allocation->host, allocation->size_bytes },
 				       0 };
 		use->job = jobs->current->number;
-		summarize(page->current, use);
+		if (page->era == era)
+			summarize(page->current, use);
+		else
+			summarize_lines(page, use);
 		compare_all(&visit, use);
 		if (allocation_is_on_host(allocation) && has_all(use->touched, bytes))
 			jobs->holds(allocation, allocation->address + start,
 				    allocation->address + start + bytes,
 				    has_all(use->written, bytes));
 		remember(&visit, use);
-	}
-}
-
-static void add_bytes(struct use *use, unsigned first, unsigned end, bool writes)
-{
-	for (unsigned i = first / 64; i * 64 < end; i++) {
-		uint64_t bits = UINT64_MAX << (MAX(first, i * 64) - i * 64) &
-				UINT64_MAX >> (i * 64 + 64 - MIN(end, i * 64 + 64));
-		use->plain[i] = use->touched[i] |= bits;
-		use->written[i] |= writes ? bits : 0;
 	}
 }
 

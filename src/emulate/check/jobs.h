@@ -56,6 +56,14 @@ struct jobs {
 	struct job recent[REMEMBERED_JOBS];
 };
 
+/* Whether launches must note what they do to the allocation. A kernel's own may be gone by its end.
+ */
+static inline bool jobs_follow(const struct jobs *jobs, const struct allocation *allocation)
+{
+	return allocation->kind != ALLOCATION_HEAP &&
+	       (jobs->may_overlap || allocation_is_on_host(allocation));
+}
+
 /* Starts the next job, and adds it to the clock, which must last until it has ended. */
 struct job *jobs_begin(struct jobs *jobs, unsigned lane, struct job_clock *clock);
 

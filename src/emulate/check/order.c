@@ -7,13 +7,23 @@ static struct block_order *order_of(const struct warp *warp)
 	return warp->block->shadow;
 }
 
+static uint32_t set_barrier_time(const struct block *block, uint32_t time)
+{
+	struct block_order *order = block->shadow;
+	memset(order->log, 0, offsetof(struct read_log, set_ends));
+	order->past_span = (uint64_t)time << checker_of(block->launch)->packing.time_shift;
+	return order->barrier_time = time;
+}
+
 /* Once the clock has run out, all of the block's accesses count as ordered. */
 static uint32_t tick(const struct block *block)
 {
 	struct block_order *order = block->shadow;
-	if (order->time < checker_of(block->launch)->last_time)
-		return ++order->time;
-	return order->barrier_time = order->time + 1;
+	const struct checker *checker = checker_of(block->launch);
+	if (order->time == checker->last_time)
+		return set_barrier_time(block, order->time + 1);
+	order->now += UINT64_C(1) << checker->packing.time_shift;
+	return ++order->time;
 }
 
 static struct knowledge *lock_knowledge(const struct launch *launch)
@@ -106,7 +116,7 @@ void order_open(struct block *block, const struct barrier *barrier)
 	bool is_whole = !(block->alive & ~barrier->waiting);
 	uint32_t learners = is_whole ? 0 : barrier->waiting;
 	if (is_whole) {
-		order->barrier_time = tick(block);
+		set_barrier_time(block, tick(block));
 		memcpy(order->fenced, order->last_fence, sizeof(order->fenced));
 		for (uint32_t i = 0; i < block->warp_count; i++)
 			learners |= (uint32_t)order->warps[i].has_learned << i;

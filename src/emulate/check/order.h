@@ -20,7 +20,31 @@ struct warp_order {
 	uint32_t met[LANES][LANES]; /* what a lane knows of another, if `has_met_some` */
 };
 
+enum { LOGGED_READS = 4096, LOGGED_PATTERNS = 192 };
+
+struct logged_read {
+	uint64_t own;
+	const struct op *op;
+	uint32_t address;
+	uint8_t pattern, bytes;
+};
+
+/* Reads of shared memory since the last barrier; see shortcuts.c. */
+struct read_log {
+	uint32_t count, pattern_count;
+	uint32_t logged, written, examined; /* a bit for each variable's number */
+	uint32_t set_ends[32];		    /* by that number: the end of one that is wholly set */
+	uint8_t hints[256];		    /* by site: its last pattern */
+	const struct pattern *sources[LOGGED_PATTERNS];
+	struct pattern patterns[LOGGED_PATTERNS];
+	struct logged_read reads[LOGGED_READS];
+};
+
 struct block_order {
+	/* In packed accesses: the block, with its time too; its bits; and the time to its last
+	 * barrier. */
+	uint64_t block_start, now, block_mask, past_span;
+	struct read_log *log;
 	uint32_t time, barrier_time;
 	uint32_t last_fence[2], fenced[2]; /* of any thread; and that, at the last barrier */
 	struct knower *knower;
@@ -65,7 +89,11 @@ unsigned order_knows(const struct warp *warp, unsigned lane, uint64_t block, uin
 struct actor packed_actor(struct packing packing, const struct program *program, uint64_t access);
 
 /* The observer's hook for accesses. */
-void races_check(struct warp *warp, const struct op *op, const struct piece *piece);
+void shortcuts_check(struct warp *warp, const struct op *op, const struct piece *piece);
+
+/* For an access at `start` in the shadow, which lane 0 would pack as `own`. */
+void races_check(struct warp *warp, const struct op *op, const struct piece *piece,
+		 struct shadow *shadow, uint64_t start, uint64_t era, uint64_t own);
 
 /* Made when first needed. */
 struct shadow *checker_shadow(struct allocation *allocation);

@@ -4,8 +4,6 @@
 #include "emulate/check/order.h"
 #include "emulate/exec/ops/ops.h"
 
-enum { THREAD_MASK = (MAX_BLOCK_THREADS - 1) << PACKED_THREAD_SHIFT };
-
 /* One warp's access, while it is being checked. */
 struct probe {
 	struct warp *warp;
@@ -32,7 +30,7 @@ static ALWAYS_INLINE bool is_plainly_past(const struct probe *probe, uint64_t ow
 
 static uint32_t thread_of(uint64_t access)
 {
-	return (access & THREAD_MASK) >> PACKED_THREAD_SHIFT;
+	return (access & PACKED_THREAD_MASK) >> PACKED_THREAD_SHIFT;
 }
 
 static const struct site *site_of(struct packing packing, const struct program *program,
@@ -156,7 +154,7 @@ static ALWAYS_INLINE bool visit_four(const struct probe *probe, struct cells *ce
 	four doubts =
 		~ARE_PAST(*write) | (is_plain_write ? ~(ARE_PAST(*newest) & ARE_PAST(*farthest))
 						    : (*newest | *farthest) & PACKED_WRITES);
-	if (ANY(doubts))
+	if ((is_plain_write || cells->has_writes) && ANY(doubts))
 		return false;
 	if (is_plain_write) {
 		*write = own;
@@ -192,6 +190,8 @@ static ALWAYS_INLINE uint32_t visit_runs(const struct probe *probe, struct shado
 		    (!is_plain_write && !is_page_set &&
 		     memcmp(shadow->is_set + offset, all_set, RUN_BYTES) != 0))
 			continue;
+		if (is_plain_write && !cells->has_writes)
+			cells->has_writes = true;
 		if (is_plain_write && !is_page_set)
 			memset(shadow->is_set + offset, true, RUN_BYTES);
 		for (unsigned i = 0; i < 8; i += 4)
@@ -245,6 +245,8 @@ static ALWAYS_INLINE void visit_lanes(struct probe *probe, struct shadow *shadow
 			is_page_set = shadow->is_page_set[page];
 			if (!(cells = shadow_cells(shadow, offset, era, bytes % 4)))
 				checker_out_of_memory(probe->warp->worker);
+			if (sets && !cells->has_writes)
+				cells->has_writes = true;
 		}
 		if (!is_page_set && needs && is_unset(shadow->is_set + offset, bytes))
 			probe->unset |= 1u << lane;
@@ -300,44 +302,22 @@ static bool is_in_cub(const struct instruction *instruction)
 		      "N3cub");
 }
 
-void races_check(struct warp *warp, const struct op *op, const struct piece *piece)
+void races_check(struct warp *warp, const struct op *op, const struct piece *piece,
+		 struct shadow *shadow, uint64_t start, uint64_t era, uint64_t own)
 {
-	const struct site *site = op->site;
 	const struct launch *launch = warp->launch;
-	const struct checker *checker = checker_of(launch);
 	const struct block_order *order = warp->block->shadow;
-	struct allocation *allocation = piece->region->allocation;
-	if (allocation && allocation->kind == ALLOCATION_CONSTANT)
-		return;
-	/* Without a fence or a loop that waits, volatile shared memory only hides a missing
-	 * barrier. */
-	bool is_strong = site->order &&
-			 (allocation || !site->is_volatile || launch->program->signals_in_shared);
-	uint64_t block_start = (warp->block->index + 1) << checker->packing.block_shift;
-	uint64_t block_mask = UINT64_MAX << checker->packing.block_shift;
-	struct probe probe = {
-		warp,
-		op,
-		piece,
-		checker,
-		.own = block_start | (uint64_t)order->time << checker->packing.time_shift |
-		       (uint64_t)site->index << PACKED_SITE_SHIFT |
-		       warp_thread(warp, 0) << PACKED_THREAD_SHIFT |
-		       (site->kind != ACCESS_LOAD) * PACKED_WRITES | is_strong * PACKED_IS_STRONG |
-		       (is_strong && site->scope == SCOPE_DEVICE) * PACKED_IS_DEVICE_WIDE,
-		.who = block_mask | THREAD_MASK,
-		.block_mask = block_mask,
-		.block_start = block_start,
-		.past_span = (uint64_t)order->barrier_time << checker->packing.time_shift,
-	};
-	uint64_t start = piece->address - (allocation ? allocation->address : 0);
-	uint64_t era = allocation ? launch->machine->launches : warp->block->index + 1;
-	/* Pairs with the stores in checker_shadow() and checker_touch(). */
-	struct shadow *shadow =
-		allocation ? __atomic_load_n(&allocation->shadow, __ATOMIC_ACQUIRE) : order->shared;
-	if (allocation && (!shadow || __atomic_load_n(&shadow->era, __ATOMIC_ACQUIRE) != era))
-		shadow = checker_touch(warp->worker, allocation);
-	bool is_plain_write = probe.own & PACKED_WRITES && !is_strong;
+	const struct allocation *allocation = piece->region->allocation;
+	struct probe probe = { warp,
+			       op,
+			       piece,
+			       checker_of(launch),
+			       .own = own,
+			       .who = order->block_mask | PACKED_THREAD_MASK,
+			       .block_mask = order->block_mask,
+			       .block_start = order->block_start,
+			       .past_span = order->past_span };
+	bool is_strong = own & PACKED_IS_STRONG, is_plain_write = own & PACKED_WRITES && !is_strong;
 	if (piece->bytes != 4)
 		visit_lanes(&probe, shadow, start, era, piece->bytes, is_plain_write);
 	else if (is_plain_write)

@@ -50,18 +50,58 @@ static struct cells *room_for(struct cells **cells, unsigned shift, size_t count
 {
 	if (!*cells &&
 	    (*cells = mem_resize(NULL, 1, sizeof(**cells) + CELL_PARTS * count * sizeof(uint64_t))))
-		**cells = (struct cells){ count, shift };
+		**cells = (struct cells){ .count = count, .shift = shift };
 	return *cells;
 }
 
-static void note_first_touch(struct shadow *shadow, struct page *page)
+static void note_first_touch(struct shadow *shadow, struct page *page, uint64_t era)
 {
+	if (page->line_era == era)
+		return;
 	uint64_t index = page - shadow->pages, start = index * SHADOW_PAGE_BYTES;
 	shadow->first_page = MIN(shadow->first_page, index);
 	shadow->end_page = MAX(shadow->end_page, index + 1);
 	size_t bytes = MIN(shadow->size_bytes - start, SHADOW_PAGE_BYTES);
 	if (shadow->host && page->uses && (page->before = mem_resize(NULL, SHADOW_PAGE_BYTES, 1)))
 		memcpy(page->before, shadow->host + start, bytes);
+	memset(page->lines, 0, sizeof(page->lines));
+	__atomic_store_n(&page->line_era, era, __ATOMIC_RELEASE);
+}
+
+void shadow_renew_lines(struct shadow *shadow, struct page *page, uint64_t era)
+{
+	pthread_mutex_lock(&shadow->lock);
+	note_first_touch(shadow, page, era);
+	pthread_mutex_unlock(&shadow->lock);
+}
+
+static void spread(uint64_t access, uint64_t *cells)
+{
+	for (uint64_t lane = 0; lane < SHADOW_LINE_BYTES / 4; lane++)
+		cells[lane] = access + (lane << PACKED_THREAD_SHIFT);
+}
+
+static void fill_cells(struct cells *cells, const struct page *page)
+{
+	memset(cells->items, 0, CELL_PARTS * cells->count * sizeof(uint64_t));
+	cells->has_writes = false;
+	for (size_t i = 0; i < COUNT_OF(page->lines); i++) {
+		struct line line = page->lines[i];
+		uint64_t *first = cells->items + i * SHADOW_LINE_BYTES / 4;
+		if (line.write)
+			spread(line.write, first);
+		if (line.read)
+			spread(line.read, first + cells->count);
+		cells->has_writes |= line.write != 0;
+	}
+}
+
+bool shadow_learn_page(struct shadow *shadow, uint64_t offset)
+{
+	uint64_t start = offset / SHADOW_PAGE_BYTES * SHADOW_PAGE_BYTES;
+	if (memchr(shadow->is_set + start, 0, MIN(shadow->size_bytes - start, SHADOW_PAGE_BYTES)))
+		return false;
+	return shadow->is_page_set[offset / SHADOW_PAGE_BYTES] = true;
 }
 
 struct cells *shadow_renew(struct shadow *shadow, struct page *page, uint64_t era, bool needs_bytes)
@@ -71,13 +111,14 @@ struct cells *shadow_renew(struct shadow *shadow, struct page *page, uint64_t er
 	pthread_mutex_lock(&shadow->lock);
 	struct cells *cells = page->current;
 	if (page->era != era && (cells = room_for(&page->words, 2, words))) {
-		memset(cells->items, 0, CELL_PARTS * words * sizeof(uint64_t));
+		note_first_touch(shadow, page, era);
+		fill_cells(cells, page);
 		page->current = cells;
-		note_first_touch(shadow, page);
 		__atomic_store_n(&page->era, era, __ATOMIC_RELEASE);
 	}
 	if (cells && needs_bytes && cells->shift &&
 	    (cells = room_for(&page->bytes, 0, 4 * words))) {
+		cells->has_writes = true;
 		for (size_t i = 0; i < CELL_PARTS * 4 * words; i++)
 			cells->items[i] = page->words->items[i / 4];
 		__atomic_store_n(&page->current, cells, __ATOMIC_RELEASE);

@@ -234,6 +234,7 @@ static bool is_fatal(const struct fault *fault)
 	case FAULT_RACE:
 	case FAULT_DIVERGENT_BARRIER:
 	case FAULT_WARP_MASK:
+	case FAULT_FORBIDDEN:
 		return false;
 	default:
 		return true;

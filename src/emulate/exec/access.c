@@ -121,6 +121,12 @@ static struct allocation *meant_instead(const struct launch *launch, const struc
 	return meant == found ? NULL : meant;
 }
 
+bool access_may_reach(const struct launch *launch, const struct site *site,
+		      const struct allocation *allocation)
+{
+	return site->space <= PTX_CONST && !meant_instead(launch, &site->origin, allocation);
+}
+
 static bool is_inside_of(const struct allocation *allocation, uint64_t address)
 {
 	return address - allocation->address < allocation->size_bytes;
@@ -259,7 +265,7 @@ static void move_local(struct warp *warp, const struct op *op, const struct view
 	}
 	EACH_LANE(i)
 		pattern->deltas[i] += (int32_t)((i - first) * stack_bytes) & lane_select(mask, i);
-	pattern->runs = pattern->repeats = 0;
+	pattern->runs = pattern->repeats = pattern->is_row = 0;
 	pattern->high = INT32_MAX;
 	piece.host = view->host + (size_t)first * stack_bytes + piece.address;
 	move(warp, op, &piece, context);

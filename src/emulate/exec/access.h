@@ -17,6 +17,10 @@ uint32_t access_lanes(struct warp *warp, const struct op *op, const uint64_t *ad
 /* The same for the addresses in the op's operand. */
 uint32_t access_operand(struct warp *warp, const struct op *op, access_mover *move, void *context);
 
+/* Under a strict program: false if the site is sure to keep out of the allocation. */
+bool access_may_reach(const struct launch *launch, const struct site *site,
+		      const struct allocation *allocation);
+
 /* The host's address of a generic one, and how many bytes follow it in its region; or NULL. */
 char *access_resolve(struct warp *warp, unsigned lane, uint64_t address, size_t *left_out);
 
@@ -67,33 +71,44 @@ static ALWAYS_INLINE bool access_is_alike(const struct pattern *pattern, const v
 	return !(wide_differs | narrow_differs);
 }
 
-/* For words, the usual case without a call: a whole warp repeats its pattern, and nobody watches.
- */
+/* After an access to words: notes with which addresses the next one is sure to be in order too. */
+static ALWAYS_INLINE void access_prime(struct memo *memo, const struct site *site)
+{
+	const struct pattern *pattern = &memo->pattern;
+	uint64_t extent = (uint64_t)((int64_t)pattern->high - pattern->low) + sizeof(uint32_t);
+	bool is_fit = extent <= memo->reach_bytes &&
+		      !((pattern->all_bits | memo->start) % sizeof(uint32_t));
+	memo->least = memo->start - pattern->low - site->offset;
+	memo->least_address = memo->region.start - pattern->low;
+	/* Only shared memory can be reached with narrow addresses. */
+	memo->span = is_fit && (site->is_wide || !memo->host) ? memo->reach_bytes - extent + 1 : 0;
+}
+
+/* For words, the usual case without a call: the same lanes repeat their pattern in their region. */
 static ALWAYS_INLINE bool access_repeat(struct warp *warp, const struct op *op, uintptr_t registers,
 					bool is_wide, unsigned address_at, struct piece *piece_out)
 {
-	const struct site *site = op->site;
-	struct memo *memo = &warp->memos[site->index];
+	struct memo *memo = &warp->memos[op->site->index];
 	const struct pattern *pattern = &memo->pattern;
 	const void *row = op_row(registers, op->at[address_at]);
-	uint64_t first = row_get(row, 0, is_wide), address = first + site->offset;
-	uint64_t offset = (is_wide ? address : (uint32_t)address) - memo->start;
-	bool is_shared = !memo->host;
+	uint32_t mask = warp->mask;
+	uint64_t first = row_get(row, first_lane(mask), is_wide), step = first - memo->least;
+	step = is_wide ? step : (uint32_t)step;
+	uint64_t address = memo->least_address + step;
+	bool is_shared = !is_wide || !memo->host;
 	unsigned known = pattern->transactions[is_shared ? 0 : address % SECTOR_BYTES];
-	if (warp->observer || (warp->mask & pattern->mask) != ALL_LANES || !known ||
-	    offset >= memo->reach_bytes || (int64_t)offset + pattern->low < 0 ||
-	    offset + pattern->high + sizeof(uint32_t) > memo->reach_bytes ||
-	    (address | pattern->all_bits) % sizeof(uint32_t) ||
-	    !access_is_alike(pattern, row, is_wide, ALL_LANES, first))
+	if (mask != pattern->mask || step >= memo->span || step % sizeof(uint32_t) || !known ||
+	    !access_is_alike(pattern, row, is_wide, mask, first))
 		return false;
 	memo->transactions[is_shared] += known;
 	memo->ideal[is_shared] += pattern->ideal;
-	*piece_out = (struct piece){
-		.host = (is_shared ? warp->shared + memo->region.start : memo->host) + offset,
-		.pattern = pattern,
-		.region = &memo->region,
-		.registers = registers
-	};
+	*piece_out = (struct piece){ is_shared ? warp->shared + address
+					       : memo->host + step - pattern->low,
+				     address,
+				     pattern,
+				     &memo->region,
+				     sizeof(uint32_t),
+				     registers };
 	return true;
 }
 

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/mem.h"
+#include "emulate/exec/sync.h"
 
 enum { MAX_HEAP_BLOCK_BYTES = 1 << 20 };
 
@@ -30,6 +31,8 @@ static void prepare_warp(struct block *block, struct warp *warp, char *frame)
 		warp->thread_ids[1][lane] = thread / launch->block[0] % launch->block[1];
 		warp->thread_ids[2][lane] = thread / launch->block[0] / launch->block[1];
 	}
+	VEC_FOR(op, &launch->program->prologue)
+		op->run(op, warp->root->registers, warp);
 }
 
 struct block *block_new(struct worker *worker)
@@ -97,17 +100,11 @@ void block_start(struct block *block, uint64_t index)
 
 enum warp_outcome block_run(struct block *block)
 {
-	bool is_shuffled = block->launch->machine->seed;
 	uint32_t outcomes = 0;
 	while (block->alive && !(outcomes & ~(1u << WARP_WAITS))) {
 		if (!block->runnable)
 			block_report_deadlock(block);
-		for (uint32_t left = block->runnable; left;) {
-			uint32_t later = is_shuffled ? left & worker_random(block->worker) : 0;
-			unsigned index = first_lane(later ? later : left);
-			left &= ~(1u << index);
-			outcomes |= 1u << warp_run(&block->warps[index]);
-		}
+		outcomes |= warps_run(block);
 	}
 	if (block->alive)
 		return outcomes & 1u << WARP_YIELDS ? WARP_YIELDS : WARP_SPINS;
@@ -149,14 +146,14 @@ void block_report_deadlock(struct block *block)
 		     path++) {
 			bool is_spinning =
 				path->state <= PATH_DEFERRED && block->runnable >> index & 1;
-			struct actor actor =
-				warp_actor(warp, path->frame, path->block->last, path->mask,
-					   is_spinning ? "spins" : "waits");
+			const struct basic_block *place = sync_place(warp, path);
+			struct actor actor = warp_actor(warp, path->frame, place->last, path->mask,
+							is_spinning ? "spins" : "waits");
 			if (!first || (is_spinning && !spins)) {
 				fault.other = fault.actor;
 				fault.actor = actor;
-				first = path->block;
-			} else if (path->block != first && !fault.other.instruction) {
+				first = place;
+			} else if (place != first && !fault.other.instruction) {
 				fault.other = actor;
 			}
 			spins |= is_spinning;

@@ -73,7 +73,10 @@ struct observer {
 	void (*lanes_meet)(struct warp *warp, uint32_t lanes);
 	void (*warp_arrives)(struct warp *warp, const struct barrier *barrier);
 	void (*barrier_opens)(struct block *block, const struct barrier *barrier);
-	/* Before each instruction; the warp's `mask` and `frame` are valid until it returns. */
+	/*
+	 * Before each instruction of a program that `keeps_registers`; the warp's `mask` and
+	 * `frame` are valid until it returns.
+	 */
 	void (*steps)(struct warp *warp, const struct instruction *instruction);
 	/* Before these lanes begin a basic block. If it says so, the warp yields instead. */
 	bool (*pauses)(struct warp *warp, const struct basic_block *block, uint32_t lanes);

@@ -46,10 +46,13 @@ void pattern_learn(struct pattern *pattern)
 		high = MAX(high, pattern->deltas[i]);
 		all_bits |= pattern->deltas[i];
 	}
+	pattern->version++;
 	pattern->low = low;
 	pattern->high = high;
 	pattern->all_bits = all_bits;
-	pattern->runs = whole_groups(lanes_stepping(pattern, sizeof(uint32_t)));
+	uint32_t followers = lanes_stepping(pattern, sizeof(uint32_t));
+	pattern->is_row = (followers | 1) == ALL_LANES && pattern->mask == ALL_LANES;
+	pattern->runs = whole_groups(followers);
 	pattern->repeats = whole_groups(lanes_stepping(pattern, 0));
 	memset(pattern->transactions, 0, sizeof(pattern->transactions));
 }

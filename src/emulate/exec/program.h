@@ -119,6 +119,7 @@ struct basic_block {
 	enum ending ending;
 	uint32_t index;
 	bool has_guards;
+	bool is_simple;	 /* it has none, and ends in a jump, a branch or a plain barrier */
 	bool only_exits; /* nothing but jumps lies between it and the kernel's end */
 	struct edge next, target;
 	struct edge *cases;
@@ -185,6 +186,7 @@ struct program {
 	VEC(struct instruction) instructions;
 	VEC(struct basic_block) blocks;
 	VEC(struct op) ops;
+	VEC(struct op) prologue; /* to be run once on a warp's frame, before any block uses it */
 	VEC(struct site *) sites;
 
 	struct slots parameters, shared;

@@ -80,13 +80,13 @@ static ALWAYS_INLINE void row_copy(void *to, const void *from, enum row_kind kin
 {
 	if (kind == ROW_PREDICATE) {
 		*(uint32_t *)to = *(const uint32_t *)from;
-	} else if (kind == ROW_NARROW) {
-		EACH_LANE(i)
-			((uint32_t *)to)[i] = ((const uint32_t *)from)[i];
-	} else {
-		EACH_LANE(i)
-			((uint64_t *)to)[i] = ((const uint64_t *)from)[i];
+		return;
 	}
+	/* A loop over lanes would become a call of memcpy(). */
+	typedef uint32_t eight __attribute__((vector_size(32), aligned(4)));
+#pragma GCC unroll 8
+	for (unsigned i = 0; i < row_bytes(kind) / sizeof(eight); i++)
+		((eight *)to)[i] = ((const eight *)from)[i];
 }
 
 static ALWAYS_INLINE void row_fill(void *row, uint64_t value, enum row_kind kind)

@@ -192,9 +192,11 @@ static void release(struct warp *warp)
 static void judge_barrier(struct block *block, const struct barrier *barrier)
 {
 	struct warp *waiter = &block->warps[first_lane(barrier->waiting)];
+	struct path path = waiter->paths[0];
+	path.block = sync_place(waiter, &path);
 	for (struct warp *warp = block->warps; warp < block->warps + block->warp_count; warp++) {
 		if (warp->newly_exited)
-			judge_exits(waiter, waiter->paths, warp, warp->newly_exited,
+			judge_exits(waiter, &path, warp, warp->newly_exited,
 				    FAULT_DIVERGENT_BARRIER);
 		warp->newly_exited = 0;
 	}
@@ -290,14 +292,18 @@ void sync_barrier(struct warp *warp, struct path path)
 
 void sync_after_exit(struct warp *warp)
 {
-	struct block *block = warp->block;
-	if (warp->alive) {
-		while (exchange_some(warp))
-			continue;
-		arrive_if_whole(warp);
+	if (!warp->alive) {
+		sync_after_warps(warp->block, 1u << warp->index);
 		return;
 	}
-	block->alive &= ~(1u << warp->index);
+	while (exchange_some(warp))
+		continue;
+	arrive_if_whole(warp);
+}
+
+void sync_after_warps(struct block *block, uint32_t warps)
+{
+	block->alive &= ~warps;
 	block->runnable &= block->alive;
 	if (block->alive != block->runnable)
 		for (struct barrier *at = block->barriers; at < block->barriers + BARRIERS; at++)

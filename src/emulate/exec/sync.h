@@ -55,24 +55,45 @@ void sync_barrier(struct warp *warp, struct path path);
 
 void sync_open_if_full(struct block *block, struct barrier *barrier);
 
-/* Parks a whole warp past a plain barrier, so that opening it has nothing to do for that warp. */
-static ALWAYS_INLINE void sync_park(struct warp *warp, struct path path)
+/* For whole warps at a plain barrier. False if others wait at another, for sync_barrier() to judge.
+ */
+static inline bool sync_claim(const struct warp *warp, const struct basic_block *place)
 {
-	struct block *block = warp->block;
+	struct barrier *barrier = warp->block->barriers;
+	if (!barrier->place) {
+		barrier->place = place;
+		barrier->first_thread = warp_thread(warp, first_lane(warp->alive));
+	}
+	return barrier->place == place;
+}
+
+/* Moves the warp's one path past the plain barrier at the end of `place`. */
+static ALWAYS_INLINE void sync_pass(struct warp *warp, const struct basic_block *place)
+{
+	warp->paths->block = place->next.to;
+	warp->paths->rank = place->next.rank;
+}
+
+/* Makes such warps wait. Opening the barrier then has nothing to do for them. */
+static ALWAYS_INLINE void sync_park(struct block *block, uint32_t warps)
+{
 	struct barrier *barrier = block->barriers;
-	uint32_t own = 1u << warp->index;
-	warp->paths[0] = path_along(path, &path.block->next, path.mask);
-	warp->path_count = 1;
-	warp->has_arrived = true;
-	block->runnable &= ~own;
-	barrier->parked |= own;
-	barrier->waiting |= own;
-	if (!(block->alive & ~(barrier->arrived |= own)))
+	block->runnable &= ~warps;
+	barrier->parked |= warps;
+	barrier->waiting |= warps;
+	if (!(block->alive & ~(barrier->arrived |= warps)))
 		sync_open_if_full(block, barrier);
+}
+
+/* The block at whose end a waiting path is. */
+static inline const struct basic_block *sync_place(const struct warp *warp, const struct path *path)
+{
+	return path->block - (warp->block->barriers->parked >> warp->index & 1);
 }
 
 /* Lets go of those that only waited for lanes that have now exited. */
 void sync_after_exit(struct warp *warp);
+void sync_after_warps(struct block *block, uint32_t warps);
 
 /* For a warp whose lanes wait for each other: reports that, and returns whether any were let go. */
 bool sync_force(struct warp *warp);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "emulate/exec/paths.h"
 #include "emulate/exec/sync.h"
 #include "emulate/exec/undefined.h"
 #include "format/gpu_metrics.h"
@@ -302,8 +303,7 @@ static void end_with_exit(struct warp *warp, struct path path)
 	sync_after_exit(warp);
 }
 
-/* Counts a round of a loop, and returns whether the path should pause. */
-static bool should_pause(struct warp *warp, struct path *path, enum warp_outcome *outcome)
+bool path_should_pause(struct warp *warp, struct path *path, enum warp_outcome *outcome)
 {
 	if (warp->has_polled) {
 		warp->idle_rounds = warp->has_changed_memory ? 0 : warp->idle_rounds + 1;
@@ -328,7 +328,7 @@ static bool should_pause(struct warp *warp, struct path *path, enum warp_outcome
 	return true;
 }
 
-static void note_last_work(struct warp *warp, const struct basic_block *block, uint32_t lanes)
+void path_note_last_work(struct warp *warp, const struct basic_block *block, uint32_t lanes)
 {
 	if (!block->only_exits)
 		LANES_OF(lane, lanes)
@@ -338,7 +338,7 @@ static void note_last_work(struct warp *warp, const struct basic_block *block, u
 static void put_along(struct warp *warp, struct path path, const struct edge *edge, uint32_t lanes)
 {
 	if (warp->observer && edge->to->only_exits)
-		note_last_work(warp, path.block, lanes);
+		path_note_last_work(warp, path.block, lanes);
 	warp_put(warp, path_along(path, edge, lanes));
 }
 
@@ -357,7 +357,7 @@ static void end_block(struct warp *warp, struct path path)
 		break;
 	case END_EXIT:
 		if (warp->observer && !path.frame->parent)
-			note_last_work(warp, path.block, path.mask);
+			path_note_last_work(warp, path.block, path.mask);
 		end_with_exit(warp, path);
 		break;
 	case END_BARRIER:
@@ -370,7 +370,7 @@ static void end_block(struct warp *warp, struct path path)
 
 /* Runs until the path splits, waits, pauses or reaches the limit, and puts back what is left. */
 static ALWAYS_INLINE void run_path(struct warp *warp, struct path path, uint32_t limit,
-				   enum warp_outcome *outcome)
+				   bool may_hurry, enum warp_outcome *outcome)
 {
 	struct worker *worker = warp->worker;
 	uintptr_t registers = path.frame->registers;
@@ -404,36 +404,91 @@ static ALWAYS_INLINE void run_path(struct warp *warp, struct path path, uint32_t
 		}
 		if (on && block->ending == END_BRANCH) {
 			edge = &block->target;
-		} else if (on == warp->alive && block->ending == END_BARRIER &&
-			   block->last->variant & BARRIER_IS_PLAIN && !warp->observer) {
-			sync_park(warp, path);
-			return;
 		} else if (on && (block->ending != END_EXCHANGE || !sync_exchange(warp, &path))) {
 			end_block(warp, path);
 			return;
 		}
 
-		if (warp->observer && edge->to->only_exits)
-			note_last_work(warp, block, path.mask);
-		path.block = edge->to;
-		path.rank = edge->rank;
-		bool pauses = edge->loops && (--warp->turn <= 0 || warp->has_polled) &&
-			      should_pause(warp, &path, outcome);
-		if (pauses || edge->rank >= limit) {
+		if (path_follow(warp, &path, edge, outcome) || edge->rank >= limit ||
+		    (may_hurry && is_whole && edge->to->is_simple && !warp->undefined.count)) {
 			warp_put(warp, path);
 			return;
 		}
 	}
 }
 
-enum warp_outcome warp_run(struct warp *warp)
+void warp_split(struct warp *warp, uint32_t on, enum warp_outcome *outcome)
 {
-	enum warp_outcome outcome = WARP_WAITS;
-	struct path path;
+	struct path path = warp->paths[--warp->path_count];
+	put_along(warp, path, &path.block->next, path.mask & ~on);
+	warp->worker->tallies[path.block->index].divergent++;
+	path.mask = on;
+	path_follow(warp, &path, &path.block->target, outcome);
+	warp_put(warp, path);
+}
+
+static ALWAYS_INLINE void wait_whole(struct warp *warp, const struct basic_block *place)
+{
+	if (warp->observer && !sync_claim(warp, place)) {
+		sync_barrier(warp, warp->paths[--warp->path_count]);
+		return;
+	}
+	warp->has_arrived = true;
+	sync_pass(warp, place);
+	sync_park(warp->block, 1u << warp->index);
+}
+
+/*
+ * As run_path(), for the usual case: one path has all of the warp's lanes, and its blocks are
+ * simple. The path stays in its place.
+ */
+static ALWAYS_INLINE void hurry(struct warp *warp, enum warp_outcome *outcome)
+{
+	struct block_tally *tallies = warp->worker->tallies;
+	struct path *path = warp->paths;
+	const struct basic_block *block = path->block;
+	uintptr_t registers = (warp->frame = path->frame)->registers;
+	uint32_t mask = warp->mask = path->mask;
+	for (;;) {
+		const struct op *last = block->last;
+		struct block_tally *tally = &tallies[block->index];
+		tally->warps++;
+		tally->threads += __builtin_popcount(mask);
+		for (const struct op *op = block->ops; op < last; op++)
+			op->run(op, registers, warp);
+		if (block->ending == END_BARRIER) {
+			path->block = block;
+			wait_whole(warp, block);
+			return;
+		}
+		uint32_t on = block->ending ? guarded(last, registers, mask, warp->worker) : 0;
+		const struct edge *edge = on ? &block->target : &block->next;
+		if (__builtin_expect(on && on != mask, false)) {
+			path->block = block;
+			warp_split(warp, on, outcome);
+			return;
+		}
+		path->block = block;
+		if (path_follow(warp, path, edge, outcome) || !edge->to->is_simple)
+			return;
+		block = edge->to;
+	}
+}
+
+enum warp_outcome warp_run(struct warp *warp, bool may_hurry, enum warp_outcome outcome)
+{
 	warp->has_arrived = false;
-	for (uint32_t limit;
-	     outcome != WARP_YIELDS && !warp->has_arrived && pick(warp, &path, &limit);)
-		run_path(warp, path, limit, &outcome);
+	while (outcome != WARP_YIELDS && !warp->has_arrived) {
+		struct path path;
+		uint32_t limit;
+		if (may_hurry && warp_can_hurry(warp)) {
+			hurry(warp, &outcome);
+		} else if (pick(warp, &path, &limit)) {
+			run_path(warp, path, limit, may_hurry, &outcome);
+		} else {
+			break;
+		}
+	}
 	warp->worker->has_changed_memory |= warp->has_changed_memory;
 	if (outcome == WARP_YIELDS || warp->has_arrived)
 		return outcome;

@@ -43,7 +43,9 @@ struct pattern {
 	int32_t low, high;
 	uint32_t all_bits;     /* of any delta */
 	uint8_t runs, repeats; /* a bit for each 8 lanes that use consecutive, or equal, words */
+	bool is_row;	       /* all 32 use consecutive words */
 	uint8_t ideal;
+	uint32_t version;	  /* changes with the rest */
 	uint8_t transactions[32]; /* by the first address's low bits; 0 until known */
 };
 
@@ -55,6 +57,10 @@ struct memo {
 	struct region region;
 	uint64_t transactions[3], ideal[2], repeats; /* global, shared and local */
 	uint64_t last_address;
+
+	/* For words: the values of the first lane's register with which the access repeats. */
+	uint64_t least, span;
+	uint64_t least_address; /* in the region's space */
 };
 
 /* The part of a warp's access that lies in one region. */
@@ -155,7 +161,9 @@ enum warp_outcome {
 };
 
 void warp_start(struct warp *warp);
-enum warp_outcome warp_run(struct warp *warp);
+
+/* Gives each runnable warp a turn. The result has a bit for each enum warp_outcome that one had. */
+uint32_t warps_run(struct block *block);
 
 /* Adds a path, or joins it to an equal one. */
 void warp_put(struct warp *warp, struct path path);

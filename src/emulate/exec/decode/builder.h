@@ -75,6 +75,7 @@ void decode_instruction(struct builder *builder, const struct ptx_instruction *i
 /* Links and ranks the blocks of the routine, once all routines are decoded. */
 MUST_USE struct err *flow_link(struct builder *builder);
 
+MUST_USE struct err *prologue_gather(struct builder *builder);
 MUST_USE struct err *allocate_rows(struct builder *builder);
 
 /* The caller frees the array, which has an item for each of the routine's registers. */

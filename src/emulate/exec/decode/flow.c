@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "emulate/exec/decode/builder.h"
+#include "emulate/exec/sync.h"
 
 /* Blocks are numbered within their routine here. */
 struct node {
@@ -152,6 +153,10 @@ static struct err *link_block(struct builder *builder, struct basic_block *block
 {
 	block->ops = builder->program->ops.items + block->first_op;
 	block->last = block->ops + block->op_count - 1;
+	block->is_simple =
+		!block->has_guards && (block->ending <= END_BRANCH ||
+				       (block->ending == END_BARRIER && !block->last->guard &&
+					block->last->variant & BARRIER_IS_PLAIN));
 	bool leaves = block->ending == END_BRANCH || block->ending == END_SWITCH ||
 		      block->ending == END_RETURN || block->ending == END_EXIT;
 	if (!leaves || block->last->guard)

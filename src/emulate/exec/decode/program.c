@@ -254,6 +254,7 @@ void program_free(struct program *program)
 	vec_deinit(&program->instructions);
 	vec_deinit(&program->blocks);
 	vec_deinit(&program->ops);
+	vec_deinit(&program->prologue);
 	vec_deinit(&program->sites);
 	vec_deinit(&program->parameters);
 	vec_deinit(&program->shared);

@@ -144,6 +144,17 @@ static struct err *place_operands(struct allocator *allocator, struct op *op, ui
 	return NULL;
 }
 
+static struct err *place_prologue(struct allocator *allocator)
+{
+	TRY(prologue_gather(allocator->builder));
+	VEC_FOR(op, &allocator->builder->program->prologue) {
+		allocator->lives[number_of(op->operands[0])] =
+			(struct life){ .block = UINT32_MAX, .outlives_block = true };
+		TRY(place_operands(allocator, op, 0));
+	}
+	return NULL;
+}
+
 struct err *allocate_rows(struct builder *builder)
 {
 	struct routine *routine = builder->routine;
@@ -155,10 +166,12 @@ struct err *allocate_rows(struct builder *builder)
 	if (!allocator.lives ||
 	    !(routine->registers = builder_alloc(builder, named, sizeof(int64_t))))
 		return err_no_memory();
-	for (struct basic_block *block = first; block < first + routine->block_count; block++) {
+	for (struct basic_block *block = first; block < first + routine->block_count; block++)
 		drop_copies(builder, block);
+	if (!routine->index && !builder->program->options.keeps_registers)
+		TRY(place_prologue(&allocator));
+	for (struct basic_block *block = first; block < first + routine->block_count; block++)
 		find_lives(&allocator, block);
-	}
 	for (struct basic_block *block = first; block < first + routine->block_count; block++) {
 		for (uint32_t i = 0; i < block->op_count; i++) {
 			struct op *op = &builder->program->ops.items[block->first_op + i];

@@ -13,6 +13,10 @@ static ALWAYS_INLINE void gather_words(uint32_t *restrict to, const struct piece
 	const struct pattern *pattern = piece->pattern;
 	const char *host = piece->host;
 	unsigned runs = pattern->runs, repeats = pattern->repeats;
+	if (pattern->is_row) {
+		row_copy(to, host, ROW_NARROW);
+		return;
+	}
 #pragma GCC unroll 4
 	for (unsigned group = 0; group < LANES / GROUP; group++, to += GROUP) {
 		const int32_t *deltas = pattern->deltas + group * GROUP;
@@ -143,6 +147,11 @@ static ALWAYS_INLINE void store_words(struct warp *warp, const struct op *op,
 	char *host = piece->host;
 	uint32_t left = pattern->mask;
 	unsigned runs = pattern->runs;
+	warp->has_changed_memory |= piece->region->space != PTX_LOCAL;
+	if (pattern->is_row) {
+		row_copy(host, from, ROW_NARROW);
+		return;
+	}
 #pragma GCC unroll 4
 	for (unsigned lane = 0; lane < LANES; lane += GROUP) {
 		if (runs >> lane / GROUP & 1 && (left >> lane & 0xff) == 0xff) {
@@ -153,7 +162,6 @@ static ALWAYS_INLINE void store_words(struct warp *warp, const struct op *op,
 	}
 	LANES_OF(lane, left)
 		*(uint32_t *)(host + pattern->deltas[lane]) = from[lane];
-	warp->has_changed_memory |= piece->region->space != PTX_LOCAL;
 }
 
 /* A load that the observer lets pass gives zeroes. */
@@ -171,6 +179,7 @@ static void clear_results(const struct op *op, uintptr_t registers, uint32_t lan
 		uint32_t moved = access_run(warp, op, registers, is_wide, move, NULL);             \
 		if (__builtin_expect(moved != warp->mask, false))                                  \
 			clear_results(op, registers, warp->mask & ~moved);                         \
+		access_prime(&warp->memos[op->site->index], op->site);                             \
 	}
 ACCESSOR(load_words_narrow, false, load_words)
 ACCESSOR(load_words_wide, true, load_words)
@@ -182,10 +191,23 @@ ACCESSOR(store_narrow, false, store_any)
 ACCESSOR(store_wide, true, store_any)
 
 #define REPEATER(name, is_wide, address_at, move)                                                  \
+	static __attribute__((noinline)) HANDLER(name##_observed)                                  \
+	{                                                                                          \
+		struct piece piece;                                                                \
+		if (op->site->order || !warp->observer->accesses ||                                \
+		    !access_repeat(warp, op, registers, is_wide, address_at, &piece)) {            \
+			name(op, registers, warp);                                                 \
+			return;                                                                    \
+		}                                                                                  \
+		warp->observer->accesses(warp, op, &piece);                                        \
+		move;                                                                              \
+	}                                                                                          \
 	static HANDLER(name##_again)                                                               \
 	{                                                                                          \
 		struct piece piece;                                                                \
-		if (access_repeat(warp, op, registers, is_wide, address_at, &piece))               \
+		if (warp->observer)                                                                \
+			name##_observed(op, registers, warp);                                      \
+		else if (access_repeat(warp, op, registers, is_wide, address_at, &piece))          \
 			move;                                                                      \
 		else                                                                               \
 			name(op, registers, warp);                                                 \
