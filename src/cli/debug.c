@@ -19,6 +19,7 @@ enum {
 	OPTION_NX,
 	OPTION_SOURCE_MAP,
 	OPTION_MEMORY,
+	OPTION_EMULATE,
 	OPTION_OPENCL
 };
 
@@ -82,6 +83,7 @@ static struct err *take_option(struct debug *debug, int option)
 		break;
 	default:
 		options->skips_init_files |= option == OPTION_NX;
+		options->emulates |= option == OPTION_EMULATE;
 		debug->is_batch |= option == OPTION_BATCH;
 	}
 	return NULL;
@@ -107,6 +109,7 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 		{ "gdb", required_argument, NULL, OPTION_GDB },
 		{ "host", required_argument, NULL, OPTION_HOST },
 		{ "nx", no_argument, NULL, OPTION_NX },
+		{ "emulate", no_argument, NULL, OPTION_EMULATE },
 		{ "opencl", no_argument, NULL, OPTION_OPENCL },
 		{ "source-map", required_argument, NULL, OPTION_SOURCE_MAP },
 		{ "memory", optional_argument, NULL, OPTION_MEMORY },
@@ -225,6 +228,7 @@ const struct command command_debug = {
 		"  --batch               leave after those, with 1 if the last one failed\n"
 		"  -p, --pid PID         attach to a running process\n"
 		"  -c, --core FILE       read a core file of COMMAND's program\n"
+		"  --emulate             run CUDA kernels on the CPU, to debug them without a GPU\n"
 		"  --opencl              run OpenCL kernels on the CPU through PoCL, to step them\n"
 		"  --gdb PROGRAM         the engine; by default cuda-gdb for CUDA on a GPU, else "
 		"gdb\n"

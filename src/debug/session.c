@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "debug/emulated/emulated.h"
 #include "debug/parallel/faults.h"
 
 enum { MOST_THREADS = 128 };
@@ -25,7 +26,8 @@ struct err *session_init(struct session *session, const struct debug_options *op
 		terminal_init(&session->terminal, options->streams[0]);
 	session->options.takes_terminal = session->terminal.is_usable;
 	TRY(vec_reserve(&session->processes, 1));
-	TRY(gdb_target_launch(&session->options, &process.target));
+	TRY((options->emulates ? emulated_target_launch : gdb_target_launch)(&session->options,
+									     &process.target));
 	/* It counts as running until its first stop has been heard. */
 	process.state = options->pid || options->core ? DEBUGGEE_RUNNING : DEBUGGEE_LOADED;
 	return vec_push(&session->processes, process);

@@ -24,6 +24,13 @@
 		size_t count;                                                                      \
 	}
 
+/* Empties a list, and gives it room in the arena. */
+#define LIST_ALLOC(arena, list, most)                                                              \
+	((list)->count = 0,                                                                        \
+	 ((list)->items = arena_alloc((arena), MAX((most), 1), sizeof(*(list)->items)))            \
+		 ? NULL                                                                            \
+		 : err_no_memory())
+
 struct triple {
 	uint32_t x, y, z;
 };

@@ -36,12 +36,6 @@ static inline struct channel *gdb_channel(struct target *target)
 	return &gdb_of(target)->channel;
 }
 
-#define LIST_ALLOC(arena, list, most)                                                              \
-	((list)->count = 0,                                                                        \
-	 ((list)->items = arena_alloc((arena), MAX((most), 1), sizeof(*(list)->items)))            \
-		 ? NULL                                                                            \
-		 : err_no_memory())
-
 /* The type of the function that fills this row of the table. */
 #define OPERATION(name) __typeof__(*((struct target_ops *)0)->name)
 

@@ -28,9 +28,10 @@ bool link_open(void)
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	if (!path || strlen(path) >= sizeof(address.sun_path) || !is_traced())
 		return false;
-	memcpy(address.sun_path, path, strlen(path));
+	memcpy(address.sun_path + 1, path, strlen(path));
+	socklen_t length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(path);
 	line.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (line.fd >= 0 && connect(line.fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+	if (line.fd >= 0 && connect(line.fd, (struct sockaddr *)&address, length) == 0)
 		line.pid = getpid();
 	else
 		fd_release(&line.fd);

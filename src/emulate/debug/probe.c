@@ -142,7 +142,7 @@ static bool stops_step(struct warp *warp, uint32_t instruction, uint32_t lanes)
 	uint32_t depth = warp->frame->depth;
 	bool is_done = depth == step->depth ? instruction < step->first || instruction >= step->end
 					    : depth < step->depth || step->enters;
-	if (!is_done && !probe.marks.items[instruction])
+	if (!is_done && !step->is_single && !probe.marks.items[instruction])
 		return false;
 	warp->held = lanes;
 	halt(PROBE_STEPPED);

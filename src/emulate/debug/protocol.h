@@ -10,7 +10,7 @@
 
 #include "format/emulator_journal.h"
 
-#define PROBE_VARIABLE JOURNAL_VARIABLE_PREFIX "DEBUGGER" /* the socket's path */
+#define PROBE_VARIABLE JOURNAL_VARIABLE_PREFIX "DEBUGGER" /* the socket's abstract name */
 
 enum { PROBE_MAX_WATCHES = 16, PROBE_MAX_WATCH_BYTES = 1 << 16 };
 
@@ -107,6 +107,7 @@ struct probe_step {
 	uint32_t depth;	     /* of its frame; it always pauses in an outer one */
 	uint32_t first, end; /* of the instructions that it may run there */
 	uint32_t enters;     /* it pauses in a callee too */
+	uint32_t is_single;  /* it pauses after each instruction, whatever the rest says */
 };
 
 struct probe_watch {

@@ -48,13 +48,13 @@ static const char *variant(void)
 	return "portable";
 }
 
-static struct err *find_library(struct setting *setting, const char *folder, const char **path_out)
+struct err *emulated_find_library(struct arena *arena, const char *folder, int *fd,
+				  const char **path_out)
 {
-	*path_out = arena_printf(&setting->arena, "%s/emulate/libwarpline-emulator-%s.so", folder,
-				 variant());
+	*path_out = arena_printf(arena, "%s/emulate/libwarpline-emulator-%s.so", folder, variant());
 	if (!*path_out)
 		return err_no_memory();
-	if ((setting->library_fd = io_open(*path_out, O_RDONLY)) < 0)
+	if ((*fd = io_open(*path_out, O_RDONLY)) < 0)
 		return err_os(errno,
 			      "this Warpline was built without the CUDA toolkit's headers, and has "
 			      "no emulator: %s",
@@ -62,11 +62,11 @@ static struct err *find_library(struct setting *setting, const char *folder, con
 	if (!strpbrk(*path_out, " :$"))
 		return NULL;
 	/* The loader splits its list at spaces and colons, and expands names that start with $. */
-	fd_release(&setting->library_fd);
-	if ((setting->library_fd = io_open(folder, O_PATH | O_DIRECTORY)) < 0)
+	fd_release(fd);
+	if ((*fd = io_open(folder, O_PATH | O_DIRECTORY)) < 0)
 		return err_os(errno, "cannot open %s", folder);
-	*path_out = arena_printf(&setting->arena, "/proc/%d/fd/%d%s", getpid(), setting->library_fd,
-				 *path_out + strlen(folder));
+	*path_out =
+		arena_printf(arena, "/proc/%d/fd/%d%s", getpid(), *fd, *path_out + strlen(folder));
 	return *path_out ? NULL : err_no_memory();
 }
 
@@ -91,7 +91,8 @@ static struct err *prepare(struct setting *setting, const struct emulated_option
 {
 	const char *library, *folder = getenv("TMPDIR"), *preloads = getenv("LD_PRELOAD"),
 			     *asan = getenv("ASAN_OPTIONS");
-	TRY(find_library(setting, options->library_folder, &library));
+	TRY(emulated_find_library(&setting->arena, options->library_folder, &setting->library_fd,
+				  &library));
 	folder = folder && *folder == '/' ? folder : "/tmp";
 	if (!(setting->journal_path =
 		      arena_printf(&setting->arena, "%s/warpline-emulate-XXXXXX", folder)))

@@ -28,3 +28,7 @@ struct emulated_result {
  */
 MUST_USE struct err *emulated_run(const struct emulated_options *options, int fd, const char *path,
 				  struct emulated_result *result);
+
+/* The emulator's library, by a path that LD_PRELOAD can hold for as long as `*fd` stays open. */
+MUST_USE struct err *emulated_find_library(struct arena *arena, const char *folder, int *fd,
+					   const char **path_out);
