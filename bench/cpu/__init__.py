@@ -1,7 +1,7 @@
 """The CPU benchmarks. The peer is perf."""
 
 from ..core import Benchmark
-from . import agreement, memory, overhead, recordings, samplers, tracing, waiting
+from . import agreement, importing, memory, overhead, recordings, samplers, tracing, waiting
 
 BENCHMARKS: dict[str, Benchmark] = {
     "stacks": recordings.stacks,
@@ -10,6 +10,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "samplers": samplers.samplers,
     "size": recordings.size,
     "report": waiting.report,
+    "perf-data": importing.perf_data,
     "true": waiting.true,
     "stat": tracing.stat,
     "trace": tracing.trace,

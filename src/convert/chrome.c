@@ -53,7 +53,7 @@ static void state_release(struct reader_state **pointer)
 	mem_free(state);
 }
 
-#define IS(literal) (length == sizeof(literal) - 1 && memcmp(text, literal, length) == 0)
+#define IS(literal) (length == sizeof(literal) - 1 && memcmp(text, literal, sizeof(literal) - 1) == 0)
 
 static int key_of(const char *text, size_t length)
 {
@@ -76,20 +76,24 @@ static int key_of(const char *text, size_t length)
 				: KEY_OTHER;
 }
 
-/* A text ends at a zero byte, which JSON can spell. */
-static size_t copy_text(void *to, size_t size_bytes, const char *text, size_t length)
+/* Copies a token. Most are short, and a copy of a fixed size needs no call. */
+static inline size_t copy_text(void *to, size_t size_bytes, const char *text, size_t length)
 {
-	length = strnlen(text, MIN(length, size_bytes - 1));
-	*(char *)mempcpy(to, text, length) = 0;
+	length = MIN(length, size_bytes - 1);
+	if (length <= JSON_READABLE_BYTES)
+		memcpy(to, text, JSON_READABLE_BYTES);
+	else
+		memcpy(to, text, length);
+	((char *)to)[length] = 0;
 	return length;
 }
 
-static struct err *set_field(struct reader_state *state, int field, const char *text, size_t length)
+static inline struct err *set_field(struct reader_state *state, int field, const char *text, size_t length)
 {
 	struct bytes *copy = &state->fields[field];
 	length = MIN(length, WRITER_MAX_TEXT_BYTES);
-	if (length >= copy->capacity)
-		TRY(vec_reserve(copy, length + 1));
+	if (length + JSON_READABLE_BYTES >= copy->capacity)
+		TRY(vec_reserve(copy, length + JSON_READABLE_BYTES + 1));
 	length = copy_text(copy->items, copy->capacity, text, length);
 	state->chrome.fields[field] = (struct field_text){ (const char *)copy->items, length };
 	return NULL;
@@ -100,7 +104,7 @@ static struct err *append_nested(struct bytes *json, enum token token, const cha
 {
 	if (json->count > ARGS_MAX_VALUE_BYTES)
 		return NULL;
-	length = strnlen(text, MIN(length, ARGS_MAX_VALUE_BYTES));
+	length = MIN(length, ARGS_MAX_VALUE_BYTES);
 	if (json->count + 2 * length + 4 > json->capacity)
 		TRY(vec_reserve(json, json->count + 2 * length + 4));
 	uint8_t *at = json->items + json->count;
@@ -122,7 +126,7 @@ static struct err *append_nested(struct bytes *json, enum token token, const cha
 }
 
 /* `depth` is 0 for the members of the object of arguments. */
-static struct err *take_arg(struct reader_state *state, unsigned depth, enum token token,
+static __attribute__((noinline)) struct err *take_arg(struct reader_state *state, unsigned depth, enum token token,
 			    const char *text, size_t length)
 {
 	if (!depth && token == TOKEN_KEY) {
@@ -137,7 +141,7 @@ static struct err *take_arg(struct reader_state *state, unsigned depth, enum tok
 		text = (const char *)state->nested.items;
 		length = state->nested.count;
 	}
-	struct arg arg = { state->arg_key, text, state->arg_key_length, strnlen(text, length),
+	struct arg arg = { state->arg_key, text, state->arg_key_length, length,
 			   token == TOKEN_NUMBER ? ARG_NUMBER : ARG_TEXT };
 	return args_add(&state->chrome.args, &arg);
 }
@@ -148,15 +152,7 @@ static struct err *take_in_events(struct reader_state *state, unsigned depth, en
 	struct chrome *chrome = &state->chrome;
 	if (depth && !state->is_in_event)
 		return NULL;
-	if (depth == 1) {
-		if (token == TOKEN_KEY)
-			state->key = key_of(text, length);
-		else if (token == TOKEN_OPEN && *text == '[')
-			state->key = KEY_OTHER;
-		else if (token < TOKEN_OPEN && state->key < FIELD_COUNT &&
-			 (token != TOKEN_WORD || *text != 'n'))
-			return set_field(state, state->key, text, length);
-	} else if (depth && state->key == KEY_ARGS) {
+	if (depth && state->key == KEY_ARGS) {
 		return take_arg(state, depth - 2, token, text, length);
 	} else if (depth == 2 && state->key == KEY_ID2) {
 		if (token == TOKEN_KEY)
@@ -218,9 +214,8 @@ static void take_top_value(struct reader_state *state, enum token token, const c
 		writer_fact(writer, 0, key, is_number ? NULL : value, is_number ? number : 0);
 }
 
-static struct err *take_token(void *context, enum token token, const char *text, size_t length)
+static __attribute__((noinline)) struct err *take_other(struct reader_state *state, enum token token, const char *text, size_t length)
 {
-	struct reader_state *state = context;
 	unsigned depth = state->chrome.json.depth;
 	if (state->section && depth >= state->event_depth) {
 		depth -= state->event_depth;
@@ -248,6 +243,22 @@ static struct err *take_token(void *context, enum token token, const char *text,
 		state->has_events |= state->section == SECTION_EVENTS;
 		state->event_depth = depth + 1;
 	}
+	return NULL;
+}
+
+/* Nearly all tokens are the keys and plain values of events. */
+static struct err *take_token(void *context, enum token token, const char *text, size_t length)
+{
+	struct reader_state *state = context;
+	if (!state->is_in_event || state->chrome.json.depth != state->event_depth + 1)
+		return take_other(state, token, text, length);
+	if (token == TOKEN_KEY)
+		state->key = key_of(text, length);
+	else if (token == TOKEN_OPEN && *text == '[')
+		state->key = KEY_OTHER;
+	else if (token < TOKEN_OPEN && state->key < FIELD_COUNT &&
+		 (token != TOKEN_WORD || *text != 'n'))
+		return set_field(state, state->key, text, length);
 	return NULL;
 }
 
@@ -342,6 +353,7 @@ static struct err *convert(struct import *import)
 			    state->base_ns + trace->start_ns);
 	VEC_FOR(device, &state->devices)
 		write_device(trace, device);
+	writer_pack_aside(import->writer);
 	return trace_write(trace);
 }
 

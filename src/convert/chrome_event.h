@@ -37,6 +37,7 @@ struct chrome {
 	struct field_text fields[FIELD_COUNT];
 	struct bytes args, kept_args;
 	uint32_t process, thread; /* the event's */
+	uint32_t cuda_text;
 	bool has_main_process;
 };
 

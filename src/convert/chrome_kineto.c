@@ -264,7 +264,10 @@ static struct err *take_complete(struct chrome *chrome, enum role role, struct e
 	/* Elsewhere, a name does not tell whether the call queues work. */
 	if (!is_cuda || event->kind == SPAN_LAUNCH || event->kind == SPAN_TRANSFER)
 		event->link = numbers.correlation;
-	return add(chrome, key, is_cuda ? "CUDA" : "GPU runtime", event, name);
+	if (is_cuda && !chrome->cuda_text)
+		TRY(trace_text(&chrome->trace, "CUDA", strlen("CUDA"), &chrome->cuda_text));
+	key.name = chrome->cuda_text;
+	return add(chrome, key, is_cuda ? NULL : "GPU runtime", event, name);
 }
 
 /* With profile_memory=True, each allocation tells the allocator's totals. */

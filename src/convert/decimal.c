@@ -27,8 +27,38 @@ static bool parse_exponent(const char *at, const char *end, int64_t *exponent_ou
 	return true;
 }
 
+/* Digits and at most `shift` decimals, too few to overflow: nearly every number of a trace. */
+static bool parse_plain(const char *text, size_t length, int shift, int64_t *number_out)
+{
+	if (!length || shift < 0 || length > 20)
+		return false;
+	uint64_t number = 0;
+	size_t point = length;
+	for (size_t i = 0; i < length; i++) {
+		unsigned digit = (uint8_t)text[i] - '0';
+		if (digit < 10)
+			number = number * 10 + digit;
+		else if (text[i] == '.' && i && point == length)
+			point = i;
+		else
+			return false;
+	}
+	int missing = shift - (point < length ? (int)(length - point - 1) : 0);
+	/* Nanoseconds since 1970 have 19 digits, which fit without a sign. */
+	if (missing < 0 || point + shift > 19)
+		return false;
+	while (missing--)
+		number *= 10;
+	if (number > INT64_MAX)
+		return false;
+	*number_out = (int64_t)number;
+	return true;
+}
+
 enum decimal decimal_parse(const char *text, size_t length, int shift, int64_t *number_out)
 {
+	if (parse_plain(text, length, shift, number_out))
+		return DECIMAL_EXACT;
 	const char *end = text + length;
 	bool is_negative = length && *text == '-';
 	const char *first = text + is_negative, *point = skip_digits(first, end), *last = point;

@@ -3,9 +3,12 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <yajl/yajl_parse.h>
 
-enum { QUOTED_BYTES = 24 };
+/* Enough batches that parsing goes on while the taker stops to sort. */
+enum { QUOTED_BYTES = 24, BATCHES = 6 };
 
 struct json_token {
 	uint32_t offset, length; /* in the batch's text */
@@ -46,13 +49,15 @@ static const uint8_t *position(const struct parser *parser)
 	return parser->fed + MIN(consumed, (size_t)(parser->piece.end - parser->fed));
 }
 
-static inline int pass(struct parser *parser, enum token token, const void *text, size_t length)
+static __attribute__((noinline)) int pass_slowly(struct parser *parser, enum token token, const void *text, size_t length)
 {
 	if (parser->is_muted)
 		return true;
 	struct json_batch *batch = parser->batch;
 	size_t offset = (uintptr_t)text - (uintptr_t)parser->piece.at, after = offset + length;
 	if (offset >= batch->piece_bytes) {
+		/* Only an escape can spell a zero byte. */
+		length = strnlen(text, length);
 		offset = batch->text.count;
 		after = position(parser) - parser->piece.at;
 		if ((parser->err = vec_append(&batch->text, text, length)))
@@ -63,6 +68,18 @@ static inline int pass(struct parser *parser, enum token token, const void *text
 	if (err)
 		parser->err = err;
 	return !err;
+}
+
+static inline int pass(struct parser *parser, enum token token, const void *text, size_t length)
+{
+	struct json_batch *batch = parser->batch;
+	size_t offset = (uintptr_t)text - (uintptr_t)parser->piece.at;
+	if (offset >= batch->piece_bytes || batch->tokens.count == batch->tokens.capacity ||
+	    parser->is_muted)
+		return pass_slowly(parser, token, text, length);
+	batch->tokens.items[batch->tokens.count++] =
+		(struct json_token){ offset, length, offset + length, parser->depth, token };
+	return true;
 }
 
 static int open_container(void *context)
@@ -226,6 +243,7 @@ static struct err *parse_next(struct parser *parser, struct json_batch *batch)
 	batch->piece_bytes = cursor_left(&parser->piece);
 	TRY(vec_append(&batch->text, parser->piece.at, batch->piece_bytes));
 	TRY(parse_piece(parser));
+	TRY(vec_reserve(&batch->text, batch->text.count + JSON_READABLE_BYTES));
 	batch->lines = parser->lines;
 	batch->done_bytes = input_done_bytes(parser->input);
 	parser->quiet_bytes = batch->tokens.count ? 0 : parser->quiet_bytes + batch->piece_bytes;
@@ -235,10 +253,38 @@ static struct err *parse_next(struct parser *parser, struct json_batch *batch)
 	return NULL;
 }
 
-static void *fill_batch(void *context)
+/* Each batch passes from one thread to the other and back. The semaphores order their accesses. */
+struct ring {
+	struct json_batch batches[BATCHES];
+	struct parser parser;
+	sem_t empty, full;
+	atomic_bool is_stopping;
+};
+
+static void await(sem_t *semaphore)
 {
-	struct parser *parser = context;
-	parser->batch->err = parse_next(parser, parser->batch);
+	while (sem_wait(semaphore) < 0)
+		continue;
+}
+
+static bool is_last(const struct json_batch *batch)
+{
+	return !batch->piece_bytes || batch->err;
+}
+
+static void *fill_batches(void *context)
+{
+	struct ring *ring = context;
+	bool has_ended = false;
+	for (size_t i = 0; !has_ended; i++) {
+		await(&ring->empty);
+		if (ring->is_stopping)
+			break;
+		struct json_batch *batch = ring->parser.batch = &ring->batches[i % BATCHES];
+		batch->err = parse_next(&ring->parser, batch);
+		has_ended = is_last(batch);
+		sem_post(&ring->full);
+	}
 	return NULL;
 }
 
@@ -264,40 +310,41 @@ static struct err *take_batch(struct json_stream *stream, const struct json_batc
 	return NULL;
 }
 
-static struct err *run(struct json_stream *stream, struct import *import, struct parser *parser,
-		       struct json_batch batches[2])
+static struct err *take_batches(struct json_stream *stream, struct import *import, struct ring *ring)
 {
-	parser->batch = batches;
-	fill_batch(parser);
-	for (struct json_batch *batch = batches; batch->piece_bytes && !batch->err;
-	     batch = parser->batch) {
-		parser->batch = batch == batches ? batches + 1 : batches;
-		pthread_t thread;
-		int number = pthread_create(&thread, NULL, fill_batch, parser);
-		if (number)
-			return err_os(number, "cannot start a thread");
-		struct err *err = take_batch(stream, batch);
-		import_progress(import, IMPORT_READING, batch->done_bytes,
-				import->input.size_bytes);
-		pthread_join(thread, NULL);
-		TRY(err);
+	for (size_t i = 0;; i++) {
+		await(&ring->full);
+		struct json_batch *batch = &ring->batches[i % BATCHES];
+		if (is_last(batch)) {
+			stream->depth = ring->parser.depth;
+			return TAKE(batch->err);
+		}
+		TRY(take_batch(stream, batch));
+		import_progress(import, IMPORT_READING, batch->done_bytes, import->input.size_bytes);
+		sem_post(&ring->empty);
 	}
-	stream->depth = parser->depth;
-	return TAKE(parser->batch->err);
 }
 
 struct err *json_stream_run(struct json_stream *stream, struct import *import)
 {
-	struct parser parser = { .input = &import->input };
-	struct json_batch batches[2] = { 0 };
-	struct err *err = run(stream, import, &parser, batches);
+	struct ring ring = { .parser.input = &import->input };
+	sem_init(&ring.empty, false, BATCHES);
+	sem_init(&ring.full, false, 0);
+	pthread_t thread;
+	int number = pthread_create(&thread, NULL, fill_batches, &ring);
+	if (number)
+		return err_os(number, "cannot start a thread");
+	struct err *err = take_batches(stream, import, &ring);
+	ring.is_stopping = true;
+	sem_post(&ring.empty);
+	pthread_join(thread, NULL);
 	stream->batch = NULL;
-	for (size_t i = 0; i < COUNT_OF(batches); i++) {
-		vec_deinit(&batches[i].text);
-		vec_deinit(&batches[i].tokens);
-		err_free(batches[i].err);
+	for (size_t i = 0; i < BATCHES; i++) {
+		vec_deinit(&ring.batches[i].text);
+		vec_deinit(&ring.batches[i].tokens);
+		err_free(ring.batches[i].err);
 	}
-	if (parser.yajl)
-		yajl_free(parser.yajl);
+	if (ring.parser.yajl)
+		yajl_free(ring.parser.yajl);
 	return err;
 }

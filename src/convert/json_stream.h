@@ -1,13 +1,13 @@
 /*
  * An import's input as a stream of JSON tokens. As tracers write it, a comma may stand before a
  * closing bracket, and the text may stop anywhere. Errors name the line and column. A second
- * thread reads and parses one piece ahead.
+ * thread reads and parses ahead.
  */
 #pragma once
 
 #include "convert/import.h"
 
-enum { JSON_MAX_DEPTH = 256, JSON_MAX_TOKEN_BYTES = 32 << 20 };
+enum { JSON_MAX_DEPTH = 256, JSON_MAX_TOKEN_BYTES = 32 << 20, JSON_READABLE_BYTES = 32 };
 
 enum token {
 	TOKEN_KEY,
@@ -19,7 +19,10 @@ enum token {
 };
 
 struct json_stream {
-	/* The caller's. The text has no terminating zero, and lives only during the call. */
+	/*
+	 * The caller's. The text holds no zero, nor ends in one, and lives only during the call.
+	 * However short it is, JSON_READABLE_BYTES can be read there.
+	 */
 	struct err *(*take)(void *context, enum token token, const char *text, size_t length);
 	void *context;
 

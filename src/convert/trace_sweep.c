@@ -36,6 +36,7 @@ struct launch {
 	uint64_t link;
 	int64_t id, time_ns, stack;
 	uint32_t process;
+	uint32_t earlier; /* the number of the launch before it in its bucket */
 	bool has_work, is_ambiguous;
 };
 
@@ -51,7 +52,8 @@ struct sweep {
 	struct lane *lanes;	 /* by track */
 	struct launch *launches; /* a ring, of which only the pages in use take memory */
 	size_t next_launch;
-	struct map launch_slots, flows;
+	uint32_t *buckets; /* the latest launch of each, numbered from 1 */
+	struct map flows;
 	struct memo *memos; /* a new segment has new names, so none goes stale */
 	struct pool args;
 	VEC(int64_t) lists; /* by number in `args` */
@@ -68,7 +70,7 @@ static void sweep_deinit(struct sweep *sweep)
 	mem_free(sweep->lanes);
 	mem_free(sweep->launches);
 	mem_free(sweep->memos);
-	map_deinit(&sweep->launch_slots);
+	mem_free(sweep->buckets);
 	map_deinit(&sweep->flows);
 	pool_deinit(&sweep->args);
 	vec_deinit(&sweep->lists);
@@ -210,31 +212,50 @@ static int64_t stack_at(struct sweep *sweep, uint32_t track, int64_t time_ns)
 	return stack;
 }
 
-static struct err *remember_launch(struct sweep *sweep, const struct event *event,
-				   const struct span_row *span, uint32_t process)
+/* Links mostly count up, and then so do their buckets, which spares the cache. */
+static uint32_t *bucket_of(const struct sweep *sweep, uint64_t link)
 {
-	size_t slot = map_get(&sweep->launch_slots, event->link);
-	if (slot) {
+	return &sweep->buckets[(link + hash_u64(link >> 10)) % LAUNCH_SLOTS];
+}
+
+static struct launch *find_launch(const struct sweep *sweep, uint64_t link)
+{
+	/* Along a chain, launches get older, until the ring has lost them. */
+	uint32_t age = 0;
+	for (uint32_t number = *bucket_of(sweep, link); number;) {
+		uint32_t older = (uint32_t)sweep->next_launch - number + 1;
+		if (older <= age || older > LAUNCH_SLOTS)
+			break;
+		struct launch *launch = &sweep->launches[(number - 1) % LAUNCH_SLOTS];
+		if (launch->link == link)
+			return launch;
+		age = older;
+		number = launch->earlier;
+	}
+	return NULL;
+}
+
+static void remember_launch(struct sweep *sweep, const struct event *event,
+			    const struct span_row *span, uint32_t process)
+{
+	struct launch *known = find_launch(sweep, event->link);
+	if (known) {
 		/* A driver's call inside the runtime's shares its id; so may one in another
 		 * process. */
-		sweep->launches[slot - 1].is_ambiguous |=
-			sweep->launches[slot - 1].process != process;
-		return NULL;
+		known->is_ambiguous |= known->process != process;
+		return;
 	}
-	slot = sweep->next_launch % LAUNCH_SLOTS;
-	if (sweep->next_launch++ >= LAUNCH_SLOTS)
-		map_remove(&sweep->launch_slots, sweep->launches[slot].link);
-	sweep->launches[slot] = (struct launch){
-		event->link, span->id, span->time_ns, span->stack, .process = process,
+	uint32_t *bucket = bucket_of(sweep, event->link);
+	sweep->launches[sweep->next_launch++ % LAUNCH_SLOTS] = (struct launch){
+		event->link, span->id, span->time_ns, span->stack, process, .earlier = *bucket,
 	};
-	return map_put(&sweep->launch_slots, event->link, slot + 1);
+	*bucket = sweep->next_launch;
 }
 
 /* Gives the process that the work belongs to, or 0. */
 static uint32_t tie_to_launch(struct sweep *sweep, const struct event *event, struct span_row *span)
 {
-	size_t slot = map_get(&sweep->launch_slots, event->link);
-	struct launch *launch = slot ? &sweep->launches[slot - 1] : NULL;
+	struct launch *launch = find_launch(sweep, event->link);
 	if (!launch || launch->is_ambiguous) {
 		sweep->without_launch++;
 		return 0;
@@ -339,7 +360,7 @@ static struct err *take_span(struct sweep *sweep, const struct event *event)
 		if (!span.stack)
 			span.stack = stack_at(sweep, track->ranges, event->time_ns);
 		if (event->link)
-			TRY(remember_launch(sweep, event, &span, process));
+			remember_launch(sweep, event, &span, process);
 	} else if (span_is_on_device(span.kind)) {
 		uint32_t launcher = tie_to_launch(sweep, event, &span);
 		process = launcher ? launcher : process;
@@ -423,8 +444,9 @@ struct err *trace_sweep(struct trace *trace, int64_t shift_ns)
 			       .shift_ns = shift_ns,
 			       .lanes = mem_alloc(trace->tracks.count, sizeof(struct lane)),
 			       .launches = mem_alloc(LAUNCH_SLOTS, sizeof(struct launch)),
+			       .buckets = mem_alloc(LAUNCH_SLOTS, sizeof(uint32_t)),
 			       .memos = mem_alloc(MEMO_SLOTS, sizeof(struct memo)) };
-	if (!sweep.lanes || !sweep.launches || !sweep.memos)
+	if (!sweep.lanes || !sweep.launches || !sweep.buckets || !sweep.memos)
 		return err_no_memory();
 	size_t unflushed_bytes = 0;
 	for (int64_t done = 0; !sink_failed(trace->import->sink); done++) {
