@@ -114,7 +114,7 @@ struct err *foreign_as_recording(const char *operand, int *fd_out)
 {
 	if (!may_be_foreign(operand))
 		return NULL;
-	AUTO(import_deinit) struct import import = { 0 };
+	AUTO(import_deinit) struct import import = { .is_fleeting = true };
 	AUTO(err_release) struct err *err = open_operand(&import, operand, false);
 	struct cursor start = import.input.piece;
 	const void *magic = cursor_take(&start, strlen(FILE_MAGIC));

@@ -53,7 +53,8 @@ static void state_release(struct reader_state **pointer)
 	mem_free(state);
 }
 
-#define IS(literal) (length == sizeof(literal) - 1 && memcmp(text, literal, sizeof(literal) - 1) == 0)
+#define IS(literal)                                                                                \
+	(length == sizeof(literal) - 1 && memcmp(text, literal, sizeof(literal) - 1) == 0)
 
 static int key_of(const char *text, size_t length)
 {
@@ -88,7 +89,8 @@ static inline size_t copy_text(void *to, size_t size_bytes, const char *text, si
 	return length;
 }
 
-static inline struct err *set_field(struct reader_state *state, int field, const char *text, size_t length)
+static inline struct err *set_field(struct reader_state *state, int field, const char *text,
+				    size_t length)
 {
 	struct bytes *copy = &state->fields[field];
 	length = MIN(length, WRITER_MAX_TEXT_BYTES);
@@ -126,8 +128,9 @@ static struct err *append_nested(struct bytes *json, enum token token, const cha
 }
 
 /* `depth` is 0 for the members of the object of arguments. */
-static __attribute__((noinline)) struct err *take_arg(struct reader_state *state, unsigned depth, enum token token,
-			    const char *text, size_t length)
+static __attribute__((noinline)) struct err *take_arg(struct reader_state *state, unsigned depth,
+						      enum token token, const char *text,
+						      size_t length)
 {
 	if (!depth && token == TOKEN_KEY) {
 		state->arg_key_length = copy_text(state->arg_key, MAX_KEY_BYTES, text, length);
@@ -214,7 +217,8 @@ static void take_top_value(struct reader_state *state, enum token token, const c
 		writer_fact(writer, 0, key, is_number ? NULL : value, is_number ? number : 0);
 }
 
-static __attribute__((noinline)) struct err *take_other(struct reader_state *state, enum token token, const char *text, size_t length)
+static __attribute__((noinline)) struct err *
+take_other(struct reader_state *state, enum token token, const char *text, size_t length)
 {
 	unsigned depth = state->chrome.json.depth;
 	if (state->section && depth >= state->event_depth) {

@@ -84,6 +84,8 @@ struct err *import_open(struct import *import, int fd, const char *path)
 struct err *import_run(struct import *import, int fd, const char *path)
 {
 	TRY(sink_open(fd, path, &import->sink));
+	if (import->is_fleeting)
+		sink_set_fleeting(import->sink);
 	struct err *err = writer_new(import->sink, &import->writer);
 	if (!err) {
 		writer_fact(import->writer, 0, FACT_VERSION, WARPLINE_VERSION, 0);

@@ -12,6 +12,7 @@ struct import {
 	const char *name; /* of the input, as the recording will show it */
 	void (*on_progress)(void *context, enum import_stage stage, int64_t done, int64_t total);
 	void *context;
+	bool is_fleeting; /* the recording is read once and dropped */
 
 	int64_t events;		    /* those that were written */
 	VEC(const char *) warnings; /* what the recording lacks */

@@ -49,7 +49,8 @@ static const uint8_t *position(const struct parser *parser)
 	return parser->fed + MIN(consumed, (size_t)(parser->piece.end - parser->fed));
 }
 
-static __attribute__((noinline)) int pass_slowly(struct parser *parser, enum token token, const void *text, size_t length)
+static __attribute__((noinline)) int pass_slowly(struct parser *parser, enum token token,
+						 const void *text, size_t length)
 {
 	if (parser->is_muted)
 		return true;
@@ -310,7 +311,8 @@ static struct err *take_batch(struct json_stream *stream, const struct json_batc
 	return NULL;
 }
 
-static struct err *take_batches(struct json_stream *stream, struct import *import, struct ring *ring)
+static struct err *take_batches(struct json_stream *stream, struct import *import,
+				struct ring *ring)
 {
 	for (size_t i = 0;; i++) {
 		await(&ring->full);
@@ -320,7 +322,8 @@ static struct err *take_batches(struct json_stream *stream, struct import *impor
 			return TAKE(batch->err);
 		}
 		TRY(take_batch(stream, batch));
-		import_progress(import, IMPORT_READING, batch->done_bytes, import->input.size_bytes);
+		import_progress(import, IMPORT_READING, batch->done_bytes,
+				import->input.size_bytes);
 		sem_post(&ring->empty);
 	}
 }

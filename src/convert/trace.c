@@ -56,10 +56,9 @@ static struct err *find_track(struct trace *trace, struct track_key key, uint32_
 
 struct err *trace_track(struct trace *trace, struct track_key key, uint32_t *track_out)
 {
-	uint32_t *recent =
-		&trace->recent_tracks[(key.thread * 7 + key.kind + key.device * 11 + (uint32_t)key.stream +
-				       key.name * 3) %
-				      COUNT_OF(trace->recent_tracks)];
+	uint32_t *recent = &trace->recent_tracks[(key.thread * 7 + key.kind + key.device * 11 +
+						  (uint32_t)key.stream + key.name * 3) %
+						 COUNT_OF(trace->recent_tracks)];
 	if (!*recent || memcmp(&trace->tracks.items[*recent].key, &key, sizeof(key)) != 0)
 		TRY(find_track(trace, key, recent));
 	*track_out = *recent;

@@ -12,7 +12,7 @@ static struct err *write_chunk(struct packer *packer, struct chunk_place place,
 		TRY(block_pack(&packer->codec, zoom, false, packed));
 	size_t zoom_bytes = packed->count;
 	bool is_rare = place.table == TABLE_STRINGS || place.table == TABLE_INSTRUCTIONS;
-	TRY(block_pack(&packer->codec, data, is_rare, packed));
+	TRY(block_pack(&packer->codec, data, is_rare && !sink_is_fleeting(place.sink), packed));
 
 	struct chunk_header header = {
 		.table = place.table,

@@ -13,6 +13,7 @@
 #include "format/schema.h"
 
 struct sink {
+	bool is_fleeting;
 	char *path;
 	struct sink *original;	/* of a draft */
 	atomic_bool has_failed; /* a hint for writers; `err` is the truth */
@@ -150,6 +151,16 @@ void sink_fail(struct sink *sink, struct err *err)
 	pthread_mutex_lock(&sink->lock);
 	fail_locked(sink, err);
 	pthread_mutex_unlock(&sink->lock);
+}
+
+void sink_set_fleeting(struct sink *sink)
+{
+	sink->is_fleeting = true;
+}
+
+bool sink_is_fleeting(const struct sink *sink)
+{
+	return sink->is_fleeting;
 }
 
 bool sink_failed(const struct sink *sink)

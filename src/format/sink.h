@@ -24,6 +24,10 @@ void sink_fail(struct sink *sink, struct err *err);
 
 bool sink_failed(const struct sink *sink);
 
+/* For a recording that is read once and dropped: size no longer matters. Call it before writing. */
+void sink_set_fleeting(struct sink *sink);
+bool sink_is_fleeting(const struct sink *sink);
+
 /* Writes the index, which marks the recording complete, and frees the sink, even on failure. */
 MUST_USE struct err *sink_close(struct sink *sink);
 

@@ -113,7 +113,8 @@ static struct err *write_locations(struct kernel_frames *frames, struct writer *
 		size_t at = extent_rank(&all, start - 1);
 		if (at < all.count && start > all.items[at].symbol) {
 			all.items[at].symbol = start;
-			snprintf(all.items[at].name, NAME_BYTES, "%s", name);
+			*(char *)mempcpy(all.items[at].name, name, strnlen(name, NAME_BYTES - 1)) =
+				0;
 		}
 	}
 
