@@ -58,6 +58,9 @@ struct err *profile_add(struct profile *profile, const struct profile_sample *sa
 		profile_cover(profile, time_ns);
 	profile->import->events++;
 	if (!event->is_cpu_time) {
+		/* A total is an instant, which the end of a stretch would leave out. */
+		if (sample->time_ns)
+			profile_cover(profile, time_ns + 1);
 		writer_add(writer, TABLE_TOTALS,
 			   &(struct total_row){ time_ns, track, sample->stack,
 						writer_text(writer, event->name), 0,

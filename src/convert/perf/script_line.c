@@ -98,7 +98,7 @@ bool script_parse_head(char *line, bool is_sure, struct script_head *head_out)
 			if (is_label(words[first]) &&
 			    (is_task(words[first - 1], &ignored) || is_cpu(words[first - 1])))
 				break;
-		if (!count || (first == count && !is_sure))
+		if (!count || (first == count && (!is_sure || strchr(line, ':'))))
 			return false;
 		next = first;
 		if (first > 1 &&
