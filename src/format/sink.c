@@ -31,8 +31,10 @@ struct sink {
 
 static void fail_locked(struct sink *sink, struct err *err)
 {
-	if (err_keep_first(&sink->err, err))
-		sink->has_failed = true;
+	if (!err_keep_first(&sink->err, err))
+		return;
+	sink->has_failed = true;
+	fcntl(sink->fd, F_SETLK, &(struct flock){ .l_type = F_UNLCK }); /* it grows no more */
 }
 
 static void put(struct sink *sink, const void *bytes, size_t size_bytes)

@@ -100,3 +100,12 @@ def test_gpu_first_launches(work, launches):
     recording = work.record(launches, 1_000_000, flags=["--max-size=4M"])
     print(recording.read("report"), recording.path.stat().st_size)
     assert recording.report()["complete"] and 2e6 < recording.path.stat().st_size <= 4e6
+
+
+def test_a_thread_keeps_its_stacks_past_half_a_million_others(work, job):
+    """By then the numbers of the agent's rings have come round."""
+    flags = ["--sampler=agent", "--keep-last=2"]
+    recording = work.record(job, "threads", 600_000, flags=flags, timeout=1200)
+    print(f"{ordeals.peak_bytes(recording) / 1e6:.0f} MB,", recording.path.stat().st_size, "bytes")
+    assert not recording.report()["losses"]
+    assert recording.share("main", "threads", metric="wall") > 0.2

@@ -12,6 +12,8 @@ struct session_image {
 	int pid;
 	int64_t clock_offset_ns;
 	bool has_paused; /* the recording, by its last request */
+	/* The recorder tells rings apart by the low bits of their numbers. These are in use. */
+	atomic_ullong taken_rings[(1 << (32 - MESSAGE_SLOT_BITS)) / 64];
 };
 
 struct session {

@@ -24,10 +24,19 @@ void thread_free(struct thread *thread)
 	system_unmap(thread, sizeof(*thread));
 }
 
+static atomic_ullong *taken_word(uint32_t ring)
+{
+	return &session.image->taken_rings[ring / 64 % COUNT_OF(session.image->taken_rings)];
+}
+
 static void close_channel(struct channel *channel)
 {
 	struct ring_writer *writer = &channel->writer;
-	if (writer->source.guest != atomic_load(&session.image->guest) || !writer->block)
+	if (writer->source.guest != atomic_load(&session.image->guest))
+		return;
+	atomic_fetch_and(taken_word(writer->source.ring),
+			 ~(UINT64_C(1) << writer->source.ring % 64));
+	if (!writer->block)
 		return;
 	ring_reserve(writer, MESSAGE_RING_END, 0, false);
 	ring_commit(writer);
@@ -73,9 +82,14 @@ void thread_adopt(struct thread *thread)
 static void open_channel(struct channel *channel, uint32_t guest)
 {
 	uint32_t ring;
-	do /* no stack may get the number 0 */
+	/* No stack may get the number 0. After half a million threads, the numbers come round. */
+	for (size_t tries = 64 * COUNT_OF(session.image->taken_rings);; tries -= tries > 0) {
 		ring = atomic_fetch_add(&session.image->last_ring, 1) + 1;
-	while (ring << MESSAGE_SLOT_BITS == 0);
+		uint64_t bit = UINT64_C(1) << ring % 64;
+		if (ring << MESSAGE_SLOT_BITS &&
+		    (!(atomic_fetch_or(taken_word(ring), bit) & bit) || !tries))
+			break;
+	}
 	walker_free(channel->walker);
 	*channel = (struct channel){
 		.writer = { .area = session.area, .source = { guest, ring, system_tid() } },
