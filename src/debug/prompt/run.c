@@ -26,6 +26,8 @@ static struct err *run(struct prompt *prompt, const char *arguments)
 
 static struct err *start(struct prompt *prompt, const char *arguments)
 {
+	/* gdb spends a number on the breakpoint in main, and scripts count on that. */
+	prompt->session->last_number++;
 	return begin(prompt, arguments, true);
 }
 
