@@ -11,6 +11,8 @@
 #include "format/trim.h"
 
 #define WATCH_NS (50 * NS_PER_MS)
+/* The recorder may notice so late that the run has ended. */
+#define END_LAG_NS (400 * NS_PER_MS)
 /* For so long after its end, a process may still get rows. */
 #define AFTERLIFE_NS (6 * NS_PER_S)
 
@@ -39,6 +41,7 @@ struct keeper {
 	int64_t namespace_offset_ns;
 	char *path;
 	atomic_ullong limit_bytes;
+	atomic_llong reached_ns; /* it stands still while the recording is being finished */
 	atomic_uint trims;
 	sem_t stop;
 	pthread_t thread;
@@ -97,7 +100,8 @@ static uint64_t room_bytes(const struct keeper *keeper, struct sink_extent exten
 static void watch(struct keeper *keeper)
 {
 	struct sink_extent extent = add_mark(keeper);
-	int64_t keep_ns = keeper->options.keep_ns, oldest_ns = now_of(keeper) - keep_ns;
+	int64_t keep_ns = keeper->options.keep_ns,
+		oldest_ns = keeper->reached_ns - END_LAG_NS - keep_ns;
 	uint64_t room = room_bytes(keeper, extent);
 	if (keeper->limit_bytes && extent.chunk_bytes - keeper->cut.chunk_bytes > room / 4 * 3)
 		trim(keeper, oldest_ns, extent.chunk_bytes - room / 2);
@@ -207,6 +211,7 @@ bool keeper_tend(struct keeper *keeper, double share, int64_t now_ns)
 {
 	if (!keeper)
 		return true;
+	keeper->reached_ns = now_ns;
 	double share_bytes = share * (double)keeper->options.max_bytes;
 	if (keeper->options.max_bytes && share > 0)
 		set_limit(keeper,

@@ -28,7 +28,7 @@ def await_report(work, path, is_ready):
 
 
 def test_the_last_part_is_kept_whole(work, job, sampler):
-    recording = work.record(job, "phases", 1600, flags=["--keep-last=1"], sampler=sampler)
+    recording = work.record(job, "phases", 1800, flags=["--keep-last=1"], sampler=sampler)
     report = recording.report()
     assert report["complete"] and report["wall_ns"] == 1e9
     assert report["dropped_ns"] == report["run_ns"] - 1e9
@@ -37,9 +37,7 @@ def test_the_last_part_is_kept_whole(work, job, sampler):
     assert recording.share("name_and_work", "major") == pytest.approx(0.75, abs=0.1)
     assert report["cpu"]["cpu_ns"] < 1e9 and not recording.lost_beside_samples()
     assert recording.query("SELECT name FROM threads ORDER BY start_ns")[1]["name"] == "named-early"
-    assert "KEEP" in recording.read("annotate", "major") or "WORKER" in recording.read(
-        "annotate", "major"
-    )
+    assert "WORKER(major" in recording.read("annotate", "major")
     # It is gone from the file, not only hidden.
     assert recording.value("SELECT number FROM facts WHERE key = 'run.kept_from_ns'") > 1e9 + (
         recording.value("SELECT number FROM facts WHERE key = 'run.start_ns'")
@@ -51,7 +49,7 @@ def test_the_last_part_is_kept_whole(work, job, sampler):
 @pytest.mark.parametrize("flags", [[], ["--keep-last=1h"]])
 def test_the_file_never_passes_its_size(work, job, flags):
     path, sizes = work.path / "out.wl", []
-    words = [WARPLINE, "record", "-o", path, "--max-size=100K", *flags, job, "chatters", "2500"]
+    words = [WARPLINE, "record", "-o", path, "--max-size=100K", *flags, job, "chatters", "3500"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         while run.poll() is None:
             sizes += [path.stat().st_size] if path.exists() else []
@@ -60,6 +58,16 @@ def test_the_file_never_passes_its_size(work, job, flags):
     assert (run.returncode, output) == (0, "done\n") and max(sizes) <= 100_000
     report = Recording(work, path).report()
     assert report["complete"], errors
+    assert (report["dropped_ns"] > 0, "ended early" in errors) == (bool(flags), not flags)
+    assert report["wall_ns"] > 0 and Recording(work, path).share("chatters", metric="wall") > 0.2
+
+
+def test_a_first_thread_that_still_waits_is_not_the_critical_path(work, job):
+    script = f"{job} ticks 20000; true"
+    process = work.start("record", "-o", "out.wl", "sh", "-c", script)
+    await_report(work, "out.wl", lambda report: report["wall_ns"] > 1e9)
+    assert "major" in Recording(work, "out.wl").read("report", "--by=path")
+    process.communicate(timeout=60)
 
 
 def test_bad_bounds_are_refused(work):

@@ -68,12 +68,12 @@ __attribute__((noinline)) static void wander(unsigned path, int depth)
 	}
 }
 
-/* NUMBER ms of short waits, at ever new stacks: many bytes for little CPU time. */
+/* NUMBER short waits, at ever new stacks: many bytes for little CPU time. */
 static void chatters(void)
 {
 	unsigned seed = 1;
-	for (double end = wall_ms() + (double)number; wall_ms() < end; usleep(500))
-		wander(rand_r(&seed), 24);
+	for (long i = 0; i < number; i++, usleep(1000))
+		wander(rand_r(&seed), 14);
 }
 
 static pthread_barrier_t all_started;
