@@ -198,7 +198,9 @@ struct err *faults_explain(struct target *target, struct arena *arena, struct de
 	stop->kind = STOP_FAULT;
 	stop->name = name;
 	TRY(select_own_frame(target, arena, &stop->frame, &level));
-	if (stop->frame.level)
+	if (strcmp(name, FAULT_LEAK) == 0)
+		stop->frame = (struct debug_frame){ .function = "exit" };
+	if (stop->frame.level || !stop->frame.line)
 		stop->arguments.count = 0;
 	return NULL;
 }

@@ -96,6 +96,11 @@ bool frame_is_own(const struct debug_frame *frame)
 	return !frame->function || !starts_with(frame->function, "__device_stub__");
 }
 
+bool frame_is_probe(const struct debug_frame *frame)
+{
+	return frame->module && strstr(frame->module, "/libwarpline-debug");
+}
+
 size_t frames_first_own(const struct debug_frames *frames)
 {
 	size_t first = 0;

@@ -44,7 +44,10 @@ MUST_USE struct err *places_resolve(struct places *places, const struct probe_st
 /* Whether it is in code with source lines that is neither the system's nor a toolkit's. */
 bool frame_is_own(const struct debug_frame *frame);
 
-/* The position of the innermost such frame; the count if there is none. */
+/* Whether it is in one of the preloaded libraries. */
+bool frame_is_probe(const struct debug_frame *frame);
+
+/* The position of the innermost frame of the program's own; the count if there is none. */
 size_t frames_first_own(const struct debug_frames *frames);
 
 /* "solve at heat.c:12", or "memcpy in libc.so.6". */

@@ -83,11 +83,6 @@ static struct err *add_locals(struct tree_node *node, const struct debug_values 
 	return NULL;
 }
 
-static bool is_probe(const struct debug_frame *frame)
-{
-	return frame->module && strstr(frame->module, "/libwarpline-debug");
-}
-
 /* A library's function, without the line and the aliases that differ from system to system. */
 static struct debug_frame plain(const struct debug_frame *frame)
 {
@@ -109,7 +104,7 @@ static size_t innermost_shown(const struct debug_frames *frames)
 	if (own < frames->count)
 		return own;
 	for (size_t i = frames->count; i--;)
-		if (is_probe(&frames->items[i]) ||
+		if (frame_is_probe(&frames->items[i]) ||
 		    strncmp(plain(&frames->items[i]).function ?: "", "MPI_", 4) == 0)
 			return MIN(i + 1, frames->count - 1);
 	return 0;
@@ -126,7 +121,7 @@ static bool find_leaf(const struct seen_thread *thread, size_t inner, struct deb
 		*leaf_out = (struct debug_frame){ .function = "pthread_join" };
 		return true;
 	}
-	while (inner && is_probe(&thread->frames.items[inner - 1]))
+	while (inner && frame_is_probe(&thread->frames.items[inner - 1]))
 		inner--;
 	if (inner)
 		*leaf_out = plain(&thread->frames.items[inner - 1]);
@@ -152,7 +147,7 @@ static struct err *add_thread(struct tree *tree, const struct seen_thread *threa
 		unsigned repeats = 0;
 		for (; i > inner && is_same_place(frame, &frames->items[i - 1]); i--)
 			repeats++;
-		if (is_probe(frame))
+		if (frame_is_probe(frame))
 			continue;
 		struct debug_frame shown = is_whole || frame_is_own(frame) ? *frame : plain(frame);
 		if (!(node = descend(tree, node, &shown, repeats, rank, thread)))

@@ -77,6 +77,14 @@ static const struct probe_operation *same_collective(const struct snapshot *snap
 	return NULL;
 }
 
+/* Whether it lives, but has not said what it has done. */
+static bool is_silent(const struct inquiry *inquiry, size_t rank)
+{
+	const struct snapshot *snapshot = &inquiry->snapshots->ranks[rank];
+	return snapshot->process->state == DEBUGGEE_RUNNING || snapshot->problem ||
+	       snapshot->probe.stage == PROBE_UNKNOWN_MPI;
+}
+
 /* Whether the need is still short enough to be put in words. */
 static bool name_next(struct need *need)
 {
@@ -108,7 +116,10 @@ static struct err *need_collective(struct inquiry *inquiry, size_t rank,
 		const struct snapshot *snapshot = &inquiry->snapshots->ranks[member];
 		const struct probe_team *team = team_in(snapshot, operation->communicator);
 		const struct probe_operation *other = same_collective(snapshot, operation);
-		if (!team ? !snapshot->probe.teams.dropped : team->collectives < operation->order)
+		if (is_silent(inquiry, member))
+			need->has_one_met = true;
+		else if (!team ? !snapshot->probe.teams.dropped
+			       : team->collectives < operation->order)
 			ranks_add(&missing, member);
 		if (!other ||
 		    (other->function == operation->function && other->peer == operation->peer))
@@ -162,6 +173,8 @@ static void need_all(const struct inquiry *inquiry, enum mpi_function function, 
 	struct ranks missing = { 0 };
 	for (size_t rank = 0; rank < inquiry->count; rank++) {
 		const struct snapshot *snapshot = &inquiry->snapshots->ranks[rank];
+		if (is_silent(inquiry, rank))
+			continue;
 		if (function == CALL_Finalize ? snapshot->probe.stage != PROBE_FINALIZED
 					      : !snapshot->mpi_threads.count)
 			ranks_add(&missing, rank);
@@ -224,6 +237,13 @@ static struct err *inquire_thread(struct inquiry *inquiry, size_t rank,
 				   .awaited_ranks = need.waiter.all,
 				   .is_polling = caller->doing == PROBE_POLLING };
 	ranks_add(&wait.ranks, rank);
+	/* Between two polls, its line is not the poll's, and the next may never come. */
+	size_t own = frames_first_own(&thread->frames);
+	if (wait.is_polling && !(own && frame_is_probe(&thread->frames.items[own - 1]))) {
+		wait.place = (struct debug_frame){ 0 };
+		if (!need.count)
+			return NULL;
+	}
 	RANKS_FOR(other, &need.waiter.any)
 		ranks_add(&wait.awaited_ranks, other);
 	TRY(draft_keep(&draft, &inquiry->waits->arena, &wait.text));
