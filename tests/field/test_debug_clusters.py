@@ -102,13 +102,14 @@ def test_two_networks(work, mpi):
         options = ["-launcher", "rsh", "-launcher-exec", shell, "-hosts", "192.0.2.1,192.0.2.2"]
         options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp,self"]
         options += ["-genv", "UCX_NET_DEVICES", "cable"]
-    commands = f"break {at('meets')}", "run", "info ranks", "shell ss -ltp", "continue"
+    ports = "shell echo ports: $(ss -ltp | grep -c pid=$PPID,)"
+    commands = f"break {at('meets')}", "run", "info ranks", ports, "continue"
     debug = [WARPLINE, "debug", "--batch", *(word for line in commands for word in ("-ex", line))]
     launcher, *rest = job(work, mpi, 2, "fine")
     apart = "unshare", "--net", "--mount", "--uts", "sh", "-c", TWO_HOSTS, "-"
     out = work.run(*apart, *debug, launcher, *options, *rest, env=environment(work)).stdout
     assert f"[0] on near: stopped in main at {at('meets')}" in out and "[1] on far: stopped" in out
-    assert '"warpline"' not in out and "sum 5.625 of 2 ranks" in out
+    assert "ports: 0\n" in out and "sum 5.625 of 2 ranks" in out
 
 
 def test_under_slurm(work):
