@@ -10,7 +10,9 @@ import subprocess
 import pytest
 
 from dap_sittings import sit
+from emulation import PTX_ONLY, needs_emulator, nvcc
 from harness import PROGRAMS, WARPLINE, need
+from mpi_harness import ENVIRONMENT, OPEN_MPI
 from sshd import await_true, descendants, is_alive
 
 
@@ -22,6 +24,20 @@ def frame(command, **arguments):
 def test_a_cpu_program(work):
     source = shutil.copy(PROGRAMS / "dap" / "shapes.c", work.path / "my shapés.c")
     sit(work, "cpu", program=work.build(source, "-O0"), source=source)
+
+
+@needs_emulator
+@pytest.mark.once
+def test_an_emulated_kernel(work):
+    source = PROGRAMS / "debug" / "convolve.cu"
+    sit(work, "gpu", program=nvcc(work, source, "-g", "-G", *PTX_ONLY), source=source, emulate=True)
+
+
+@pytest.mark.once
+def test_an_mpi_job(work):
+    source, launcher = PROGRAMS / "dap" / "ranks.c", [OPEN_MPI.launcher, "-n", "3"]
+    program = OPEN_MPI.build(work, source, "-O0")
+    sit(work, "mpi", ENVIRONMENT, program=program, source=source, launcher=launcher)
 
 
 def test_bad_input_is_named(work):

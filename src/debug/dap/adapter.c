@@ -75,7 +75,6 @@ static DAP_REQUEST(initialize)
 		return err_new(ERR_UNSUPPORTED, "the pathFormat must be \"path\"");
 	adapter->first_line = json_object_get(arguments, "linesStartAt1") != json_false();
 	adapter->first_column = json_object_get(arguments, "columnsStartAt1") != json_false();
-	adapter->takes_invalidated = dap_flag(arguments, "supportsInvalidatedEvent");
 	TRY(dap_answer(json_pack("{s[ooo]}", "exceptionBreakpointFilters",
 				 filter("launch", "Every kernel launch"),
 				 filter("throw", "C++: on throw"),

@@ -64,7 +64,7 @@ struct adapter {
 	int folder_fd;	      /* where the adapter started */
 	struct arena scratch; /* for one request or event */
 	int first_line, first_column;
-	bool takes_invalidated, is_configured, is_done;
+	bool is_configured, is_done;
 	const char *next_event; /* has no body, and follows the response */
 
 	json_t *configuration;
@@ -179,6 +179,8 @@ DAP_REQUEST(dap_set_exception_breakpoints);
 void dap_marks_apply(struct adapter *adapter);
 struct dap_mark *dap_mark_of(struct adapter *adapter, int number);
 void dap_mark_report(struct adapter *adapter, const struct dap_mark *mark);
+/* Drops those that the console deleted, or whose variable's scope has ended. */
+void dap_marks_sweep(struct adapter *adapter);
 void dap_marks_deinit(struct adapter *adapter);
 
 /* sources.c */

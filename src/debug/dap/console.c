@@ -55,6 +55,7 @@ DAP_REQUEST(dap_console)
 		adapter->processes[each->rank].selected = (struct dap_place){ 0 };
 	if (process && process->state == DEBUGGEE_STOPPED)
 		err_free(dap_read_selection(adapter, process, &adapter->console_place));
+	dap_marks_sweep(adapter);
 	dap_streams_flush(&adapter->streams);
 	if (err && size_bytes)
 		dap_write_output(&adapter->writer, "console", text);

@@ -165,6 +165,7 @@ static int tell_stops(struct adapter *adapter)
 		own->has_news = own->was_refocused = false;
 	}
 	adapter->awaits_entry &= !is_of_all;
+	dap_marks_sweep(adapter);
 	return -1;
 }
 

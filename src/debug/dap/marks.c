@@ -160,6 +160,20 @@ static void mark_deinit(struct dap_mark *mark)
 	json_decref(mark->wish);
 }
 
+void dap_marks_sweep(struct adapter *adapter)
+{
+	for (size_t i = adapter->marks.count; i-- > 0;) {
+		struct dap_mark *mark = &adapter->marks.items[i];
+		if (!mark->number || session_breakpoint(&adapter->session, mark->number))
+			continue;
+		dap_write_event(&adapter->writer, "breakpoint",
+				json_pack("{ss s{si sb}}", "reason", "removed", "breakpoint", "id",
+					  mark->id, "verified", false));
+		mark_deinit(mark);
+		*mark = adapter->marks.items[--adapter->marks.count];
+	}
+}
+
 void dap_marks_deinit(struct adapter *adapter)
 {
 	VEC_FOR(mark, &adapter->marks)
@@ -211,7 +225,7 @@ static struct err *update(struct adapter *adapter, const struct group *group, bo
 			continue;
 		if (mark->number) {
 			TRY(hold_once(adapter, is_held));
-			/* The console may have deleted it, or its variable's scope have ended. */
+			/* A rank that has ended may refuse; the session forgets it anyway. */
 			err_free(session_remove_breakpoint(&adapter->session, mark->number));
 		}
 		mark_deinit(mark);
