@@ -33,7 +33,9 @@ endfunction()
 # --host copies a build to another machine with its libraries in lib/, to which WAY leads. Unlike
 # RUNPATH, RPATH also serves the libraries of those libraries.
 function(warpline_find_copied_libraries target way)
-	set_property(TARGET ${target} APPEND PROPERTY BUILD_RPATH "$ORIGIN/${way}")
+	# Otherwise CMake leaves an empty entry, which makes the loader search the current folder.
+	set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+		INSTALL_RPATH_USE_LINK_PATH ON)
 	set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${way}")
 	target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endfunction()

@@ -73,7 +73,9 @@ static struct err *run_dap(const struct command *self, int argc, char **argv)
 	if (optind < argc)
 		return err_new(ERR_USAGE, "the editor names the program, not the command line");
 	if (host.place)
-		return host_run(&host, argv, "--send-sources", "--source-map");
+		return host_run(&host, argv,
+				&(struct host_command){ .first_option = "--send-sources",
+							.map_option = "--source-map" });
 	if (isatty(STDIN_FILENO))
 		cli_say("this command talks to an editor; for a prompt, use `warpline debug`");
 

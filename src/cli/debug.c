@@ -189,8 +189,12 @@ static struct err *sit(const struct command *self, int argc, char **argv, int *s
 	AUTO(session_deinit) struct session session = { 0 };
 	AUTO(mem_release) char *program = NULL;
 	TRY(parse(self, argc, argv, &debug));
-	if (debug.host.place)
-		return host_run(&debug.host, argv, NULL, NULL);
+	if (debug.host.place) {
+		TRY(unattended_prepare(&debug.unattended, &debug.options));
+		return host_run(&debug.host, argv,
+				&(struct host_command){ .result_path = debug.unattended.html_path,
+							.result = debug.unattended.options.html });
+	}
 	struct err *err =
 		debug.options.arguments[0] ? engine_find_program(&debug.options, &program) : NULL;
 	if (err)

@@ -64,27 +64,54 @@ static struct err *add_typed(const struct host_option *option, char **argv, char
 	return NULL;
 }
 
+/* NULL if memory ran out. */
+static const char *scratch_path(struct remote *remote, const char *suffix)
+{
+	return arena_printf(&remote->arena, "%s/warpline-%" PRIx64 "%s", remote->scratch,
+			    hash_u64(clock_read_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40),
+			    suffix);
+}
+
+/* The command has said why, if it wrote nothing. */
+static struct err *fetch_result(struct remote *remote, const char *path, FILE *result)
+{
+	AUTO(err_release) struct err *err = remote_fetch(remote, path, fileno(result));
+	if (!err)
+		return remote_remove(remote, path);
+	return err_code(err) == ERR_NOT_FOUND ? NULL : err_wrap(TAKE(err), "cannot fetch %s", path);
+}
+
 static struct err *run_there(struct remote *remote, const struct host_option *option, char **argv,
-			     const char *extra, const char *map_option, int *status_out)
+			     const struct host_command *command, int *status_out)
 {
 	TRY(connect_to(option, remote));
 	AUTO(vec_deinit) struct words words = { 0 };
 	TRY(vec_push(&words, argv[0]));
-	if (extra)
-		TRY(vec_push(&words, extra));
-	if (map_option && remote->source_map)
-		TRY(vec_append(&words, ((const char *[]){ map_option, remote->source_map }), 2));
+	if (command->first_option)
+		TRY(vec_push(&words, command->first_option));
+	if (command->map_option && remote->source_map)
+		TRY(vec_append(&words,
+			       ((const char *[]){ command->map_option, remote->source_map }), 2));
 	TRY(add_typed(option, argv, NULL, &words));
+	const char *path = scratch_path(remote, "");
+	VEC_FOR(word, &words) {
+		uintptr_t offset = (uintptr_t)command->result_path - (uintptr_t)*word;
+		if (path && offset <= strlen(*word))
+			*word = arena_printf(&remote->arena, "%.*s%s", (int)offset, *word, path);
+		if (!path || !*word)
+			return err_no_memory();
+	}
 	TRY(vec_push(&words, NULL));
-	return remote_run(remote, words.items, status_out);
+	TRY(remote_run(remote, words.items, status_out));
+	return command->result ? fetch_result(remote, path, command->result) : NULL;
 }
 
-struct err *host_run(const struct host_option *option, char **argv, const char *extra,
-		     const char *map_option)
+struct err *host_run(const struct host_option *option, char **argv,
+		     const struct host_command *command)
 {
 	struct remote remote = { 0 };
 	int status = 0;
-	TRY(hang_up(&remote, run_there(&remote, option, argv, extra, map_option, &status)));
+	TRY(hang_up(&remote, run_there(&remote, option, argv, command, &status)));
 	cli_exit_like(status);
 }
 
@@ -146,9 +173,7 @@ static struct err *record_and_fetch(struct remote *remote, char **argv,
 				    bool *has_recording_out, int *status_out)
 {
 	TRY(connect_to(&request->host, remote));
-	AUTO(mem_release)
-	char *path = mem_printf("%s/warpline-%" PRIx64 ".wl", remote->scratch,
-				hash_u64(clock_read_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40));
+	const char *path = scratch_path(remote, ".wl");
 	if (!path)
 		return err_no_memory();
 	TRY(create_output(request, output));

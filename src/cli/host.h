@@ -18,12 +18,17 @@ struct host_option {
 /* Takes the option that getopt just gave. */
 MUST_USE struct err *host_take_option(struct host_option *option, const char *value);
 
-/*
- * Runs the command of `argv` there, with `extra` as further first options, and exits as it did.
- * `map_option`, if any, is given the map from the folder there to this one.
- */
-MUST_USE struct err *host_run(const struct host_option *option, char **argv, const char *extra,
-			      const char *map_option);
+/* Any member may be NULL. */
+struct host_command {
+	const char *first_option;
+	const char *map_option;	 /* is given the map from the folder there to this one */
+	const char *result_path; /* in one of the words: a file that the command writes */
+	FILE *result;		 /* gets that file */
+};
+
+/* Runs the command of `argv` there, and exits as it did. */
+MUST_USE struct err *host_run(const struct host_option *option, char **argv,
+			      const struct host_command *command);
 
 /* Returns NULL at once without --host. Otherwise it records there and exits, or fails. */
 MUST_USE struct err *host_record(const struct command *self, char **argv,

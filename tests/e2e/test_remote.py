@@ -54,6 +54,10 @@ def test_copies_itself_once_and_brings_the_recording_back(far, work):
     foreign = {Path(path).name.split(".so")[0] for path in mapped if str(copy) not in path}
     assert len(mapped) > 8 and not foreign & {"libzstd", "libjansson", "libdw", "libbz2"}
 
+    (work.path / "libc.so.6").write_text("the current folder is not searched for libraries")
+    work.warpline("--version")
+    (work.path / "libc.so.6").unlink()
+
     data = "".join(f"{number}\n" for number in range(500000))
     result = work.warpline("record", "--host=far", "-o", "cat.wl", "cat", input=data)
     assert result.stdout == data and result.stderr == ""
@@ -152,6 +156,9 @@ def test_each_fault_names_its_remedy(far, work):
     assert list(work.path.iterdir()) == []
     assert "saved as true.1.wl" in fails("far", "true", status=0, WARPLINE_REMOTE=str(WARPLINE))
 
+    far.profile.write_text("export XDG_CACHE_HOME=/dev/null")
+    assert "cannot copy Warpline to the cache on far (mkdir" in fails("far", "true")
+
     far.reset()
     (copy,) = (far.home / ".cache/warpline/copies").iterdir()
     program, kept = copy / "bin/warpline", copy / "bin/kept"
@@ -170,6 +177,10 @@ def test_the_debugger_works_there_and_ends_with_the_connection(far, work):
     script = [*commands, "-ex", "continue", "--host", "far", "--", program, "a 'b'"]
     result = work.warpline("debug", "--batch", *script)
     assert "a 'b'|" in result.stdout and "= {30, 40, 50}" in result.stdout
+
+    work.warpline("debug", "--host", "far", "--html=crash.html", program, "crash", status=139)
+    assert "SIGSEGV" in (work.path / "crash.html").read_text()
+    assert not list(work.path.glob("warpline-*"))
 
     process = work.start("debug", "--host=far", "-ex", "echo ready\\n", *commands, "--", program)
     assert any("{30, 40, 50}" in line for line in process.stdout)

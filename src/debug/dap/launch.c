@@ -13,13 +13,13 @@ static struct err *check_types(const json_t *configuration)
 	static const struct {
 		const char *key;
 		json_type type;
-	} members[] = { { "program", JSON_STRING },  { "args", JSON_ARRAY },
-			{ "launcher", JSON_ARRAY },  { "cwd", JSON_STRING },
-			{ "env", JSON_OBJECT },	     { "stdin", JSON_STRING },
-			{ "core", JSON_STRING },     { "gdb", JSON_STRING },
-			{ "emulate", JSON_TRUE },    { "stopOnEntry", JSON_TRUE },
-			{ "noInit", JSON_TRUE },     { "opencl", JSON_TRUE },
-			{ "sourceMap", JSON_OBJECT } };
+	} members[] = { { "program", JSON_STRING }, { "args", JSON_ARRAY },
+			{ "launcher", JSON_ARRAY }, { "cwd", JSON_STRING },
+			{ "env", JSON_OBJECT },	    { "stdin", JSON_STRING },
+			{ "core", JSON_STRING },    { "gdb", JSON_STRING },
+			{ "emulate", JSON_TRUE },   { "stopOnEntry", JSON_TRUE },
+			{ "noInit", JSON_TRUE },    { "opencl", JSON_TRUE },
+			{ "memory", JSON_STRING },  { "sourceMap", JSON_OBJECT } };
 	static const char *const names[] = { [JSON_STRING] = "a string",
 					     [JSON_ARRAY] = "an array of strings",
 					     [JSON_OBJECT] = "an object of strings",
@@ -121,6 +121,7 @@ static struct err *make_options(struct adapter *adapter, struct debug_options *o
 	TRY(check_types(configuration));
 	adapter->source_maps = pairs_of(adapter, "sourceMap", adapter->options->source_maps);
 	*options = (struct debug_options){ .environment = pairs_of(adapter, "env", NULL),
+					   .heap_guard = dap_string(configuration, "memory"),
 					   .steps_opencl = dap_flag(configuration, "opencl"),
 					   .gdb = dap_string(configuration, "gdb"),
 					   .skips_init_files = dap_flag(configuration, "noInit"),
@@ -136,8 +137,12 @@ static struct err *make_options(struct adapter *adapter, struct debug_options *o
 	TRY(path_of(adapter, "stdin", &input));
 	if (options->pid && options->core)
 		return err_new(ERR_USAGE, "\"pid\" does not go with \"core\"");
-	if (options->emulates && (options->pid || options->core))
-		return err_new(ERR_USAGE, "\"emulate\" needs a program to launch");
+	if ((options->emulates || options->heap_guard) && (options->pid || options->core))
+		return err_new(ERR_USAGE, "\"emulate\" and \"memory\" need a program to launch");
+	const char *guard = options->heap_guard ?: "after";
+	if (strcmp(guard, "after") != 0 && strcmp(guard, "before") != 0 &&
+	    strcmp(guard, "aligned") != 0)
+		return err_new(ERR_USAGE, "\"memory\" must be after, before or aligned");
 	TRY(make_command(adapter, options));
 
 	/* Then each relative path means the same to the adapter, the engine and the program. */
