@@ -85,11 +85,10 @@ const struct command command_import = {
 	.name = "import",
 	.summary = "Makes a recording of another tool's trace",
 	.help = "Usage: warpline import IN [-o FILE]\n\n"
-		"IN is told by its content: perf.data, `perf script` text, pprof, folded stacks, "
-		"Callgrind,\nChrome trace JSON (as from torch.profiler), OTF2, or Nsight Systems' "
-		"SQLite export. It may\nbe gzipped; - is standard input. Every reading command "
-		"also "
-		"takes such a file as it is.\n\n"
+		"IN is told by its content: perf.data, `perf script` text, pprof, folded stacks,\n"
+		"Callgrind, Chrome trace JSON (as from torch.profiler), OTF2, or the SQLite\n"
+		"export of Nsight Systems. It may be gzipped; - is standard input. Every reading\n"
+		"command also takes such a file as it is.\n\n"
 		"  -o, --output FILE     where to save; by default IN.N.wl, never overwriting "
 		"one\n\n"
 		"Example: warpline import trace.json.gz -o trace.wl && warpline report trace.wl\n",

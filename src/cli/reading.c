@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "cli/foreign.h"
 #include "cli/late_symbols.h"
+#include "format/keys.h"
 #include "present/text.h"
 
 const char reading_help[] =
@@ -168,6 +169,13 @@ void reading_warn(const struct reading *reading)
 		cli_say("%s holds %zu runs; this is run %zu, the median one (--run N reads "
 			"another)",
 			model->path, model_run_count(model), model->readers[0].run + 1);
+	VEC_FOR(note, &model->notes) {
+		const char *subject = model_text(model, note->subject);
+		if (strncmp(subject, IMPORT_THE_REST, strlen(IMPORT_THE_REST)) == 0 &&
+		    model_fact(model, FACT_IMPORT_FORMAT))
+			cli_say("%s lacks %s: %s", model->path, subject,
+				model_text(model, note->reason));
+	}
 	if (model->lost_events)
 		cli_say("%s lost %s %s; `warpline report` says which", model->path,
 			text_count(model->lost_events).text,

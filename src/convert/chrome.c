@@ -333,7 +333,7 @@ static struct err *check_end(struct reader_state *state, struct import *import)
 			       skip->line, skip->what, skip->reason);
 	}
 	if (is_cut)
-		import_note(import, NOTE_NOT_MEASURED, "the rest of the trace",
+		import_note(import, NOTE_NOT_MEASURED, IMPORT_THE_REST "trace",
 			    "the file is cut short on line %" PRId64, line);
 	return state->is_in_event ? chrome_skip(chrome, "events", "the file ends inside one")
 				  : NULL;

@@ -142,7 +142,7 @@ static struct err *convert(struct import *import)
 	writer_note(import->writer, NOTE_NOT_MEASURED, 0, "time",
 		    "folded stacks do not say what their weights count", NULL);
 	if (import->input.is_cut)
-		import_note(import, NOTE_NOT_MEASURED, "the rest of the stacks",
+		import_note(import, NOTE_NOT_MEASURED, IMPORT_THE_REST "stacks",
 			    "the file is cut short on line %" PRId64, folded.lines.number - 1);
 	if (folded.rounded)
 		import_note(import, NOTE_METHOD, "weights",

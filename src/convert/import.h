@@ -50,6 +50,9 @@ MUST_USE struct err *import_run(struct import *import, int fd, const char *path)
 
 void import_deinit(struct import *import);
 
+/* The subject of a note starts so if the file ends early. */
+#define IMPORT_THE_REST "the rest of the "
+
 /* A loss or a note for the recording, and a warning for whoever imports it. */
 void import_loss(struct import *import, const char *what, const char *reason, int64_t count);
 PRINTF_LIKE(4)

@@ -4,10 +4,10 @@
  */
 #include <inttypes.h>
 #include <pprof.pb-c.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "base/mem.h"
 #include "convert/import.h"
 #include "convert/named.h"
 #include "format/keys.h"
@@ -216,12 +216,9 @@ static struct err *take_location(struct pprof *pprof, const void *message)
 {
 	const Pprof__Location *location = message;
 	struct writer *writer = pprof->writer;
-	/* Two chains of inlined calls must not share a frame, and addresses may be missing. */
-	struct frame_row frame = { .module =
-					   (int64_t)map_get(&pprof->modules, location->mapping_id),
-				   .address = (int64_t)location->address,
-				   .line = (uint32_t)pprof->frames.count };
-	struct location_row row = { .frame = writer_intern(writer, TABLE_FRAMES, &frame) };
+	struct frame_row frame = { .address = (int64_t)location->address };
+	frame.module = (int64_t)map_get(&pprof->modules, location->mapping_id);
+	AUTO(vec_deinit) VEC(struct location_row) rows = { 0 };
 	for (size_t i = location->n_lines; i-- > 0;) {
 		const Pprof__Line *line = location->lines[i];
 		size_t position = map_get(&pprof->functions, line->function_id);
@@ -233,14 +230,22 @@ static struct err *take_location(struct pprof *pprof, const void *message)
 			continue;
 		struct function_row function = pprof->sources.items[position - 1];
 		function.module = frame.module;
-		row.function = writer_intern(writer, TABLE_FUNCTIONS, &function);
-		row.file = function.file;
-		row.line = (uint32_t)line->line;
-		writer_add(writer, TABLE_LOCATIONS, &row);
-		row.depth++;
+		frame.function = writer_intern(writer, TABLE_FUNCTIONS, &function);
+		frame.line = (uint32_t)line->line;
+		TRY(vec_push(&rows, (struct location_row){ 0, (int64_t)rows.count, frame.function,
+							   function.file, frame.line }));
 	}
-	pprof->unnamed += !row.depth;
-	return map_put(&pprof->frames, location->id, row.frame);
+	pprof->unnamed += !rows.count;
+	/* Two chains of inlined calls must not share a frame, even without addresses. */
+	if (!frame.address && rows.count > 1)
+		frame.address =
+			(int64_t)(XXH3_64bits(rows.items, rows.count * sizeof(*rows.items)) >> 1);
+	int64_t id = writer_intern(writer, TABLE_FRAMES, &frame);
+	VEC_FOR(row, &rows) {
+		row->frame = id;
+		writer_add(writer, TABLE_LOCATIONS, row);
+	}
+	return map_put(&pprof->frames, location->id, id);
 }
 
 static struct err *take_sample(struct pprof *pprof, const void *message)

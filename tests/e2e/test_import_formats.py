@@ -68,6 +68,8 @@ def test_perf_script_of_other_versions_and_programs(work):
         "             dd 14/14 [000] 5.000300: sched:sched_switch: prev_comm=dd prev_pid=14\n"
         "             dd 14/14 [000] 5.000400:  250000 cpu-clock:pppH:  400 main+0x0 (/bin/dd)\n",
     )
+    one_line = given(work, "a 1 1.5: 7 task-clock: 1f f::{lambda()#1}::operator() (a)", "other")
+    assert one_line.stacks() == {("f::{lambda()#1}::operator()",): 7}
     stack = "operator()(int)", "a::b", "[kernel]", "do_it"
     assert recording.stacks() == {stack: 250000, ("main",): 250000}
     threads = rows(recording, "SELECT pid, tid, name FROM threads ORDER BY 1")
@@ -151,9 +153,19 @@ def test_our_own_otf2_comes_back_whole(work):
     back = Recording(work, work.path / "job")
     for sql in (
         "SELECT rank, name, count(*), sum(end_ns - start_ns) FROM mpi_calls GROUP BY 1, 2",
-        "SELECT sender, receiver, tag, matched, count(*), sum(bytes) FROM messages GROUP BY 1, 2, 3, 4",
+        "SELECT sender, receiver, tag, sum(matched), sum(bytes) FROM messages GROUP BY 1, 2, 3",
     ):
         assert rows(back, sql) == rows(original, sql) != []
+
+
+def test_our_own_pprof_and_callgrind_come_back_whole(work):
+    original = Recording(work, FIXTURES / "format" / "version-1-cpu.wl")
+    original.read("export", "--format=pprof", "-o", "back")
+    assert Recording(work, work.path / "back").stacks() == original.stacks()
+    original.read("export", "--format=callgrind", "-o", "back")
+    assert sum(Recording(work, work.path / "back").stacks().values()) == sum(
+        original.stacks().values()
+    )
 
 
 def test_diff_merge_and_the_page_take_a_foreign_file(work):

@@ -50,10 +50,6 @@ def totals(recording):
     return {row["metric"]: [row["n"], row["total"]] for row in rows}
 
 
-def notes(recording):
-    return " ".join(map(str, recording.query("SELECT subject, reason FROM notes")))
-
-
 @pytest.mark.once
 def test_unwound_stacks_outlive_the_program_through_the_cache(work, perf):
     events = "-e", "cpu-clock:u,page-faults:u"
@@ -113,7 +109,7 @@ def test_a_file_cut_short_keeps_its_whole_records(work):
         cut.path.write_bytes(content)
         assert 0 < cut.query(SAMPLES)[0]["n"] <= whole
         assert (cut.query(SAMPLES)[0]["n"] == whole) == is_whole
-        assert "cut short" in notes(cut)
+        assert "cut short" in work.warpline("query", cut.path, "SELECT 1").stderr
     for length, cause in (60, "cut short in its header"), (
         start + 9,
         "no samples: the file is cut",

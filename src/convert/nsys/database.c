@@ -116,7 +116,7 @@ struct err *nsys_open(struct nsys *nsys)
 	    sqlite3_deserialize(nsys->database, "main", bytes, (int64_t)size_bytes,
 				(int64_t)size_bytes, SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
 		return failure(nsys);
-	/* Only plain tables are read: a view or a computed column is a program. */
+	/* Only plain tables are read: a view is a program. */
 	sqlite3_db_config(nsys->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
 	sqlite3_db_config(nsys->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
 	sqlite3_db_config(nsys->database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);

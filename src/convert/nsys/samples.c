@@ -69,7 +69,7 @@ struct err *nsys_cover_samples(struct nsys *nsys)
 			  cover, NULL);
 }
 
-/* Gives NULL for a thread that has no samples. */
+/* Gives NULL for a thread without samples. */
 static struct err *find_thread(struct nsys *nsys, struct sampling *sampling, int64_t global_id,
 			       struct thread **thread_out)
 {

@@ -34,6 +34,7 @@ struct archive {
 	uint64_t world; /* 1 + its id */
 
 	struct map collectives; /* by process and communicator: how many there were */
+	int64_t start_ns;	/* of the earliest event; 0 before the first */
 	int64_t last_span_id;
 	bool has_mpi;
 	int64_t unread, disordered, unpaired, unended, unplaced;

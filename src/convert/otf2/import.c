@@ -98,8 +98,7 @@ static void write_process(const struct archive *archive, const struct otf2_proce
 static void write_run(const struct archive *archive)
 {
 	struct import *import = archive->import;
-	int64_t start_ns = INT64_MAX, end_ns = 0, most_ns = 0,
-		arrival_ns = latest_arrival_ns(archive);
+	int64_t end_ns = 0, most_ns = 0, arrival_ns = latest_arrival_ns(archive);
 	bool has_setup = false;
 	VEC_FOR(process, &archive->processes)
 		has_setup |= (*process)->has_init;
@@ -110,11 +109,10 @@ static void write_run(const struct archive *archive)
 		int64_t shift_ns =
 			process->has_meeting ? MAX(arrival_ns - process->departure_ns, 0) : 0;
 		write_process(archive, process, shift_ns, has_setup);
-		start_ns = MIN(start_ns, process->start_ns);
 		end_ns = MAX(end_ns, process->end_ns + shift_ns);
 		most_ns = MAX(most_ns, shift_ns);
 	}
-	writer_fact(import->writer, 0, FACT_START_NS, NULL, start_ns);
+	writer_fact(import->writer, 0, FACT_START_NS, NULL, archive->start_ns);
 	writer_fact(import->writer, 0, FACT_END_NS, NULL, end_ns);
 	if (archive->date_ns && archive->date_ns < TRACE_MAX_TIME_NS)
 		writer_fact(import->writer, 0, FACT_DATE_NS, NULL, (int64_t)archive->date_ns);

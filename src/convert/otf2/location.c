@@ -428,6 +428,8 @@ struct err *location_take(struct location *location, const struct item *event)
 		location->tid = ++process->threads;
 		process->start_ns = process->has_events ? process->start_ns : time_ns;
 		process->has_events = true;
+		int64_t *start_ns = &location->archive->start_ns;
+		*start_ns = *start_ns ? MIN(*start_ns, time_ns) : time_ns;
 	}
 	process->end_ns = MAX(process->end_ns, time_ns);
 	pace(location);

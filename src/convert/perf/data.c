@@ -164,24 +164,35 @@ static struct err *take_mapping(struct data *data, const struct perf_event_heade
 	return perf_code_map(&data->code, process, head, record);
 }
 
+static struct err *list_event(struct data *data, struct header_event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+	const char *name = header_event_name(&data->header, event);
+	bool has_periods =
+		attr->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ) || !attr->freq;
+	if (name && !has_periods)
+		name = arena_printf(&data->header.arena, "%s-samples", name);
+	if (!name)
+		return err_no_memory();
+	bool is_clock = has_periods && attr->type == PERF_TYPE_SOFTWARE &&
+			attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+	TRY(profile_event(&data->profile, name, is_clock, attr->sample_type & PERF_SAMPLE_TIME,
+			  &event->position));
+	event->position++;
+	return NULL;
+}
+
 static struct err *add_sample(struct data *data, struct header_event *event, uint64_t period,
 			      struct profile_sample *sample)
 {
-	const struct perf_event_attr *attr = &event->attr;
-	if (!event->position) {
-		const char *name = header_event_name(&data->header, event);
-		bool has_periods =
-			attr->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ) || !attr->freq;
-		if (name && !has_periods)
-			name = arena_printf(&data->header.arena, "%s-samples", name);
-		if (!name)
-			return err_no_memory();
-		bool is_clock = has_periods && attr->type == PERF_TYPE_SOFTWARE &&
-				attr->config <= PERF_COUNT_SW_TASK_CLOCK;
-		TRY(profile_event(&data->profile, name, is_clock,
-				  attr->sample_type & PERF_SAMPLE_TIME, &event->position));
-		event->position++;
-	}
+	/* The event that was named first orders the report, whichever has the first sample. */
+	struct header_event *first = data->header.events.items;
+	bool is_dummy =
+		first->attr.type == PERF_TYPE_SOFTWARE && first->attr.config == PERF_COUNT_SW_DUMMY;
+	if (!first->position && !is_dummy)
+		TRY(list_event(data, first));
+	if (!event->position)
+		TRY(list_event(data, event));
 	sample->event = event->position - 1;
 	sample->period = (int64_t)MIN(period, INT64_MAX);
 	return profile_add(&data->profile, sample);
@@ -305,7 +316,7 @@ static void write_gaps(const struct data *data, struct import *import)
 	struct writer *writer = import->writer;
 	unsigned callers = data->code.callers;
 	if (data->records.fault)
-		import_note(import, NOTE_NOT_MEASURED, "the rest of the run", "%s",
+		import_note(import, NOTE_NOT_MEASURED, IMPORT_THE_REST "run", "%s",
 			    data->records.fault);
 	if (data->unreadable)
 		import_loss(import, "samples", "they are damaged, or of no known event",

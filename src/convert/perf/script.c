@@ -68,7 +68,8 @@ static bool recognises(struct cursor start)
 	struct script_frame frame;
 	/* With standard error in the same file, a few warnings come first. */
 	for (int i = 0; i < 8 && peek(&start, line); i++) {
-		if (strpbrk(line, "\"{") || line[strcspn(line, ";:")] == ';')
+		if ((!i && strchr("[{", line[strspn(line, " \t")])) ||
+		    line[strcspn(line, ";:")] == ';')
 			return false;
 		if (*line == '\t' ? i && script_parse_frame(line, &frame)
 				  : script_parse_head(line, false, &head) &&
@@ -287,7 +288,7 @@ static struct err *convert(struct import *import)
 		import_loss(import, "lines", reason, script.skipped);
 	}
 	if (import->input.is_cut)
-		import_note(import, NOTE_NOT_MEASURED, "the rest of the samples",
+		import_note(import, NOTE_NOT_MEASURED, IMPORT_THE_REST "samples",
 			    "the file is cut short on line %" PRId64, script.lines.number - 1);
 	if (script.lacks_pids && script.threads.count > 1)
 		writer_note(writer, NOTE_METHOD, 0, "Each thread counts as a process",
