@@ -1,7 +1,17 @@
 """The CPU benchmarks. The peer is perf."""
 
 from ..core import Benchmark
-from . import agreement, importing, memory, overhead, recordings, samplers, tracing, waiting
+from . import (
+    agreement,
+    importing,
+    long_jobs,
+    memory,
+    overhead,
+    recordings,
+    samplers,
+    tracing,
+    waiting,
+)
 
 BENCHMARKS: dict[str, Benchmark] = {
     "stacks": recordings.stacks,
@@ -15,5 +25,6 @@ BENCHMARKS: dict[str, Benchmark] = {
     "stat": tracing.stat,
     "trace": tracing.trace,
     "memory": memory.memory,
+    "long-jobs": long_jobs.long_jobs,
     "agreement": agreement.agreement,
 }

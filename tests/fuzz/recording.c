@@ -46,6 +46,13 @@ static const char *const commands[][8] = {
 	{ "diff", SOURCE_DIR "/tests/fixtures/format/version-1-cpu.wl", F, "--json" },
 	{ "export", F, "--format=folded", "--metric=wall" },
 	{ "export", F, "--format=folded", "--metric=gpu" },
+	{ "export", F, "--format=perfetto" },
+	{ "export", F, "--format=chrome" },
+	{ "export", F, "--format=firefox" },
+	{ "export", F, "--format=speedscope" },
+	{ "export", F, "--format=pprof" },
+	{ "export", F, "--format=callgrind" },
+	{ "export", F, "--format=csv" },
 	{ "query", F,
 	  "SELECT * FROM samples; SELECT * FROM frames; SELECT * FROM kernels; SELECT * FROM "
 	  "waits; SELECT * FROM mpi_calls; SELECT * FROM links; SELECT * FROM threads" },

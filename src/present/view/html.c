@@ -168,8 +168,10 @@ static struct err *keep_timeline(struct saver *saver)
 	TRY(keep_chosen(tracks, "processes", "id", has_process));
 	TRY(keep_chosen(tracks, "threads", "process", has_process));
 	TRY(keep_chosen(tracks, "lanes", "process", has_process));
+	bool is_all_kept =
+		intervals_total_ns(&model->window) == model->wall_ns - model->kept_from_ns;
 	json_t *limits = json_pack(
-		"{sb sI}", "narrowed", model->is_narrowed_in_time || model->pid,
+		"{sb sI}", "narrowed", (model->is_narrowed_in_time && !is_all_kept) || model->pid,
 		"processes_left_out",
 		(json_int_t)(process_count > MAX_PROCESSES ? process_count - MAX_PROCESSES : 0));
 	if (json_object_update_new(tracks, limits) < 0)
