@@ -1,9 +1,11 @@
 /* Stops for what hardware would raise an exception for, and for what `check` finds. */
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "debug/emulated/sitting.h"
 #include "emulate/exec/launch.h"
+#include "format/gpu_metrics.h"
 #include "present/defects.h"
 #include "record/emulated/journal.h"
 
@@ -66,13 +68,22 @@ struct err *faults_on_device(struct emulated *self, const struct probe_pause *pa
 	if (pause->is_fatal) {
 		const char *meaning;
 		stop.name = exception_of(pause, &meaning) ?: stop.name;
+		if (pause->fault == FAULT_OUT_OF_BOUNDS || pause->fault == FAULT_MISALIGNED)
+			meaning = arena_printf(&self->news_arena, "%s, at 0x%" PRIx64, meaning,
+					       pause->address)
+					  ?: meaning;
 		stop.text = arena_printf(&self->news_arena, "%s%s%s", meaning,
 					 stop.text ? "\n" : "", stop.text ?: "");
 	}
 	struct device_thread thread = device_thread(&self->device, pause->culprit);
 	if (!thread.path && self->device.paths.count)
 		thread = device_leader(self->device.paths.items);
-	return reports_stop(self, thread, stop);
+	TRY(reports_stop(self, thread, stop));
+	/* The toolkit's atomicAdd() or assert() is not where the mistake is. */
+	for (size_t i = self->focus.path ? self->stack.count : 0; i--;)
+		if (self->stack.items[i].path && !gpu_is_system_header(self->stack.items[i].path))
+			self->level = i;
+	return NULL;
 }
 
 struct err *faults_on_host(struct emulated *self)

@@ -51,7 +51,7 @@ static struct value in_variable(struct viewpoint *view, const struct module *mod
 		device_variable_address(view->device, view->frame, module, home->variable);
 	if (!address && home->variable->space <= PTX_CONST && !view->untaken)
 		return value_fail(view,
-				  "the GPU has no such variable yet: its code is loaded when the "
+				  "the GPU has no such variable now: its code is loaded when the "
 				  "program first uses it");
 	if (!address && view->untaken)
 		return value_at(type, 0, home->variable->space);

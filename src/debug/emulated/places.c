@@ -52,6 +52,25 @@ static struct err *add_once(struct search *search, const void *copy, struct spot
 	return vec_push(search->spots, spot);
 }
 
+/* With -lineinfo alone, only the line table names what was inlined. */
+static struct err *find_in_rows(struct search *search, const struct function *function,
+				size_t length)
+{
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	for (struct spot spot = { function, 0 };
+	     spot.instruction < function->ptx->instructions.count; spot.instruction++) {
+		const struct ptx_location *location = spot_location(spot);
+		if (!location || !location->function || !spot_starts_row(spot))
+			continue;
+		const char *name =
+			code_source_name(&arena, location->function) ?: location->function;
+		if (code_name_matches(name, search->name, length) &&
+		    is_in_file(search, function, location))
+			TRY(add_once(search, copy_at(spot), spot));
+	}
+	return NULL;
+}
+
 static struct err *find_name(struct search *search, const struct function *function)
 {
 	/* Parameters are not compared, so a name with them stands for every overload. */
@@ -63,6 +82,8 @@ static struct err *find_name(struct search *search, const struct function *funct
 	     strcmp(function->ptx->name, search->name) == 0) &&
 	    is_in_file(search, function, spot_location(spot)))
 		TRY(vec_push(search->spots, spot));
+	if (!function->scopes)
+		return find_in_rows(search, function, length);
 	for (spot.instruction = 0; spot_scope(spot); spot.instruction++)
 		for (const struct scope *owner = spot_scope(spot)->owner; owner->parent;
 		     owner = owner->parent->owner)

@@ -95,7 +95,9 @@ static struct err *check_condition(struct emulated *self, const struct point *si
 static struct err *add_to_host(struct emulated *self, struct point *site, struct arena *arena,
 			       struct break_site *host_out)
 {
-	TRY(TARGET(self->host, add_breakpoint, &site->request, arena, host_out));
+	struct break_request request = site->request;
+	request.place = site->watched.host_place ?: request.place;
+	TRY(TARGET(self->host, add_breakpoint, &request, arena, host_out));
 	site->id = host_out->id;
 	site->is_on_host = true;
 	site->host_line = host_out->frame.line;
@@ -187,8 +189,8 @@ struct err *sites_add(struct target *target, const struct break_request *request
 		TRY(watches_add(self, &site));
 		if (!site.is_on_device)
 			return TARGET(self->host, add_breakpoint, request, arena, site_out);
-		if (site.is_on_host)
-			TRY(add_to_host(self, &site, arena, &host));
+		if (site.watched.host_place)
+			err_free(add_to_host(self, &site, arena, &host));
 	}
 	if (!site.is_on_host)
 		site.id = FIRST_DEVICE_SITE + ++self->last_site;

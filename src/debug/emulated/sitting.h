@@ -19,6 +19,7 @@ struct watched {
 	bool is_traced;	  /* it is in a register, and is worked out after each instruction */
 	const char *text; /* what it was last */
 	uint64_t digest;
+	const char *host_place; /* the same bytes in gdb's terms, if the host can reach them */
 };
 
 struct point {
@@ -114,6 +115,10 @@ static inline void viewpoint_deinit(struct viewpoint *view)
 	 ((list)->items = arena_alloc(arena, (total) + 1, sizeof(*(list)->items)))                 \
 		 ? NULL                                                                            \
 		 : err_no_memory())
+
+/* library.c: gives the path to preload. */
+MUST_USE struct err *library_prepare(struct emulated *self, const char *folder, struct arena *arena,
+				     char **path_out);
 
 /* reports.c */
 MUST_USE struct err *reports_listen(struct emulated *self, struct arena *arena, char **name_out);

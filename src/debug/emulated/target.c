@@ -9,7 +9,6 @@
 #include "base/mem.h"
 #include "debug/emulated/emulated.h"
 #include "debug/emulated/sitting.h"
-#include "record/emulated/emulated.h"
 
 enum { MAX_OWN_FRAMES = 64 };
 
@@ -80,8 +79,8 @@ static struct err *present_trap(struct emulated *self, struct arena *arena, stru
 	if (!self->focus.path)
 		return select_caller(self, arena, stop);
 	TRY(grid_focus(&self->target, &stop->focus));
-	stop->frame = stacks_describe(self, arena, self->stack.items, 0);
-	return looking_list(self, self->stack.items, true, false, true, arena, &stop->arguments);
+	stop->frame = stacks_describe(self, arena, selected_frame(self), self->level);
+	return looking_list(self, selected_frame(self), true, false, true, arena, &stop->arguments);
 }
 
 static struct err *go_on(struct emulated *self, struct debug_event *event)
@@ -254,10 +253,10 @@ static struct err *launch(struct emulated *self, struct debug_options options, s
 	if ((self->target.fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (self->journal_fd = memfd_create("journal", MFD_CLOEXEC)) < 0)
 		return err_os(errno, "cannot prepare the emulator");
-	char *socket_name = NULL;
-	const char *library = NULL, *asan = getenv("ASAN_OPTIONS");
+	char *socket_name = NULL, *library = NULL;
+	const char *asan = getenv("ASAN_OPTIONS");
 	TRY(reports_listen(self, arena, &socket_name));
-	TRY(emulated_find_library(arena, options.library_folder, &self->library_fd, &library));
+	TRY(library_prepare(self, options.library_folder, arena, &library));
 	char *added[] = {
 		arena_printf(arena, PROBE_VARIABLE "=%s", socket_name),
 		arena_printf(arena, JOURNAL_VARIABLE "=/proc/%d/fd/%d", getpid(), self->journal_fd),
@@ -266,7 +265,7 @@ static struct err *launch(struct emulated *self, struct debug_options options, s
 			     asan ?: ""),
 	};
 	options.environment = joined(arena, options.environment, added, COUNT_OF(added));
-	options.preloads = joined(arena, options.preloads, (char *const[]){ (char *)library }, 1);
+	options.preloads = joined(arena, options.preloads, &library, 1);
 	if (!options.environment || !options.preloads)
 		return err_no_memory();
 	TRY(gdb_target_launch(&options, &self->host));

@@ -87,7 +87,22 @@ static void find_from_host(struct emulated *self, struct point *site, struct vie
 		type = value_derive_type(view, TYPE_ARRAY, type_builtin("uint8_t"), size_bytes,
 					 PTX_GENERIC);
 	site->watched.place = value_at(type, start, PTX_GLOBAL);
-	site->is_on_host = host == start;
+}
+
+/* The host can change managed and pinned memory too, which only gdb sees. */
+static void name_for_host(struct emulated *self, struct point *site)
+{
+	struct watched *watched = &site->watched;
+	uint64_t address = watched->place.address, host = 0;
+	struct text_stream stream;
+	if (!watched->is_traced)
+		err_free(device_translate(&self->device, self->focus, address, 1, &host));
+	if (!host || host != address || !text_stream_open(&stream))
+		return;
+	fputs("*(", stream.out);
+	type_print(stream.out, watched->type, NULL, "(*)");
+	fprintf(stream.out, ")%#lx", (unsigned long)address);
+	watched->host_place = text_stream_close(&stream, &site->arena);
 }
 
 static struct err *check_room(const struct emulated *self, const struct point *site)
@@ -147,6 +162,7 @@ struct err *watches_add(struct emulated *self, struct point *site)
 						    .address = watched->place.address });
 	TRY(TAKE(view.err));
 	looking_options(self);
+	name_for_host(self, site);
 	update(self, site, frame);
 	site->is_on_device = true;
 	return NULL;

@@ -250,6 +250,7 @@ static bool faults(struct launch *launch, const struct fault *fault)
 	probe.pause = (struct probe_pause){ .reason = PROBE_FAULTED,
 					    .fault = fault->kind,
 					    .space = fault->region.space,
+					    .address = fault->address,
 					    .is_fatal = !goes_on,
 					    .is_known = defects_count() == known,
 					    .culprit = { fault->actor.block, fault->actor.thread,

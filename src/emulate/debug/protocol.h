@@ -81,6 +81,7 @@ struct probe_pause {
 	uint32_t watches;	     /* a bit for each that was touched */
 	uint32_t fault, space;	     /* enum fault_kind, enum ptx_space */
 	uint32_t is_fatal, is_known; /* a GPU would end the kernel; the journal had it before */
+	uint64_t address;
 	struct probe_thread culprit;
 };
 
