@@ -13,6 +13,7 @@
 
 struct program {
 	bool uses_cuda, has_kernels, has_debuggable_kernels;
+	bool is_static, is_sanitized;
 };
 
 static struct err *inspect(const char *path, struct program *program)
@@ -21,6 +22,10 @@ static struct err *inspect(const char *path, struct program *program)
 	TRY(elf_file_open_path(path, &file));
 	struct cursor binaries = elf_section_bytes(elf_file_section(&file, ".nv_fatbin"));
 	struct cursor names = elf_section_bytes(elf_file_section(&file, ".dynstr"));
+	program->is_static = !cursor_left(&names) || !elf_file_section(&file, ".interp");
+	program->is_sanitized =
+		!program->is_static && (memmem(names.at, cursor_left(&names), "__asan_init", 11) ||
+					memmem(names.at, cursor_left(&names), "__tsan_init", 11));
 	program->has_kernels = cursor_left(&binaries);
 	program->uses_cuda =
 		program->has_kernels || memmem(names.at, cursor_left(&names), "libcuda", 7);
@@ -89,6 +94,10 @@ struct err *engine_find(const struct debug_options *options, struct arena *arena
 	struct program program = { 0 };
 	const char *path = NULL, *remark = NULL;
 	TRY(inspect_subject(options, &program));
+	if (options->heap_guard && (program.is_static || program.is_sanitized))
+		return err_new(ERR_UNSUPPORTED, "--memory cannot replace this program's malloc: %s",
+			       program.is_static ? "link it dynamically"
+						 : "its sanitizer needs its own");
 	bool has_gpu = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
 	bool on_gpu = program.uses_cuda && !options->emulates;
 	if (on_gpu && program.has_kernels && !program.has_debuggable_kernels)

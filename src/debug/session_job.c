@@ -40,8 +40,10 @@ struct err *session_add_probes(struct session *session)
 	if (has_space)
 		variables[variable_count++] = arena_printf(arena, "LD_LIBRARY_PATH=%s%s%s", path,
 							   *path ? ":" : "", folder);
+	/* ASan's search for leaks fails under a debugger, and only an abort can be reported. */
 	variables[variable_count++] = arena_printf(
-		arena, "ASAN_OPTIONS=verify_asan_link_order=0%s%s", *asan ? ":" : "", asan);
+		arena, "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0:abort_on_error=1%s%s",
+		*asan ? ":" : "", asan);
 	if (wants_tables)
 		preloads[preload_count++] = arena_printf(arena, "%s" PROBE_LIBRARY, prefix);
 	if (options->heap_guard) {

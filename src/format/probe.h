@@ -89,6 +89,7 @@ struct probe {
 	uint32_t stage; /* enum probe_stage */
 	uint32_t alarm; /* enum probe_alarm */
 	int64_t code;	/* of the abort or the error */
+	uint64_t ranks; /* 0 until MPI is initialised */
 	char error[512];
 	struct probe_table threads, operations, channels, teams, launches;
 	uint64_t mark_addresses[PROBE_CONTEXTS]; /* each of PROBE_LAUNCHES times uint32_t */

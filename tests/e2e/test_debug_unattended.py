@@ -102,3 +102,5 @@ def test_options_that_make_no_sense(work, faults):
         (["--html", faults], "would overwrite it"),
     ):
         assert message in work.warpline("debug", *words, faults, status=2).stderr
+    static = work.build("debug/faults.c", "-static", name="static")
+    assert "link it dynamically" in work.warpline("debug", "--memory", static, status=1).stderr

@@ -131,3 +131,10 @@ def test_under_slurm(work):
     assert result.stdout.endswith("status 139\nsum 5.625 of 4 ranks, fine\n")
     found = json.loads((work.path / "crash.json").read_text())
     assert incidents(found) == [([1], "SIGSEGV", line_of("ranks.c", "reads"))]
+
+
+def test_inside_the_launcher_no_rank_is_taken_for_another(work):
+    launcher, *_, program = job(work, OPEN_MPI, 3)
+    words = launcher, "-n", 3, WARPLINE, "debug", *TIMEOUT, program, "ring"
+    out = work.run(*words, env=environment(work), status=124).stdout
+    assert "Not known: the messages of this rank" in out and "Deadlock" not in out

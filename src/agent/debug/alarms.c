@@ -54,6 +54,7 @@ void alarms_prepare(const struct dl_phdr_info *loaded)
 /* A handler that the program sets comes later, and replaces this one. */
 void alarms_arm(int ranks)
 {
+	warpline_probe.ranks = ranks;
 	has_other_ranks = ranks > 1;
 	word handler = 0;
 	if (mpi.create_handler && process_is_traced() &&

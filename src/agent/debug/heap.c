@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -177,13 +178,15 @@ static struct probe_block *place(size_t size_bytes, size_t alignment, bool with_
 
 /*
  * No object needs more alignment than divides its size. With just that much, a block ends exactly
- * where its guard begins.
+ * where its guard begins. But a larger block of an odd size may be a header with text after it.
  */
 static size_t least_alignment(size_t size_bytes, uint32_t site)
 {
+	enum { SHORT_TEXT_BYTES = 32 };
 	if (keeps_alignment || site_kind(site) != SITE_DIRECT || size_bytes % USUAL_ALIGNMENT == 0)
 		return USUAL_ALIGNMENT;
-	return size_bytes & -size_bytes;
+	return size_bytes % 4 == 0 || size_bytes < SHORT_TEXT_BYTES ? size_bytes & -size_bytes
+								    : sizeof(void *);
 }
 
 static void count_block(const struct probe_block *block, int sign)
@@ -378,8 +381,11 @@ static __attribute__((constructor)) void start(void)
 	sites_start();
 	pthread_atfork(enter, leave, leave);
 	struct heap_tables *tables = memory_reserve(sizeof(*tables));
-	if (!tables)
+	if (!tables) {
+		dprintf(STDERR_FILENO, "warpline: the heap is not watched, for lack of 2 GB of "
+				       "address space (ulimit -v)\n");
 		return;
+	}
 	warpline_heap_probe.guarded.address = (uintptr_t)tables->blocks;
 	warpline_heap_probe.sites.address = (uintptr_t)tables->sites;
 	heap_tables = tables;

@@ -132,6 +132,7 @@ static struct err *send_options(int fd, const struct debug_options *options)
 		[SETTING_GDB] = options->gdb ? options->gdb : "",
 		[SETTING_SKIPS_INIT_FILES] = options->skips_init_files ? "yes" : "",
 		[SETTING_STEPS_OPENCL] = options->steps_opencl ? "yes" : "",
+		[SETTING_HEAP_GUARD] = options->heap_guard ? options->heap_guard : "",
 		[SETTING_LIBRARY_FOLDER] = options->library_folder ? options->library_folder : "",
 	};
 	TRY(words_send(fd, (char *const *)settings));

@@ -60,6 +60,7 @@ static struct err *receive_options(int fd, struct arena *arena, struct debug_opt
 	options->gdb = *settings[SETTING_GDB] ? settings[SETTING_GDB] : NULL;
 	options->skips_init_files = *settings[SETTING_SKIPS_INIT_FILES];
 	options->steps_opencl = *settings[SETTING_STEPS_OPENCL];
+	options->heap_guard = *settings[SETTING_HEAP_GUARD] ? settings[SETTING_HEAP_GUARD] : NULL;
 	options->library_folder = settings[SETTING_LIBRARY_FOLDER];
 	options->environment = environment;
 	options->preloads = preloads;

@@ -86,7 +86,9 @@ bool frame_is_own(const struct debug_frame *frame)
 					     "/include/crt/",	"/debuginfod_client/",
 					     "/rustc/",		".cudafe1.stub.c",
 					     "-linux/include/", "/cuda_runtime.h",
-					     "/sysdeps/" };
+					     "/sysdeps/",	"/build/glibc-",
+					     "/libsanitizer/",	"/libstdc++-v3/",
+					     "/libgomp/",	"/libgfortran/" };
 	/* A distribution's debug information has relative paths, to sources that are not there. */
 	if (!frame->line || !frame->path || *frame->path != '/')
 		return false;

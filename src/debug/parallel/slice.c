@@ -97,7 +97,9 @@ static struct err *read_ranges(struct reader *reader)
 static struct err *add_whole_ranges(struct reader *reader)
 {
 	const char *line = arena_printf(&reader->arena, "ptype %s", reader->text), *type = NULL;
-	TRY(line ? peek_console(reader->target, line, &reader->arena, &type) : err_no_memory());
+	if (!line)
+		return err_no_memory();
+	TRY(peek_console(reader->target, line, &reader->arena, &type));
 	AUTO(draft_deinit) struct draft draft = { 0 };
 	TRY(draft_open(&draft));
 	fputs(reader->text, draft.out);

@@ -209,7 +209,10 @@ static struct err *read_tables(struct snapshot *snapshot, unsigned parts)
 		return NULL;
 	}
 	TRY(PEEK_TABLE(target, &probe->threads, PROBE_THREADS, arena, &snapshot->mpi_threads));
-	if (parts & SNAPSHOT_MESSAGES) {
+	/* As when Warpline itself runs inside the launcher: the peers are not the session's. */
+	if (probe->ranks && probe->ranks != snapshot->session_ranks)
+		snapshot->probe.stage = PROBE_UNKNOWN_MPI;
+	if (parts & SNAPSHOT_MESSAGES && probe->stage != PROBE_UNKNOWN_MPI) {
 		TRY(PEEK_TABLE(target, &probe->operations, PROBE_OPERATIONS, arena,
 			       &snapshot->operations));
 		TRY(PEEK_TABLE(target, &probe->channels, PROBE_CHANNELS, arena,
@@ -259,6 +262,7 @@ struct err *snapshots_take(struct snapshots *snapshots, struct session *session,
 	VEC_FOR(process, &session->processes) {
 		struct snapshot *snapshot = &snapshots->ranks[process->rank];
 		snapshot->process = process;
+		snapshot->session_ranks = session->processes.count;
 		snapshot->places = (struct places){ process->target, .arena = &snapshot->arena };
 	}
 	TRY(session_each(session, &snapshots->taken, visit, snapshots));

@@ -50,6 +50,7 @@ struct seen_thread {
 
 struct snapshot {
 	struct debuggee *process;
+	size_t session_ranks;
 	struct arena arena;
 	struct places places;
 	const char *problem;

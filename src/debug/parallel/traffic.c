@@ -291,8 +291,13 @@ void traffic_put_gaps(FILE *out, const struct snapshots *snapshots)
 	}
 	if (ranks_count(&unwatched)) {
 		fputs("Not known: the messages of ", out);
-		ranks_put_named(out, &unwatched);
-		fputs(" (that needs Open MPI or MPICH's family, as a shared library)\n", out);
+		if (snapshots->session->is_job)
+			ranks_put_named(out, &unwatched);
+		else
+			fputs("this rank", out);
+		fputs(" (that needs the job's own launcher after `warpline debug`, and Open MPI or "
+		      "MPICH's family as a shared library)\n",
+		      out);
 	}
 	if (ranks_count(&overflowed)) {
 		fputs("Not known: some messages of ", out);

@@ -8,7 +8,8 @@
 #include "base/mem.h"
 #include "present/json.h"
 
-enum { MAX_INDENT_BYTES = 400, MAX_VALUE_COLUMNS = 160, MAX_LOCALS = 40, MAX_GROUPS = 4 };
+enum { MAX_INDENT_BYTES = 400, STEP_BYTES = 8 };
+enum { MAX_VALUE_COLUMNS = 160, MAX_LOCALS = 40, MAX_GROUPS = 4 };
 
 static bool are_same(const char *left, const char *right)
 {
@@ -316,7 +317,7 @@ static void put_branch(FILE *out, const struct tree *tree, const struct tree_nod
 		tree_put_label(out, tree, node);
 		fputc('\n', out);
 		bool forks = node->first_child && node->first_child->next;
-		strcpy(indent + length, forks ? "│" : "");
+		snprintf(indent + length, STEP_BYTES, "%s", forks ? "│" : "");
 		tree_put_details(out, node, indent);
 		indent[length] = 0;
 		if (forks || !node->first_child)
@@ -326,7 +327,7 @@ static void put_branch(FILE *out, const struct tree *tree, const struct tree_nod
 	for (node = node->first_child; node; node = node->next) {
 		fprintf(out, "%s%s", indent, node->next ? "├─ " : "└─ ");
 		if (length < MAX_INDENT_BYTES)
-			strcpy(indent + length, node->next ? "│  " : "   ");
+			snprintf(indent + length, STEP_BYTES, "%s", node->next ? "│  " : "   ");
 		put_branch(out, tree, node, indent);
 		indent[length] = 0;
 	}
@@ -334,7 +335,7 @@ static void put_branch(FILE *out, const struct tree *tree, const struct tree_nod
 
 void tree_put(FILE *out, const struct tree *tree)
 {
-	char indent[MAX_INDENT_BYTES + 16] = "";
+	char indent[MAX_INDENT_BYTES + 2 * STEP_BYTES] = "";
 	const struct tree_node *first = tree->root.first_child;
 	if (first)
 		put_branch(out, tree, first->next ? &tree->root : first, indent);

@@ -338,7 +338,8 @@ struct err *debug_waits_find_in_mpi(struct debug_waits *waits, const struct traf
 		inquiry.waiters[rank].has_ended =
 			snapshots->ranks[rank].process->state == DEBUGGEE_ENDED;
 	RANKS_FOR(rank, &snapshots->taken)
-		TRY(inquire_rank(&inquiry, rank));
+		if (!is_silent(&inquiry, rank))
+			TRY(inquire_rank(&inquiry, rank));
 
 	struct ranks stuck = graph_find_stuck(inquiry.waiters, count), named = { 0 };
 	RANKS_FOR(first, &stuck) {

@@ -251,8 +251,10 @@ struct err *prompt_slice(struct prompt *prompt, const char *operands)
 	TRY(take_poll(prompt, &poll));
 	struct slice whole = { 0 };
 	struct ranks short_ones = { 0 };
-	RANKS_FOR(rank, &poll.answered) {
+	for (size_t rank = 0; poll.answers && rank < poll.count; rank++) {
 		const struct slice *slice = poll.answers[rank].slice;
+		if (!slice)
+			continue;
 		slice_statistics_merge(&whole.statistics, &slice->statistics);
 		whole.is_whole_numbers = slice->is_whole_numbers;
 		whole.digits = slice->digits;
@@ -272,7 +274,7 @@ struct err *prompt_slice(struct prompt *prompt, const char *operands)
 	size_t usual = 0;
 	if (prompt->session->is_job)
 		TRY(add_slices(&sheet, &poll, &usual));
-	else
+	else if (poll.answers && poll.answers[0].slice)
 		add_statistics(&sheet, poll.answers[0].slice, false);
 	if (poll.spread.count > 1) {
 		sheet_cell(&sheet, "together");
