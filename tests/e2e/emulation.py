@@ -21,8 +21,8 @@ def nvcc(work, source, *flags, name=None):
     need("nvcc")
     source = PROGRAMS / "emulate" / source
     output = work.path / (name or source.stem)
-    work.run("nvcc", "-w", source, "-o", output, *flags, timeout=900)
-    return output
+    shared = source.is_relative_to(ROOT) and not any("/" in str(flag) for flag in flags)
+    return work.compile(["nvcc", "-w", source, *flags], output, shared)
 
 
 def build_faults(work, *flags):

@@ -1,7 +1,9 @@
 """Builds small programs, records them and reads the results, as a user would."""
 
+import atexit
 import csv
 import functools
+import hashlib
 import io
 import json
 import os
@@ -21,8 +23,12 @@ FIXTURES = ROOT / "tests" / "fixtures"
 # Runs its arguments with perf_event_open failing, as Docker's default profile has it.
 DENY_PERF = BUILD / "tests" / "deny_perf"
 # Programs are compiled once, if their flags neither read nor write anything in the workspace.
-BUILT = {}
-SELF_CONTAINED = re.compile(r"-(D|O|fPIC|fopenmp|fsanitize|fno-|no-pie|shared|static|ldl|m32)")
+# A run of CI keeps them in this folder, for all of its workers and both of its builds.
+BUILT = os.environ.get("WARPLINE_TEST_PROGRAMS")
+if not BUILT:
+    BUILT = tempfile.mkdtemp(prefix="warpline-programs-")
+    atexit.register(shutil.rmtree, BUILT, ignore_errors=True)
+SELF_CONTAINED = re.compile(r"-(D|O|g\d|f(PIC|openmp|sanitize|no-|omit|instrument)|no-pie|shared|static|l(dl|m|rt|OpenCL)$|m)")
 
 
 def need(*tools):
@@ -123,15 +129,19 @@ class Workspace:
         """Compiles a file of tests/programs, or any absolute path, with -O2 -g and `flags`."""
         need(compiler)
         output = self.path / (name or Path(source).stem)
-        key = compiler, source, flags
-        if key in BUILT:
+        shared = not Path(source).is_absolute() and all(SELF_CONTAINED.match(str(f)) for f in flags)
+        return self.compile([compiler, "-O2", "-g", "-pthread", PROGRAMS / source, *flags], output, shared)
+
+    def compile(self, command, output, shared):
+        """Runs `command` with -o `output`, unless it is `shared` and has been run before."""
+        kept = Path(BUILT, hashlib.sha256(repr(command).encode()).hexdigest())
+        if shared and kept.exists():
             output.unlink(missing_ok=True)
-            output.write_bytes(BUILT[key])
-            output.chmod(0o755)
+            shutil.copy(kept, output)
             return output
-        self.run(compiler, "-O2", "-g", "-pthread", PROGRAMS / source, "-o", output, *flags)
-        if not Path(source).is_absolute() and all(SELF_CONTAINED.match(str(f)) for f in flags):
-            BUILT[key] = output.read_bytes()
+        self.run(*command, "-o", output, timeout=900)
+        if shared:
+            os.replace(shutil.copy(output, f"{kept}.{os.getpid()}"), kept)
         return output
 
     def record(self, *command, sampler="perf", flags=(), **options):
