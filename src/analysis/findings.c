@@ -4,14 +4,17 @@
 #include "analysis/graph/critical.h"
 #include "model/scan.h"
 
+static bool is_worth_showing(const struct summary *summary, int64_t gain_ns)
+{
+	return gain_ns > 0 && gain_ns >= summary->split.wall_ns / 100 * FINDING_MIN_PERCENT;
+}
+
 struct err *findings_add(struct summary *summary, struct finding finding)
 {
 	if (!finding.title || !finding.advice)
 		return err_no_memory();
-	if (finding.gain_ns <= 0 ||
-	    finding.gain_ns < summary->split.wall_ns / 100 * FINDING_MIN_PERCENT)
-		return NULL;
-	return vec_push(&summary->findings, finding);
+	return is_worth_showing(summary, finding.gain_ns) ? vec_push(&summary->findings, finding)
+							  : NULL;
 }
 
 static struct err *find_first_sample(struct model *model, const bool *is_chosen,
@@ -47,7 +50,7 @@ struct err *findings_add_for_stacks(struct summary *summary, struct finding find
 struct err *findings_add_capped(struct summary *summary, struct finding finding,
 				const bool *is_chosen)
 {
-	if (!summary_has_path(summary))
+	if (!summary_has_path(summary) || !is_worth_showing(summary, finding.gain_ns))
 		return findings_add(summary, finding);
 	for (uint32_t id = 1; id <= model_count(summary->model, TABLE_STACKS); id++)
 		summary->critical->change.by_stack[id] = is_chosen[id] ? 0 : 1;

@@ -1,7 +1,7 @@
 /* Device work summed by kernel, and by kind of copy. */
 #pragma once
 
-#include "analysis/stacks.h"
+#include "analysis/weights.h"
 
 struct work_row {
 	int64_t kind;	  /* enum span_kind */
@@ -23,5 +23,27 @@ struct work_rows {
 	size_t count, capacity;
 };
 
-MUST_USE struct err *work_sum(struct model *model, const struct stack_traits *traits,
-			      struct work_rows *kernels, struct work_rows *copies);
+/* Set the first four, and zero the rest. It also gives `weights` their GPU time. */
+struct work_summer {
+	struct model *model;
+	const struct stack_traits *traits;
+	struct weights *weights;
+	bool has_replays;
+
+	struct work_rows rows;
+	struct pool keys;
+	struct pool sites;    /* of a row and a line that launches it */
+	VEC(int64_t) site_ns; /* by site */
+	/* By a hash of its stack and name: the last span's row and site, which the next mostly has.
+	 */
+	struct work_memo *memos;
+};
+
+/* Either each selected span of work on a device, from a scan that is made anyway; or all at once.
+ */
+MUST_USE struct err *work_summer_add(struct work_summer *summer, const struct span_row *span);
+MUST_USE struct err *work_summer_add_all(struct work_summer *summer);
+
+MUST_USE struct err *work_summer_finish(struct work_summer *summer, struct work_rows *kernels,
+					struct work_rows *copies);
+void work_summer_deinit(struct work_summer *summer);

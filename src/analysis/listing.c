@@ -276,7 +276,7 @@ struct err *listing_make(const struct summary *summary, uint32_t routine, struct
 	TRY(load_instructions(listing));
 	charge_instructions(listing, frames);
 	TRY(find_loops(listing));
-	TRY(listing_load_events(listing, summary_weights(summary)));
+	TRY(listing_load_events(listing, summary));
 	return listing_load_source(listing);
 }
 

@@ -82,5 +82,5 @@ const struct loop *listing_hot_loop(const struct listing *listing);
 struct listed_instruction *listing_instruction_at(const struct listing *listing, int64_t address);
 
 /* For listing.c. They fill in the events and the mix, and `texts`. */
-MUST_USE struct err *listing_load_events(struct listing *listing, const struct weights *weights);
+MUST_USE struct err *listing_load_events(struct listing *listing, const struct summary *summary);
 MUST_USE struct err *listing_load_source(struct listing *listing);

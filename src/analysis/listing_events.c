@@ -11,7 +11,7 @@ static struct err *add_events(struct listing *listing, uint32_t stack, int64_t *
 	return NULL;
 }
 
-struct err *listing_load_events(struct listing *listing, const struct weights *weights)
+struct err *listing_load_events(struct listing *listing, const struct summary *summary)
 {
 	const struct model *model = listing->model;
 	AUTO(map_deinit) struct map lines = { 0 };
@@ -37,8 +37,6 @@ struct err *listing_load_events(struct listing *listing, const struct weights *w
 			TRY(add_events(listing, id, &instruction->events));
 	}
 
-	AUTO(mixer_deinit) struct mixer mixer = { 0 };
-	TRY(mixer_init(&mixer, listing->model));
-	mix_add_stacks(&listing->mix, &mixer, weights->cpu_ns, listing->routine);
+	mix_add_stacks(&listing->mix, &summary->mixer, summary_weights(summary)->cpu_ns, listing->routine);
 	return NULL;
 }

@@ -6,7 +6,7 @@
 #include "format/keys.h"
 #include "format/openmp_messages.h"
 
-enum { NAMED_SURVIVORS = 5, FEW_SAMPLES = 100 };
+enum { NAMED_SURVIVORS = 5, FEW_SAMPLES = 100, OWN_COST_PERCENT = 3 };
 
 static struct err *add(struct summary *summary, enum note_kind kind, const char *subject,
 		       const char *reason, const char *remedy)
@@ -142,6 +142,25 @@ static struct err *add_generated_code(struct summary *summary)
 		   "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer");
 }
 
+/* The page leaves it out of the hottest code, which is about the program. */
+static struct err *add_own_cost(struct summary *summary)
+{
+	const struct model *model = summary->model;
+	int64_t self_ns = 0;
+	VEC_FOR(row, &summary->functions)
+		if (row->self_ns &&
+		    stack_module_is_agent(model, model_function(model, row->routine)->module))
+			self_ns += row->self_ns;
+	double share = percent(self_ns, summary->weights.all_cpu_ns);
+	if (share < OWN_COST_PERCENT || summary->weights.samples < FEW_SAMPLES)
+		return NULL;
+	return add(summary, NOTE_METHOD,
+		   arena_printf(&summary->arena, "Warpline's own code took %.0f%% of the CPU time",
+				share),
+		   "it records the program's calls from inside",
+		   "`warpline report --by function` lists it");
+}
+
 static struct err *add_missed_regions(struct summary *summary)
 {
 	const struct model *model = summary->model;
@@ -160,6 +179,7 @@ struct err *summary_add_remarks(struct summary *summary)
 	TRY(add_losses(summary));
 	TRY(add_survivors(summary));
 	TRY(add_generated_code(summary));
+	TRY(add_own_cost(summary));
 	TRY(python_add_remark(summary));
 	return add_sampling(summary);
 }

@@ -1,6 +1,7 @@
 #include "analysis/split.h"
 
 #include "analysis/gpu/launches.h"
+#include "analysis/kernels.h"
 #include "format/keys.h"
 #include "model/scan.h"
 
@@ -25,16 +26,20 @@ enum activity split_activity_of(const struct stack_traits *stack)
 	return stack->is_in_kernel ? ACTIVITY_SYSTEM : ACTIVITY_COMPUTE;
 }
 
-static struct err *cover_spans(struct model *model, struct covers *covers, struct interval *gpu_use)
+static struct err *cover_spans(struct model *model, struct work_summer *work, struct covers *covers,
+			       struct interval *gpu_use)
 {
 	bool has_replays = gpu_has_replays(model);
 	AUTO(scan_deinit) struct scan scan = scan_process(model, TABLE_SPANS);
+	scan.track_kinds = 1 << TRACK_CALLS | 1 << TRACK_STREAM;
 	for (const struct span_row *span; (span = scan_next(&scan));) {
 		int64_t end_ns = span->time_ns + span->duration_ns;
 		if (span_is_runtime_call(span->kind))
 			TRY(intervals_add(&covers->sets[ACTIVITY_DRIVER], span->time_ns, end_ns));
 		if (!span_is_on_device(span->kind))
 			continue;
+		if (work && scan_selects_span(model, span))
+			TRY(work_summer_add(work, span));
 		if (has_replays && span->cause_ns && gpu_was_replayed(model, span->attributes))
 			TRY(intervals_add(&covers->sets[ACTIVITY_REPLAYS], span->cause_ns,
 					  span->time_ns));
@@ -107,12 +112,13 @@ static struct err *keep_to_lifetime(const struct model *model, struct intervals 
 }
 
 struct err *split_make(struct model *model, const struct stack_traits *traits,
-		       const struct intervals *within, struct split *split)
+		       const struct intervals *within, struct work_summer *work,
+		       struct split *split)
 {
 	AUTO(covers_deinit) struct covers covers = { 0 };
 	AUTO(vec_deinit) struct intervals rest = { 0 };
 	*split = (struct split){ 0 };
-	TRY(cover_spans(model, &covers, &split->gpu_use));
+	TRY(cover_spans(model, work, &covers, &split->gpu_use));
 	TRY(vec_append(&split->gpu_idle, within->items, within->count));
 	if (model->pid)
 		TRY(keep_to_lifetime(model, &split->gpu_idle));

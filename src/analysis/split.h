@@ -8,6 +8,7 @@
 #include "model/waits.h"
 
 struct critical;
+struct work_summer;
 
 enum activity {
 	ACTIVITY_KERNELS,
@@ -40,8 +41,10 @@ struct split {
 	struct interval gpu_use; /* from the first work on a device to the end of the last */
 };
 
+/* If `work` is not NULL, it gets the selected work on devices, which spares a scan. */
 MUST_USE struct err *split_make(struct model *model, const struct stack_traits *traits,
-				const struct intervals *within, struct split *split);
+				const struct intervals *within, struct work_summer *work,
+				struct split *split);
 
 enum activity split_activity_of(const struct stack_traits *stack);
 

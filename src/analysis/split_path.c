@@ -52,7 +52,7 @@ static struct err *return_shared_gaps(const struct graph *graph, const struct in
 	if (!*waiting_ns)
 		return NULL;
 	AUTO(split_deinit) struct split whole = { 0 };
-	TRY(split_make(graph->model, graph->traits, running, &whole));
+	TRY(split_make(graph->model, graph->traits, running, NULL, &whole));
 	for (int i = ACTIVITY_DRIVER; i < ACTIVITY_WAITING; i++) {
 		int64_t more_ns = MIN(MAX(whole.gaps_ns[i] - rest->gaps_ns[i], 0), *waiting_ns);
 		rest->parts_ns[i] += more_ns;
@@ -89,7 +89,7 @@ struct err *split_follow_path(const struct critical *critical, struct split *spl
 	TRY(intervals_subtract(&unknown, &known));
 	AUTO(split_deinit) struct split rest = { 0 };
 	if (unknown.count)
-		TRY(split_make(graph->model, graph->traits, &unknown, &rest));
+		TRY(split_make(graph->model, graph->traits, &unknown, NULL, &rest));
 	intervals_settle(&held);
 	TRY(vec_append(&running, graph->model->window.items, graph->model->window.count));
 	TRY(intervals_subtract(&running, &held));

@@ -120,6 +120,39 @@ static struct err *mark_mpi(const struct model *model, struct stack_traits *all)
 	return NULL;
 }
 
+bool stack_module_is_agent(const struct model *model, int64_t module)
+{
+	return fnmatch("libwarpline-*", io_base_name(model_module_path(model, module)), 0) == 0 &&
+	       !stack_module_is_mpi(model, module);
+}
+
+/* The kernel, the C and C++ libraries and the agent only do what they were asked to. */
+static struct err *mark_plumbing(const struct model *model, struct stack_traits *all)
+{
+	enum { MAX_DEPTH = 64 };
+	static const char *const names[] = { "[[]*",	      "libc.so*",   "libc-*",
+					     "libpthread*",   "libstdc++*", "libc++*",
+					     "libwarpline-*", NULL };
+	AUTO(mem_release)
+	bool *is_plumbing = mem_alloc(model_count(model, TABLE_MODULES) + 1, sizeof(bool));
+	if (!is_plumbing)
+		return err_no_memory();
+	for (uint32_t id = 1; id <= model_count(model, TABLE_MODULES); id++)
+		is_plumbing[id] = matches(io_base_name(model_module_path(model, id)), names);
+	for (uint32_t id = 1; id <= model_count(model, TABLE_STACKS); id++) {
+		const struct function_row *leaf =
+			model_function(model, stack_leaf(model, id)->function);
+		const struct stack_traits *parent = &all[model_stack(model, id)->parent];
+		bool is_passed = is_plumbing[leaf->module] || leaf->flags & FUNCTION_MARKER;
+		all[id].plumbing_depth = is_passed ? MIN(parent->plumbing_depth + 1, MAX_DEPTH) : 0;
+		all[id].outside_plumbing = !is_passed ? id
+					   : all[id].plumbing_depth < MAX_DEPTH
+						   ? parent->outside_plumbing
+						   : 0;
+	}
+	return NULL;
+}
+
 struct err *stack_traits_new(const struct model *model, struct stack_traits **traits_out)
 {
 	size_t count = model_count(model, TABLE_STACKS) + 1;
@@ -180,6 +213,7 @@ struct err *stack_traits_new(const struct model *model, struct stack_traits **tr
 		}
 	}
 	TRY(mark_mpi(model, all));
+	TRY(mark_plumbing(model, all));
 	TRY(autograd_mark(model, all));
 	*traits_out = TAKE(all);
 	return NULL;

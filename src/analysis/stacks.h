@@ -16,6 +16,9 @@ struct stack_traits {
 	uint32_t python_stack;
 	/* In an MPI job: this stack up to its way into the MPI library, or 0 if it is outside. */
 	uint32_t mpi_entry;
+	/* This stack up to its last frame outside libc and its like, if that is near; or 0. */
+	uint32_t outside_plumbing;
+	uint8_t plumbing_depth;
 	bool has_own_python;
 	bool is_importing; /* a Python module, below the user's own code */
 	bool has_code;	   /* more than markers */
@@ -45,6 +48,9 @@ static inline uint32_t stack_shown(const struct stack_traits *traits, int64_t st
 {
 	return traits[stack].mpi_entry ? traits[stack].mpi_entry : stack;
 }
+
+/* Whether Warpline loaded it into the program; but its MPI wrappers stand for that library. */
+bool stack_module_is_agent(const struct model *model, int64_t module);
 
 /* Whether a module is part of an MPI library, or of the tracing of it. */
 bool stack_module_is_mpi(const struct model *model, int64_t module);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/findings.h"
+#include "analysis/gpu/launches.h"
 #include "analysis/graph/critical.h"
 #include "analysis/parallel/job.h"
 #include "base/mem.h"
@@ -113,9 +114,15 @@ static struct err *make_split(struct summary *summary)
 	struct model *model = summary->model;
 	TRY(job_make(summary));
 	TRY(make_graph(summary));
+	AUTO(work_summer_deinit)
+	struct work_summer work = { model, summary->traits, &summary->weights,
+				    .has_replays = gpu_has_replays(model) };
 	/* Of a job, only the findings about GPUs need the time at which any rank was busy. */
 	if (!summary_has_ranks(summary) || summary->gpus.count)
-		TRY(split_make(model, summary->traits, &model->window, &summary->split));
+		TRY(split_make(model, summary->traits, &model->window, &work, &summary->split));
+	else
+		TRY(work_summer_add_all(&work));
+	TRY(work_summer_finish(&work, &summary->kernels, &summary->copies));
 	if (summary_has_ranks(summary))
 		job_split(summary->job, &summary->split);
 	else if (summary_has_path(summary))
@@ -149,6 +156,7 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 	*summary = (struct summary){ .model = model };
 	TRY(stack_traits_new(model, &summary->traits));
 	TRY(weights_sum(model, summary->traits, &summary->weights));
+	TRY(mixer_init(&summary->mixer, model));
 	TRY(list_gpus(summary));
 	TRY(make_split(summary));
 	TRY(waiting_load(model, summary->traits, &summary->waiting));
@@ -156,7 +164,6 @@ struct err *summary_make(struct model *model, bool folds_inlined, struct summary
 	TRY(resources_sum(model, &summary->resources));
 	TRY(tally_make(model, &summary->weights, TALLY_FUNCTION, folds_inlined,
 		       &summary->functions));
-	TRY(work_sum(model, summary->traits, &summary->kernels, &summary->copies));
 	TRY(event_sums_make(model, &summary->events));
 	TRY(regions_make(model, summary->traits, &summary->regions));
 	TRY(count_tasks(summary));
@@ -192,6 +199,7 @@ void summary_deinit(struct summary *summary)
 	job_free(TAKE(summary->job));
 	mem_free(TAKE(summary->traits));
 	weights_deinit(&summary->weights);
+	mixer_deinit(&summary->mixer);
 	event_sums_deinit(&summary->events);
 	counts_deinit(&summary->counts);
 	regions_deinit(&summary->regions);

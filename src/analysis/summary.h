@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/cpu/counts.h"
+#include "analysis/cpu/mix.h"
 #include "analysis/kernels.h"
 #include "analysis/regions.h"
 #include "analysis/resources.h"
@@ -39,6 +40,7 @@ struct summary {
 	struct mpi_job *job; /* NULL unless it is of an MPI job; see parallel/job.h */
 	struct waiting waiting;
 	struct resources resources;
+	struct mixer mixer;
 	struct tally functions;
 	struct event_sums events;
 	const struct event_sum *order; /* NULL, or the sampled event that orders code */

@@ -1,6 +1,5 @@
 #include "analysis/weights.h"
 
-#include "analysis/gpu/launches.h"
 #include "base/mem.h"
 #include "model/scan.h"
 
@@ -21,21 +20,6 @@ static struct err *sum_samples(struct model *model, const struct stack_traits *t
 	return TAKE(scan.err);
 }
 
-static struct err *sum_device_work(struct model *model, struct weights *weights)
-{
-	bool has_replays = gpu_has_replays(model);
-	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_SPANS);
-	scan.track_kinds = 1 << TRACK_STREAM;
-	for (const struct span_row *span; (span = scan_next(&scan));) {
-		if (!span_is_on_device(span->kind))
-			continue;
-		int64_t work_ns = gpu_work_ns(model, has_replays, span);
-		weights->gpu_ns[span->stack] += work_ns;
-		weights->all_gpu_ns += work_ns;
-	}
-	return TAKE(scan.err);
-}
-
 struct err *weights_sum(struct model *model, const struct stack_traits *traits,
 			struct weights *weights_out)
 {
@@ -46,7 +30,6 @@ struct err *weights_sum(struct model *model, const struct stack_traits *traits,
 	if (!weights.cpu_ns || !weights.gpu_ns)
 		return err_no_memory();
 	TRY(sum_samples(model, traits, &weights));
-	TRY(sum_device_work(model, &weights));
 	*weights_out = weights;
 	weights = (struct weights){ 0 };
 	return NULL;

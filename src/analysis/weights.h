@@ -12,6 +12,7 @@ struct weights {
 	int64_t kernel_ns, not_sampled_ns;
 };
 
+/* Sums the samples. The GPU's time is 0 until a work_summer adds it. */
 MUST_USE struct err *weights_sum(struct model *model, const struct stack_traits *traits,
 				 struct weights *weights_out);
 void weights_deinit(struct weights *weights);

@@ -264,6 +264,12 @@ static inline __attribute__((always_inline)) void unpack_numbers(struct packed_c
 	uint64_t base = column->reduction.base, scale = column->reduction.scale;
 	uint64_t value = column->value, kept = column->by_steps ? UINT64_MAX : 0;
 	size_t count = column->count;
+	if (!width && !kept) {
+#pragma GCC unroll 4
+		for (size_t i = first; i < end; i++, cell += stride)
+			*cell = (int64_t)base;
+		return;
+	}
 	for (size_t i = first; i < end; i++) {
 		uint64_t number = 0;
 #pragma GCC unroll 4

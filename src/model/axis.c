@@ -1,4 +1,5 @@
 /* Brings the times of every clock domain onto one axis, which starts with the run. */
+#include "base/search.h"
 #include "format/keys.h"
 #include "model/load.h"
 
@@ -20,14 +21,7 @@ static struct leg find_leg(const struct model *model, int64_t clock, int64_t tim
 {
 	const struct clock_sync_row key = { .clock = clock, .time_ns = time_ns };
 	const struct clock_sync_row *syncs = model->syncs.items;
-	size_t low = 0, high = model->syncs.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (compare_syncs(&syncs[middle], &key) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = SEARCH(model->syncs.count, i, compare_syncs(&syncs[i], &key) <= 0);
 	return (struct leg){ low && syncs[low - 1].clock == clock ? &syncs[low - 1] : NULL,
 			     low < model->syncs.count && syncs[low].clock == clock ? &syncs[low]
 										   : NULL };

@@ -44,11 +44,13 @@ static struct err *translate(struct model *model, const struct segment *segment,
 	const struct table_schema *schema = schema_of(table);
 	for (unsigned column = 0; column < schema->column_count; column++) {
 		enum table target = schema->columns[column].refers_to;
+		if (!target)
+			continue;
 		bool renames =
 			model->source_maps && strcmp(schema->columns[column].name, "file") == 0;
 		const uint32_t *ids = segment->ids[target].items;
 		size_t id_count = segment->ids[target].count, stride = schema->column_count;
-		for (size_t at = column; target && at < count; at += stride) {
+		for (size_t at = column; at < count; at += stride) {
 			if (!cells[at])
 				continue;
 			if ((uint64_t)cells[at] > id_count)

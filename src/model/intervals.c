@@ -1,29 +1,80 @@
 #include "model/intervals.h"
 
+#include "base/mem.h"
+#include "base/search.h"
+
 static int compare_starts(const void *a, const void *b)
 {
 	return COMPARE(((const struct interval *)a)->start_ns,
 		       ((const struct interval *)b)->start_ns);
 }
 
+/* Appends to what is settled, whose last start is no later. Returns the new end. */
+static inline struct interval *join(const struct interval *first, struct interval *end,
+				    struct interval next)
+{
+	if (end == first || next.start_ns > end[-1].end_ns)
+		*end++ = next;
+	else
+		end[-1].end_ns = MAX(end[-1].end_ns, next.end_ns);
+	return end;
+}
+
+static const struct interval *end_of_run(const struct interval *at, const struct interval *end)
+{
+	for (at += at < end; at < end && at[-1].start_ns <= at->start_ns;)
+		at++;
+	return at;
+}
+
+/* Merges each two runs of rising starts, and joins what meets. Returns the number of runs left. */
+static size_t merge_runs(const struct interval *from, size_t *count, struct interval *to)
+{
+	const struct interval *end = from + *count, *all = to;
+	size_t runs = 0;
+	for (; from < end; runs++) {
+		const struct interval *left = from, *middle = end_of_run(from, end),
+				      *right = middle;
+		const struct interval *first = to;
+		from = end_of_run(middle, end);
+		while (left < middle || right < from) {
+			bool takes_left = right == from ||
+					  (left < middle && left->start_ns <= right->start_ns);
+			to = join(first, to, takes_left ? *left++ : *right++);
+		}
+	}
+	*count = to - all;
+	return runs;
+}
+
+/* Events come track by track, each in order, and overlap: so runs are few, and shrink as they
+ * merge. */
 void intervals_settle(struct intervals *set)
 {
-	vec_sort(set, compare_starts);
-	size_t kept = 0;
-	VEC_FOR(next, set) {
-		if (kept && next->start_ns <= set->items[kept - 1].end_ns)
-			set->items[kept - 1].end_ns =
-				MAX(set->items[kept - 1].end_ns, next->end_ns);
-		else
-			set->items[kept++] = *next;
+	if (!set->count)
+		return;
+	bool is_sorted = end_of_run(set->items, set->items + set->count) == set->items + set->count;
+	AUTO(mem_release)
+	struct interval *spare = is_sorted ? NULL : mem_resize(NULL, set->count, sizeof(*spare));
+	if (spare) {
+		do
+			merge_runs(set->items, &set->count, spare);
+		while (merge_runs(spare, &set->count, set->items) > 1);
+		return;
 	}
-	set->count = kept;
+	vec_sort(set, compare_starts);
+	merge_runs(set->items, &set->count, set->items);
 }
 
 struct err *intervals_add(struct intervals *set, int64_t start_ns, int64_t end_ns)
 {
 	if (start_ns >= end_ns)
 		return NULL;
+	struct interval *last = set->count ? &set->items[set->count - 1] : NULL;
+	if (last && start_ns >= last->start_ns && start_ns <= last->end_ns) {
+		last->end_ns = MAX(last->end_ns, end_ns);
+		return NULL;
+	}
 	/* Joining before each growth keeps the memory near the size of the result. */
 	if (set->count == set->capacity) {
 		intervals_settle(set);
@@ -43,15 +94,7 @@ int64_t intervals_total_ns(const struct intervals *set)
 
 static size_t first_ending_after(const struct intervals *set, int64_t time_ns)
 {
-	size_t low = 0, high = set->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (set->items[middle].end_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SEARCH(set->count, i, set->items[i].end_ns <= time_ns);
 }
 
 bool intervals_contain(const struct intervals *set, int64_t time_ns)

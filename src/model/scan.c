@@ -67,10 +67,19 @@ void model_chunk_pass(struct model *model, struct model_chunk *chunk)
 	vec_deinit(&chunk->cells);
 }
 
+static bool has_wanted_run(const struct scan *scan, const struct model_chunk *chunk)
+{
+	for (size_t i = 0; i < chunk->zoom_count; i++)
+		if (scan->wants_run(scan->context, &scan->model->zoom.items[chunk->first_zoom + i]))
+			return true;
+	return false;
+}
+
 static bool wants_chunk(const struct scan *scan, const struct model_chunk *chunk)
 {
 	if (chunk->chunk->header.table != scan->table ||
-	    (scan->track_kinds && !(scan->track_kinds & chunk->track_kinds)))
+	    (scan->track_kinds && !(scan->track_kinds & chunk->track_kinds)) ||
+	    (scan->wants_run && !has_wanted_run(scan, chunk)))
 		return false;
 	if (!scan->keeps_to_window || !schema_of(scan->table)->is_timed)
 		return true;
@@ -88,10 +97,8 @@ static bool wants_row(const struct scan *scan, const struct event_head *head)
 		return false;
 	if (!scan->keeps_to_window)
 		return true;
-	const struct span_row *span = (const struct span_row *)head;
-	if (model->follows_launches && scan->table == TABLE_SPANS && span->cause_ns)
-		return intervals_contain(&model->window, span->cause_ns);
-	return intervals_contain(&model->window, head->time_ns);
+	return scan->table == TABLE_SPANS ? scan_selects_span(model, (const struct span_row *)head)
+					  : intervals_contain(&model->window, head->time_ns);
 }
 
 static bool advance(struct scan *scan)
@@ -103,6 +110,10 @@ static bool advance(struct scan *scan)
 		    !(scan->err = model_chunk_hold(scan->model, chunk))) {
 			scan->chunk = chunk;
 			scan->next_cell = 0;
+			scan->columns = schema_of(scan->table)->column_count;
+			scan->is_picky =
+				schema_of(scan->table)->is_timed &&
+				(scan->keeps_to_window || (scan->keeps_to_pid && scan->model->pid));
 			return true;
 		}
 	}
@@ -111,11 +122,10 @@ static bool advance(struct scan *scan)
 
 const void *scan_next(struct scan *scan)
 {
-	const struct table_schema *schema = schema_of(scan->table);
 	while ((scan->chunk && scan->next_cell < scan->chunk->cells.count) || advance(scan)) {
 		const void *row = scan->chunk->cells.items + scan->next_cell;
-		scan->next_cell += schema->column_count;
-		if (!schema->is_timed || wants_row(scan, row))
+		scan->next_cell += scan->columns;
+		if (!scan->is_picky || wants_row(scan, row))
 			return row;
 	}
 	return NULL;

@@ -20,9 +20,13 @@ struct scan {
 	bool keeps_to_window, keeps_to_pid;
 	/* If not 0, a bit for each enum track_kind: chunks with none of them may be skipped. */
 	unsigned track_kinds;
+	/* If not NULL, likewise for chunks of a timed table with none of the runs that it wants. */
+	bool (*wants_run)(const void *context, const struct zoom_row *run);
+	const void *context;
 	size_t next_chunk;
 	struct model_chunk *chunk;
-	size_t next_cell;
+	size_t next_cell, columns;
+	bool is_picky; /* it may leave out rows of this chunk */
 };
 
 /* Every row. */
@@ -43,6 +47,14 @@ static inline struct scan scan_selected(struct model *model, enum table table)
 	struct scan scan = scan_process(model, table);
 	scan.keeps_to_window = model->is_narrowed_in_time;
 	return scan;
+}
+
+/* Whether scan_selected() gives this span of the chosen process. */
+static inline bool scan_selects_span(const struct model *model, const struct span_row *span)
+{
+	bool by_launch = model->follows_launches && span->cause_ns;
+	return !model->is_narrowed_in_time ||
+	       intervals_contain(&model->window, by_launch ? span->cause_ns : span->time_ns);
 }
 
 /* The next row, valid until the next call; NULL at the end, or after setting `err`. */

@@ -60,6 +60,18 @@ static struct err *find_waits(struct wait_scan *scan)
 	return TAKE(spans.err);
 }
 
+static bool may_cover(const void *context, const struct zoom_row *run)
+{
+	const struct wait_scan *scan = context;
+	const struct track_row *track = model_track(scan->model, run->track);
+	const struct thread_covers *thread = covers_of(scan, run->track);
+	if (!thread || run->peak < LEAST_COVER_NS || (track->kind == TRACK_WAITS && !track->name))
+		return false;
+	return strcmp(model_text(scan->model, track->name), MPI_TRACK) != 0 ||
+	       track->kind != TRACK_CALLS ||
+	       intervals_overlap_ns(&thread->waits, run->time_ns, run->time_ns + run->duration_ns);
+}
+
 static struct err *find_covers(struct wait_scan *scan)
 {
 	struct model *model = scan->model;
@@ -72,6 +84,8 @@ static struct err *find_covers(struct wait_scan *scan)
 	if (model_fact(model, FACT_MPI_MODE))
 		TRY(find_waits(scan));
 	AUTO(scan_deinit) struct scan spans = scan_process(model, TABLE_SPANS);
+	spans.wants_run = may_cover;
+	spans.context = scan;
 	for (const struct span_row *span; has_runtime && (span = scan_next(&spans));) {
 		enum cover cover =
 			span->duration_ns >= LEAST_COVER_NS ? cover_of(model, span) : COVERS;

@@ -25,3 +25,9 @@ bool grid_has_room(struct grid *table);
 
 /* Up to a NULL. Titles that start with ">" are of numbers. */
 void grid_add_columns(struct grid *table, const char *const *titles);
+
+/* Whether it is of a job with several ranks. */
+bool grid_has_spreads(const struct grid *table);
+
+/* Ends a row, given as JSON or just added to the sheet, with its spread if it has one. */
+void grid_end_row(struct grid *table, size_t position, json_t *json);

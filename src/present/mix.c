@@ -47,7 +47,7 @@ struct err *mix_print_section(FILE *out, const struct summary *summary)
 		return NULL;
 	struct mix whole;
 	AUTO(vec_deinit) struct routine_mixes routines = { 0 };
-	TRY(mix_by_routine(summary->model, summary_weights(summary)->cpu_ns, &routines, &whole));
+	TRY(mix_by_routine(&summary->mixer, summary_weights(summary)->cpu_ns, &routines, &whole));
 	if (!is_known(&whole))
 		return NULL;
 	AUTO(sheet_deinit) struct sheet sheet = { .out = out };
@@ -107,7 +107,7 @@ struct err *mix_add_json(const struct summary *summary, json_t *document)
 	const struct model *model = summary->model;
 	struct mix whole;
 	AUTO(vec_deinit) struct routine_mixes routines = { 0 };
-	TRY(mix_by_routine(summary->model, summary_weights(summary)->cpu_ns, &routines, &whole));
+	TRY(mix_by_routine(&summary->mixer, summary_weights(summary)->cpu_ns, &routines, &whole));
 	json_t *functions = json_array();
 	for (size_t i = 0; i < MIN(routines.count, JSON_FUNCTIONS); i++) {
 		const struct function_row *function =

@@ -262,8 +262,8 @@ static const char *worth_annotating(const struct summary *summary)
 		if (model_module(summary->model, module)->kind == MODULE_KERNEL)
 			continue;
 		if (!row->self_ns || *name == '[' || *name == '-' || strlen(name) > 100 ||
-		    stack_module_is_mpi(summary->model,
-					model_function(summary->model, row->routine)->module))
+		    stack_module_is_mpi(summary->model, module) ||
+		    stack_module_is_agent(summary->model, module))
 			continue;
 		if (row->file && row->self_ns >= summary_weights(summary)->all_cpu_ns / 20)
 			return name;

@@ -50,6 +50,14 @@ struct err *path_table_print(FILE *out, const struct summary *summary,
 	const struct model *model = summary->model;
 	AUTO(vec_deinit) struct blame_rows rows = { 0 };
 	TRY(make_rows(summary, options->by, &rows));
+	if (options->by == BY_GAP && !rows.count && !is_on_page) {
+		fputs(summary->gpus.count
+			      ? "The GPU never waited in the selected time.\n"
+			      : "This recording has no work on a GPU, so there are no gaps in it; "
+				"`--by path` says what the run waited for.\n",
+		      out);
+		return NULL;
+	}
 	int64_t all_ns = 0, own_ns = 0; /* a busy machine must not hide the program's rows */
 	VEC_FOR(charge, charges_of(summary, options->by)) {
 		all_ns += charge->time_ns;

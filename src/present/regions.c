@@ -73,7 +73,7 @@ struct err *regions_print(FILE *out, const struct summary *summary,
 		    MAX(row->times.time_ns, row->device_ns) > summary->split.wall_ns / 200)
 			add_row(&sheet, summary->model, row);
 		if (spreads)
-			job_spread_cells(&sheet, &row->spread);
+			job_spread_cells(&sheet, &row->spread, false);
 	}
 	TRY(sheet_print(&sheet, options->heading != NULL));
 	if (count < rows->count && !options->heading)
@@ -169,7 +169,7 @@ static json_t *rows_json(const struct summary *summary, const struct region_rows
 			"time_ns", (json_int_t)row->times.time_ns, "device_ns",
 			json_unless_zero(row->device_ns), "bytes", json_unless_zero(bytes_of(row)));
 		if (has_spreads(summary))
-			common = job_add_spread(common, &row->spread);
+			common = job_add_spread(common, &row->spread, false);
 		json_push(&array, joined(common, is_nccl ? json_pack("{so}", "ranks",
 								     json_unless_zero(row->ranks))
 							 : team_json(&row->times)));

@@ -49,19 +49,19 @@ void grid_add_columns(struct grid *table, const char *const *titles)
 		job_spread_columns(&table->sheet);
 }
 
-static bool has_spreads(const struct grid *table)
+bool grid_has_spreads(const struct grid *table)
 {
 	return summary_has_ranks(table->summary) && table->summary->job->counted > 1;
 }
 
-/* Ends a row, given as JSON or just added to the sheet. */
-static void end_row(struct grid *table, size_t position, json_t *json)
+void grid_end_row(struct grid *table, size_t position, json_t *json)
 {
 	const struct spread *spread = table->spreads.count ? &table->spreads.items[position] : NULL;
+	bool is_bytes = table->options->by == BY_HEAP;
 	if (table->as_json)
-		json_push(&table->rows, spread ? job_add_spread(json, spread) : json);
+		json_push(&table->rows, spread ? job_add_spread(json, spread, is_bytes) : json);
 	else if (spread)
-		job_spread_cells(&table->sheet, spread);
+		job_spread_cells(&table->sheet, spread, is_bytes);
 }
 
 static void add_place(struct grid *table, const struct place *place)
@@ -92,8 +92,11 @@ static void add_code_row(struct grid *table, const struct tally_row *row)
 	const struct model *model = table->summary->model;
 	struct sheet *sheet = &table->sheet;
 	int64_t all_ns = table->summary->weights.all_cpu_ns;
+	bool is_ours = stack_module_is_agent(model, model_function(model, row->routine)->module);
 	sheet_cell(sheet, "%s%s", model_function_name(model, row->routine),
-		   row->is_inlined ? " (inlined)" : "");
+		   is_ours	     ? " (Warpline)"
+		   : row->is_inlined ? " (inlined)"
+				     : "");
 	sheet_cell(sheet, "%s", model_function_name(model, row->caller));
 	add_place(table,
 		  &(struct place){ table->options->by == BY_CALLER ? row->caller : row->routine,
@@ -148,7 +151,7 @@ static struct err *add_code(struct grid *table)
 	if (options->sorts_by_total)
 		tally_sort_by_total(&tally);
 	TRY(add_events(table, &tally));
-	if (has_spreads(table) && options->by <= BY_CALLER)
+	if (grid_has_spreads(table) && options->by <= BY_CALLER)
 		TRY(spreads_of_tally(summary->job, &tally,
 				     options->by == BY_FUNCTION ? TALLY_FUNCTION
 				     : options->by == BY_LINE	? TALLY_LINE
@@ -163,15 +166,15 @@ static struct err *add_code(struct grid *table)
 	VEC_FOR(row, &tally) {
 		bool is_small =
 			!summary->order && row->self_ns <= summary->weights.all_cpu_ns / 200;
-		bool is_mpi =
-			summary->job &&
-			stack_module_is_mpi(summary->model,
-					    model_function(summary->model, row->routine)->module);
-		if ((options->heading && (is_small || is_mpi)) || !grid_has_room(table))
+		int64_t module = model_function(summary->model, row->routine)->module;
+		bool is_aside = stack_module_is_agent(summary->model, module) ||
+				(summary->job && stack_module_is_mpi(summary->model, module));
+		if ((options->heading && (is_small || is_aside)) || !grid_has_room(table))
 			continue;
 		if (!table->as_json)
 			add_code_row(table, row);
-		end_row(table, row - tally.items, table->as_json ? code_json(table, row) : NULL);
+		grid_end_row(table, row - tally.items,
+			     table->as_json ? code_json(table, row) : NULL);
 		add_event_cells(table, row - tally.items);
 	}
 	return NULL;
@@ -275,8 +278,8 @@ static struct err *add_untimed_work(struct grid *table, const struct work_rows *
 				text_share(is_kernels ? row->warp_instructions : row->bytes, all));
 			sheet_brief(sheet, text_count(row->count));
 		}
-		end_row(table, row - rows->items,
-			table->as_json ? untimed_work_json(model, row) : NULL);
+		grid_end_row(table, row - rows->items,
+			     table->as_json ? untimed_work_json(model, row) : NULL);
 	}
 	return NULL;
 }
@@ -288,7 +291,7 @@ static struct err *add_work(struct grid *table)
 		is_kernels ? &table->summary->kernels : &table->summary->copies;
 	if (model_is_emulated(table->summary->model))
 		return add_untimed_work(table, rows, is_kernels);
-	if (has_spreads(table))
+	if (grid_has_spreads(table))
 		TRY(spreads_of_work(table->summary->job, rows, &table->spreads));
 	if (is_kernels)
 		grid_add_columns(table,
@@ -302,8 +305,8 @@ static struct err *add_work(struct grid *table)
 			continue;
 		if (!table->as_json)
 			add_work_row(table, row);
-		end_row(table, row - rows->items,
-			table->as_json ? work_json(table->summary->model, row) : NULL);
+		grid_end_row(table, row - rows->items,
+			     table->as_json ? work_json(table->summary->model, row) : NULL);
 	}
 	return NULL;
 }

@@ -48,18 +48,27 @@ static bool is_worth_page(const struct summary *summary, const struct wait_row *
 					    row->stalled_ns + row->folded_ns > least_ns));
 }
 
-static void add_waits(struct grid *table)
+/* The page has no room for them. */
+static bool wants_spreads(const struct grid *table)
+{
+	return grid_has_spreads(table) && !table->options->heading;
+}
+
+static struct err *add_waits(struct grid *table)
 {
 	const struct model *model = table->summary->model;
 	struct sheet *sheet = &table->sheet;
+	const struct waiting *waiting = &table->summary->waiting;
+	if (wants_spreads(table))
+		TRY(spreads_of_waits(table->summary->job, waiting, &table->spreads));
 	grid_add_columns(table, (const char *[]){ "waiting in", "cause", ">time", ">count",
 						  ">longest", "for", "held by", NULL });
-	VEC_FOR(row, &table->summary->waiting.rows) {
+	VEC_FOR(row, &waiting->rows) {
 		if ((table->options->heading && !is_worth_page(table->summary, row)) ||
 		    !grid_has_room(table))
 			continue;
 		if (table->as_json) {
-			json_push(&table->rows, wait_json(model, row));
+			grid_end_row(table, row - waiting->rows.items, wait_json(model, row));
 			continue;
 		}
 		int64_t longest_ns = row->longest.end_ns - row->longest.start_ns;
@@ -76,7 +85,9 @@ static void add_waits(struct grid *table)
 		sheet_cell(sheet, "%s%s", is_shown ? object : "",
 			   is_shown && row->has_more_objects ? ", …" : "");
 		add_place(table, &row->holder);
+		grid_end_row(table, row - waiting->rows.items, NULL);
 	}
+	return NULL;
 }
 
 static json_t *transfer_json(const struct transfer *sum)
@@ -99,6 +110,8 @@ static struct err *add_files(struct grid *table)
 	struct model *model = table->summary->model;
 	AUTO(vec_deinit) struct file_rows rows = { 0 };
 	TRY(usage_by_file(model, table->summary->traits, &rows));
+	if (wants_spreads(table))
+		TRY(spreads_of_files(table->summary->job, &rows, &table->spreads));
 	grid_add_columns(table,
 			 (const char *[]){ "file", ">time", ">read", ">calls", ">rate", ">written",
 					   ">calls", ">rate", "mostly from", NULL });
@@ -110,10 +123,11 @@ static struct err *add_files(struct grid *table)
 		if ((table->options->heading && is_minor) || !grid_has_room(table))
 			continue;
 		if (table->as_json) {
-			json_push(&table->rows, json_pack("{so so so so}", "name", text_json(name),
-							  "read", transfer_json(&row->read),
-							  "written", transfer_json(&row->written),
-							  "from", place_json(model, &row->place)));
+			grid_end_row(table, row - rows.items,
+				     json_pack("{so so so so}", "name", text_json(name), "read",
+					       transfer_json(&row->read), "written",
+					       transfer_json(&row->written), "from",
+					       place_json(model, &row->place)));
 			continue;
 		}
 		sheet_cell(&table->sheet, "%s", name);
@@ -121,6 +135,7 @@ static struct err *add_files(struct grid *table)
 		add_transfer(&table->sheet, &row->read);
 		add_transfer(&table->sheet, &row->written);
 		add_place(table, table->options->heading ? &(struct place){ 0 } : &row->place);
+		grid_end_row(table, row - rows.items, NULL);
 	}
 	return NULL;
 }
@@ -130,6 +145,8 @@ static struct err *add_heap(struct grid *table)
 	struct model *model = table->summary->model;
 	AUTO(vec_deinit) struct heap_rows rows = { 0 };
 	TRY(usage_of_heap(model, table->summary->traits, &rows));
+	if (wants_spreads(table))
+		TRY(spreads_of_heap(table->summary->job, &rows, &table->spreads));
 	int64_t all_bytes = 0;
 	VEC_FOR(row, &rows)
 		all_bytes += row->bytes;
@@ -140,11 +157,11 @@ static struct err *add_heap(struct grid *table)
 			continue;
 		int64_t kept_bytes = MAX(row->kept_bytes, 0);
 		if (table->as_json) {
-			json_push(&table->rows,
-				  joined(place_json(model, &row->place),
-					 json_pack("{sI sI sI}", "bytes", (json_int_t)row->bytes,
-						   "calls", (json_int_t)row->calls, "live_bytes",
-						   (json_int_t)kept_bytes)));
+			grid_end_row(table, row - rows.items,
+				     joined(place_json(model, &row->place),
+					    json_pack("{sI sI sI}", "bytes", (json_int_t)row->bytes,
+						      "calls", (json_int_t)row->calls, "live_bytes",
+						      (json_int_t)kept_bytes)));
 			continue;
 		}
 		add_place(table, &row->place);
@@ -153,6 +170,7 @@ static struct err *add_heap(struct grid *table)
 		sheet_brief(&table->sheet, text_count(row->calls));
 		sheet_brief(&table->sheet, text_size(row->bytes / MAX(row->calls, 1)));
 		sheet_cell(&table->sheet, "%s", kept_bytes ? text_size(kept_bytes).text : "");
+		grid_end_row(table, row - rows.items, NULL);
 	}
 	return NULL;
 }
@@ -167,9 +185,9 @@ struct err *waits_fill_table(struct grid *table)
 		return err_new(ERR_NOT_FOUND,
 			       "this recording has no waits or I/O: it was imported, made with "
 			       "--no-waits, or made by an older Warpline");
-	if (by == BY_WAIT)
-		add_waits(table);
-	return by == BY_WAIT ? NULL : by == BY_FILE ? add_files(table) : add_heap(table);
+	return by == BY_WAIT   ? add_waits(table)
+	       : by == BY_FILE ? add_files(table)
+			       : add_heap(table);
 }
 
 void waits_print_gaps(FILE *out, const struct summary *summary, enum grouping by)

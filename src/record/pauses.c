@@ -1,19 +1,12 @@
 #include "record/pauses.h"
 
+#include "base/search.h"
 #include "format/keys.h"
 #include "record/attach.h"
 
 static size_t count_begun(const struct pauses *pauses, int64_t time_ns)
 {
-	size_t low = 0, high = pauses->stretches.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (pauses->stretches.items[middle].start_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SEARCH(pauses->stretches.count, i, pauses->stretches.items[i].start_ns <= time_ns);
 }
 
 size_t pauses_edges_before(const struct pauses *pauses, int64_t time_ns)

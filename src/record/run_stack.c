@@ -1,5 +1,6 @@
 /* Address spaces, and the step from run-time addresses to stacks and samples in the recording. */
 #include "base/clock.h"
+#include "base/search.h"
 #include "format/keys.h"
 #include "format/ring_python.h"
 #include "record/languages/perf_map.h"
@@ -11,15 +12,7 @@
 /* The first mapping that ends after `address`. */
 static size_t position_of(const struct address_space *space, uint64_t address)
 {
-	size_t low = 0, high = space->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (space->items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SEARCH(space->count, i, space->items[i].end <= address);
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address)

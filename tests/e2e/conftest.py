@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import Workspace
+from harness import BUILD, Recording, Workspace
 
 # A shell starts a background job with these ignored, which the tests' programs would inherit.
 for number in signal.SIGINT, signal.SIGQUIT:
@@ -32,3 +32,10 @@ def sampler(request):
     if request.param == "perf":
         Workspace.need_perf_event()
     return request.param
+
+
+@pytest.fixture
+def hostile(work):
+    """A small job with every kind of event and only hostile names; see hostile_recording.c."""
+    work.run(BUILD / "tests" / "hostile_recording", "hostile.wl")
+    return Recording(work, work.path / "hostile.wl")

@@ -30,7 +30,7 @@ static const char *const names[] = {
 
 struct rank {
 	struct writer *writer;
-	int64_t number, process, last_id, stacks[COUNT_OF(names) + 1], kernel;
+	int64_t number, process, last_id, stacks[COUNT_OF(names) + 2], kernel;
 };
 
 static int64_t name(const struct rank *rank, size_t index)
@@ -98,6 +98,12 @@ static void add_code(struct rank *rank)
 			   &(struct source_line_row){ function.module, function.file, frame.line,
 						      worst(rank, "source") });
 	}
+	module.path = writer_text(writer, "/opt/lib/warpline/libwarpline-agent.so");
+	struct function_row own = { writer_text(writer, "note_call"),
+				    .module = writer_intern(writer, TABLE_MODULES, &module) };
+	struct frame_row frame = { .function = writer_intern(writer, TABLE_FUNCTIONS, &own) };
+	rank->stacks[COUNT_OF(names) + 1] =
+		writer_stack(writer, rank->stacks[0], writer_intern(writer, TABLE_FRAMES, &frame));
 	rank->kernel = writer_intern(
 		writer, TABLE_FUNCTIONS,
 		&(struct function_row){ worst(rank, "kernel"), .flags = FUNCTION_GPU });

@@ -20,12 +20,6 @@ CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 MS = 1_000_000
 
 
-@pytest.fixture
-def hostile(work):
-    work.run(BUILD / "tests" / "hostile_recording", "hostile.wl")
-    return Recording(work, work.path / "hostile.wl")
-
-
 def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

@@ -124,12 +124,11 @@ static int compare_routines(const void *left, const void *right)
 					: COMPARE(a->routine, b->routine);
 }
 
-struct err *mix_by_routine(struct model *model, const int64_t *weights,
+struct err *mix_by_routine(const struct mixer *mixer, const int64_t *weights,
 			   struct routine_mixes *routines, struct mix *whole_out)
 {
-	AUTO(mixer_deinit) struct mixer mixer = { 0 };
+	const struct model *model = mixer->model;
 	AUTO(map_deinit) struct map positions = { 0 };
-	TRY(mixer_init(&mixer, model));
 	struct mix whole = { 0 };
 	for (uint32_t id = 1; id <= model_count(model, TABLE_STACKS); id++) {
 		uint32_t routine = model_routine(model, stack_leaf(model, id)->function);
@@ -139,9 +138,9 @@ struct err *mix_by_routine(struct model *model, const int64_t *weights,
 			TRY(vec_push(routines, (struct routine_mix){ .routine = routine }));
 			TRY(map_put(&positions, routine, routines->count));
 		}
-		mix_add(&routines->items[map_get(&positions, routine) - 1].mix, &mixer, id,
+		mix_add(&routines->items[map_get(&positions, routine) - 1].mix, mixer, id,
 			weights[id]);
-		mix_add(&whole, &mixer, id, weights[id]);
+		mix_add(&whole, mixer, id, weights[id]);
 	}
 	vec_sort(routines, compare_routines);
 	*whole_out = whole;

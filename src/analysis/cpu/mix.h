@@ -53,7 +53,7 @@ struct routine_mixes {
 };
 
 /* The mix of each routine that a stack ends in, and of them all. `weights` are by stack. */
-MUST_USE struct err *mix_by_routine(struct model *model, const int64_t *weights,
+MUST_USE struct err *mix_by_routine(const struct mixer *mixer, const int64_t *weights,
 				    struct routine_mixes *routines, struct mix *whole_out);
 
 static inline int64_t mix_scalar(const struct mix *mix)

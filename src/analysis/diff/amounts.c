@@ -138,7 +138,8 @@ static struct err *add_classes(const struct run *run)
 {
 	AUTO(vec_deinit) struct routine_mixes routines = { 0 };
 	struct mix mix = { 0 };
-	TRY(mix_by_routine(run->model, summary_weights(run->summary)->cpu_ns, &routines, &mix));
+	TRY(mix_by_routine(&run->summary->mixer, summary_weights(run->summary)->cpu_ns, &routines,
+			   &mix));
 	for (enum opcode_class class = 0;
 	     mix.all > mix.classes[CLASS_UNKNOWN] && class < CLASS_COUNT; class ++) {
 		struct diff_row *row = NULL;

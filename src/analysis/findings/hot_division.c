@@ -6,12 +6,11 @@
 enum { LEAST_CPU_PERCENT = 15, FEW_SAMPLES = 50 };
 
 /* The division that a stack's samples are charged to, if it is in optimised code of the user's. */
-static const struct culprit *find_division(const struct summary *summary, const struct mixer *mixer,
-					   uint32_t stack)
+static const struct culprit *find_division(const struct summary *summary, uint32_t stack)
 {
 	const struct model *model = summary->model;
 	int64_t frame = model_stack(model, stack)->frame;
-	const struct culprit *culprit = &mixer->culprits[frame];
+	const struct culprit *culprit = &summary->mixer.culprits[frame];
 	bool counts = summary->weights.cpu_ns[stack] && culprit->opcode.is_division &&
 		      culprit->line && stack_ends_in_own_code(model, summary->traits, stack) &&
 		      !(model_function(model, model_places(model, frame).items[0].function)->flags &
@@ -19,7 +18,7 @@ static const struct culprit *find_division(const struct summary *summary, const 
 	return counts ? culprit : NULL;
 }
 
-static struct err *add_line(struct summary *summary, const struct mixer *mixer, uint64_t line)
+static struct err *add_line(struct summary *summary, uint64_t line)
 {
 	const struct model *model = summary->model;
 	size_t count = model_count(model, TABLE_STACKS) + 1;
@@ -29,7 +28,7 @@ static struct err *add_line(struct summary *summary, const struct mixer *mixer, 
 	struct finding finding = { .kind = "hot_division", .gain_is_bound = true };
 	int64_t most_ns = 0;
 	for (uint32_t id = 1; id < count; id++) {
-		const struct culprit *division = find_division(summary, mixer, id);
+		const struct culprit *division = find_division(summary, id);
 		is_chosen[id] = division && map_key_pair(division->file, division->line) == line;
 		if (!is_chosen[id] || summary->weights.cpu_ns[id] <= most_ns)
 			continue;
@@ -56,11 +55,9 @@ struct err *find_hot_division(struct summary *summary)
 {
 	if (summary->weights.samples < FEW_SAMPLES)
 		return NULL;
-	AUTO(mixer_deinit) struct mixer mixer = { 0 };
 	AUTO(map_deinit) struct map lines_ns = { 0 };
-	TRY(mixer_init(&mixer, summary->model));
 	for (uint32_t id = 1; id <= model_count(summary->model, TABLE_STACKS); id++) {
-		const struct culprit *division = find_division(summary, &mixer, id);
+		const struct culprit *division = find_division(summary, id);
 		if (division)
 			TRY(map_add(&lines_ns, map_key_pair(division->file, division->line),
 				    summary->weights.cpu_ns[id]));
@@ -68,6 +65,6 @@ struct err *find_hot_division(struct summary *summary)
 	size_t position = 0;
 	for (const struct map_entry *line; (line = map_next(&lines_ns, &position));)
 		if ((int64_t)line->value >= summary->weights.all_cpu_ns / 100 * LEAST_CPU_PERCENT)
-			TRY(add_line(summary, &mixer, line->key));
+			TRY(add_line(summary, line->key));
 	return NULL;
 }

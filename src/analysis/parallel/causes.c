@@ -5,6 +5,7 @@
  * own doing, and the samples of both over that stretch show what it did more of.
  */
 #include "analysis/parallel/steps.h"
+#include "base/search.h"
 
 /* Further ranks that are late at one call share a charge. */
 enum { MAX_NAMED_CHARGES = 1024 };
@@ -16,8 +17,9 @@ struct tracer {
 	struct mpi_job *job;
 	struct stoppages *stoppages;
 	struct histories histories;
-	VEC(int64_t) since_ns; /* by stoppage: when its two ranks were last in step */
-	VEC(float) own_shares; /* by stoppage: the part that is the late rank's own doing */
+	VEC(int64_t) since_ns;	  /* by stoppage: when its two ranks were last in step */
+	VEC(uint32_t) named_keys; /* by stoppage */
+	VEC(float) own_shares;	  /* by stoppage: the part that is the late rank's own doing */
 	struct pool keys;
 	VEC(double) key_costs;
 };
@@ -27,6 +29,7 @@ static void tracer_deinit(struct tracer *tracer)
 	histories_deinit(&tracer->histories);
 	vec_deinit(&tracer->since_ns);
 	vec_deinit(&tracer->own_shares);
+	vec_deinit(&tracer->named_keys);
 	pool_deinit(&tracer->keys);
 	vec_deinit(&tracer->key_costs);
 }
@@ -72,7 +75,7 @@ struct stretch {
 	int64_t whole_ns, inside_ns;
 };
 
-static struct stretch stretch_of(const struct tracer *tracer, const struct history *history,
+static struct stretch stretch_of(const struct tracer *tracer, struct history *history,
 				 int64_t since_ns, int64_t until_ns)
 {
 	struct stretch stretch = { history_stoppages_by(history, since_ns),
@@ -126,21 +129,14 @@ static struct err *pass_back(struct tracer *tracer, size_t position)
 		(int64_t)(stoppage->cost_ns * (1 - passed));
 	uint32_t number = 0;
 	TRY(find_key(tracer, stoppage, true, &number));
+	tracer->named_keys.items[position] = number;
 	tracer->key_costs.items[number] += stoppage->cost_ns * (1 - passed);
 	return NULL;
 }
 
 static size_t first_doing_after(const struct doings *doings, int64_t time_ns)
 {
-	size_t low = 0, high = doings->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (doings->items[middle].end_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SEARCH(doings->count, i, doings->items[i].end_ns <= time_ns);
 }
 
 /* A sample shows what ran at its instant, so it counts whole or not at all. */
@@ -199,8 +195,7 @@ static struct err *make_charges(struct tracer *tracer, struct charges *charges)
 		const struct stoppage *stoppage = &tracer->stoppages->items[i];
 		if (stoppage->cost_ns * tracer->own_shares.items[i] <= 0)
 			continue;
-		uint32_t number = 0;
-		TRY(find_key(tracer, stoppage, true, &number));
+		uint32_t number = tracer->named_keys.items[i];
 		if (tracer->key_costs.items[number] < least_ns)
 			TRY(find_key(tracer, stoppage, false, &number));
 		if (!map_get(&positions, number)) {
@@ -223,6 +218,7 @@ struct err *causes_trace(struct mpi_job *job, struct stoppages *stoppages, struc
 	TRY(histories_make(job, stoppages, &tracer.histories));
 	TRY(find_starts(&tracer));
 	TRY(vec_resize(&tracer.own_shares, stoppages->count));
+	TRY(vec_resize(&tracer.named_keys, stoppages->count));
 	VEC_FOR(history, &tracer.histories.list)
 		TRY(vec_resize(&history->factors, history->stoppages.count + 1));
 	for (size_t i = stoppages->count; i-- > 0;)

@@ -1,5 +1,6 @@
 /* For each thread that calls MPI: when it waited for others, and what it did otherwise. */
 #include "analysis/parallel/steps.h"
+#include "base/search.h"
 #include "model/scan.h"
 
 /* Past this many samples only every nth is kept, and stands for n. */
@@ -49,21 +50,19 @@ static struct err *list_threads(const struct model *model, const struct stoppage
 	return NULL;
 }
 
-size_t history_stoppages_by(const struct history *history, int64_t time_ns)
+/* Callers move through time, so the answer is near the last one. */
+size_t history_stoppages_by(struct history *history, int64_t time_ns)
 {
-	size_t low = 0, high = history->stoppages.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (history->ends_ns.items[middle] <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	const int64_t *ends_ns = history->ends_ns.items;
+	size_t count = history->stoppages.count, low = history->last_found, high = low;
+	for (size_t step = 2; low && ends_ns[low - 1] > time_ns; step *= 2)
+		low -= MIN(step, low);
+	for (size_t step = 2; high < count && ends_ns[high] <= time_ns; step *= 2)
+		high = MIN(high + step, count);
+	return history->last_found = low + SEARCH(high - low, i, ends_ns[low + i] <= time_ns);
 }
 
-static bool is_stopped(const struct history *history, const struct stoppages *stoppages,
-		       int64_t time_ns)
+static bool is_stopped(struct history *history, const struct stoppages *stoppages, int64_t time_ns)
 {
 	size_t next = history_stoppages_by(history, time_ns);
 	return next < history->stoppages.count &&

@@ -1,5 +1,6 @@
 /* Finds how long each MPI call waited for another rank. A call that waits for many counts once. */
 #include "analysis/parallel/steps.h"
+#include "base/search.h"
 
 /* Past this many, the shorter half is summed but not followed to its cause. */
 enum { MAX_STOPPAGES = 2 << 20 };
@@ -180,14 +181,8 @@ static struct err *add_probe(struct holdup_finder *finder, const struct operatio
 			     const struct operation *receive)
 {
 	const struct probe key = { .time.end_ns = receive->begin_ns, .track = receive->track };
-	size_t low = 0, high = finder->probes->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (compare_probes(&finder->probes->items[middle], &key) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = SEARCH(finder->probes->count, i,
+			    compare_probes(&finder->probes->items[i], &key) <= 0);
 	const struct probe *probe = low ? &finder->probes->items[low - 1] : NULL;
 	if (!probe || probe->track != key.track || probe->sender != send->rank ||
 	    send->rank == receive->rank || send->begin_ns <= probe->time.start_ns ||

@@ -94,12 +94,11 @@ static struct err *add_cpu(struct maker *maker)
 	double away = ADD_SHARE(maker, "off_cpu", "Asleep, blocked or without a core",
 				rank->parts_ns[ACTIVITY_WAITING])
 			      .value;
-	AUTO(mixer_deinit) struct mixer mixer = { 0 };
-	TRY(mixer_init(&mixer, job->model));
 	struct mix mix = { 0 };
 	VEC_FOR(work_ns, &job->work_ns)
 		if (*work_ns && !job->traits[work_ns - job->work_ns.items].is_in_kernel)
-			mix_add(&mix, &mixer, work_ns - job->work_ns.items, *work_ns);
+			mix_add(&mix, &maker->summary->mixer, work_ns - job->work_ns.items,
+				*work_ns);
 	double all = (double)mix.all, unknown = ratio((double)mix.classes[CLASS_UNKNOWN], all);
 	if (!mix.all || unknown > 0.5) {
 		maker->section->advice =

@@ -147,3 +147,74 @@ struct err *spreads_of_work(const struct mpi_job *job, const struct work_rows *r
 	TRY(TAKE(scan.err));
 	return spreads_sum(&cells, rows->count, job->counted, spreads);
 }
+
+/* `rows` gives 1 + the position of each key's row. */
+static struct err *add_to_row(const struct mpi_job *job, const struct map *rows, uint64_t key,
+			      int64_t track, int64_t value, struct map *cells)
+{
+	const struct rank *rank = job_rank_of(job, track);
+	size_t row = map_get(rows, key);
+	return row && rank && rank->is_counted
+		       ? spread_add(cells, row - 1, job_number(job, rank), value)
+		       : NULL;
+}
+
+/* A row without a place has one of zeroes. */
+static const struct place *known(const struct place *place)
+{
+	return place->function ? place : NULL;
+}
+
+struct err *spreads_of_waits(const struct mpi_job *job, const struct waiting *waiting,
+			     struct spreads *spreads)
+{
+	const struct model *model = job->model;
+	AUTO(map_deinit) struct map rows = { 0 }, cells = { 0 };
+	VEC_FOR(row, &waiting->rows)
+		TRY(map_put(&rows, waiting_row_key(model, known(&row->place), row->cause),
+			    row - waiting->rows.items + 1));
+	VEC_FOR(wait, &waiting->waits) {
+		const struct place *place = waiting_place(model, job->traits, wait->stack);
+		TRY(add_to_row(job, &rows, waiting_row_key(model, place, wait->cause), wait->track,
+			       wait->time_ns, &cells));
+	}
+	return spreads_sum(&cells, waiting->rows.count, job->counted, spreads);
+}
+
+struct err *spreads_of_files(const struct mpi_job *job, const struct file_rows *files,
+			     struct spreads *spreads)
+{
+	struct transfer_metrics metrics = transfer_metrics_of(job->model);
+	AUTO(map_deinit) struct map rows = { 0 }, cells = { 0 };
+	VEC_FOR(row, files)
+		TRY(map_put(&rows, row->name, row - files->items + 1));
+	AUTO(scan_deinit) struct scan scan = scan_selected(job->model, TABLE_TOTALS);
+	for (const struct total_row *total; (total = scan_next(&scan));) {
+		struct transfer ways[2] = { 0 };
+		if (transfer_add(&metrics, total, ways))
+			TRY(add_to_row(job, &rows, total->subject, total->track,
+				       ways[0].time_ns + ways[1].time_ns, &cells));
+	}
+	TRY(TAKE(scan.err));
+	return spreads_sum(&cells, files->count, job->counted, spreads);
+}
+
+struct err *spreads_of_heap(const struct mpi_job *job, const struct heap_rows *heap,
+			    struct spreads *spreads)
+{
+	struct model *model = job->model;
+	int64_t bytes = model_find_text(model, TOTAL_HEAP_BYTES);
+	AUTO(map_deinit) struct map rows = { 0 }, cells = { 0 };
+	VEC_FOR(row, heap)
+		TRY(map_put(&rows, waiting_place_key(model, known(&row->place)),
+			    row - heap->items + 1));
+	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_TOTALS);
+	for (const struct total_row *total; bytes && (total = scan_next(&scan));)
+		if (total->metric == bytes)
+			TRY(add_to_row(job, &rows,
+				       waiting_place_key(model, waiting_place(model, job->traits,
+									      total->stack)),
+				       total->track, total->value, &cells));
+	TRY(TAKE(scan.err));
+	return spreads_sum(&cells, heap->count, job->counted, spreads);
+}

@@ -3,6 +3,8 @@
 
 #include "analysis/kernels.h"
 #include "analysis/tally.h"
+#include "analysis/waits/usage.h"
+#include "analysis/waits/waiting.h"
 
 struct mpi_job;
 
@@ -35,4 +37,12 @@ MUST_USE struct err *spreads_of_tally(const struct mpi_job *job, const struct ta
 
 /* For each row of kernels or copies: its time. */
 MUST_USE struct err *spreads_of_work(const struct mpi_job *job, const struct work_rows *rows,
+				     struct spreads *spreads);
+
+/* For each row of waits or of files: its time. For each of the heap: its bytes. */
+MUST_USE struct err *spreads_of_waits(const struct mpi_job *job, const struct waiting *waiting,
+				      struct spreads *spreads);
+MUST_USE struct err *spreads_of_files(const struct mpi_job *job, const struct file_rows *files,
+				      struct spreads *spreads);
+MUST_USE struct err *spreads_of_heap(const struct mpi_job *job, const struct heap_rows *heap,
 				     struct spreads *spreads);

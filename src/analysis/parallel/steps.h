@@ -64,6 +64,7 @@ struct history {
 	VEC(int64_t) waited_ns;	 /* in the stoppages before each, and in all */
 	VEC(double) factors;	 /* for causes.c */
 	int64_t joined_ns, joined_before_ns;
+	size_t last_found; /* where the next search of `ends_ns` starts */
 };
 
 struct histories {
@@ -83,7 +84,7 @@ static inline struct history *history_of(const struct histories *histories, int6
 }
 
 /* How many of a thread's stoppages end by this time. */
-size_t history_stoppages_by(const struct history *history, int64_t time_ns);
+size_t history_stoppages_by(struct history *history, int64_t time_ns);
 
 /* Waiting that goes back to one late call, with what the two sides did before it. */
 struct charge {

@@ -63,10 +63,8 @@ static struct err *gather(const struct model *model, const struct waiting *waiti
 		if (model_selects(model, &model->processes.items[thread->process]))
 			TRY(add_steps(stalls, thread->start_ns, thread->end_ns, 1));
 	VEC_FOR(wait, &waiting->waits) {
-		if (wait->is_folded) {
-			stalls->folded_ns[wait->cause] += wait->time_ns;
+		if (wait->is_folded)
 			continue;
-		}
 		TRY(intervals_add(&stalls->waits[tier_of(model, wait)][wait->cause], wait->start_ns,
 				  wait->end_ns));
 		TRY(add_steps(stalls, wait->start_ns, wait->end_ns, -1));
@@ -130,7 +128,10 @@ struct err *waiting_find_stalls(const struct model *model, const struct split *s
 				struct waiting *waiting, struct intervals stalled[WAIT_CAUSES])
 {
 	AUTO(stalls_deinit) struct stalls stalls = { 0 };
-	TRY(gather(model, waiting, &stalls));
+	VEC_FOR(wait, &waiting->waits)
+		stalls.folded_ns[wait->cause] += wait->is_folded ? wait->time_ns : 0;
+	if (split->idle.count)
+		TRY(gather(model, waiting, &stalls));
 	TRY(vec_append(&stalls.rest, split->idle.items, split->idle.count));
 	int64_t sure_ns[STALL_KINDS] = { 0 }, summed_ns[STALL_KINDS] = { 0 },
 		likely_ns[STALL_KINDS] = { 0 }, blocked_ns = 0;

@@ -1,31 +1,12 @@
 #include "analysis/waits/waiting.h"
 
-#include "base/io.h"
-
-/* The kernel, the C and C++ libraries and the agent only do what they were asked to. */
-static bool is_plumbing(const struct model *model, const struct place *place)
-{
-	static const char *const starts[] = { "[",	   "libc.so", "libc-",	     "libpthread",
-					      "libstdc++", "libc++",  "libwarpline-" };
-	const struct function_row *function = model_function(model, place->function);
-	const char *module = io_base_name(model_module_path(model, function->module));
-	for (size_t i = 0; i < COUNT_OF(starts); i++)
-		if (strncmp(module, starts[i], strlen(starts[i])) == 0)
-			return true;
-	return function->flags & FUNCTION_MARKER;
-}
-
 const struct place *waiting_place(const struct model *model, const struct stack_traits *traits,
 				  int64_t stack)
 {
-	enum { MAX_DEPTH = 64 };
 	if (!stack || traits[stack].own)
 		return traits[stack].own;
 	int64_t at = traits[stack].python_stack ? traits[stack].python_stack : stack;
-	for (int depth = 0; at && depth < MAX_DEPTH; depth++, at = model_stack(model, at)->parent)
-		if (!is_plumbing(model, stack_leaf(model, at)))
-			return stack_leaf(model, at);
-	return stack_leaf(model, stack);
+	return stack_leaf(model, traits[at].outside_plumbing ? traits[at].outside_plumbing : stack);
 }
 
 uint64_t waiting_place_key(const struct model *model, const struct place *place)
@@ -181,7 +162,7 @@ static struct err *add_to_row(const struct model *model, const struct place *pla
 			      const struct wait *wait, struct row_maker *maker,
 			      struct waiting *waiting)
 {
-	uint64_t key = waiting_place_key(model, place) + hash_u64(wait->cause + 1);
+	uint64_t key = waiting_row_key(model, place, wait->cause);
 	if (!map_get(&maker->positions, key)) {
 		TRY(vec_push(&waiting->rows,
 			     (struct wait_row){ wait->cause,

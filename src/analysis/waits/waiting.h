@@ -56,6 +56,13 @@ const struct place *waiting_place(const struct model *model, const struct stack_
 /* Equal for all copies of one line; 0 for NULL. */
 uint64_t waiting_place_key(const struct model *model, const struct place *place);
 
+/* Equal for the waits of one row. */
+static inline uint64_t waiting_row_key(const struct model *model, const struct place *place,
+				       enum cause cause)
+{
+	return waiting_place_key(model, place) + hash_u64(cause + 1);
+}
+
 /* The position in `threads`; -1 if the track has no thread. */
 static inline ptrdiff_t waiting_thread(const struct model *model, int64_t track_id)
 {

@@ -14,12 +14,14 @@ static json_t *rank_number(int32_t rank)
 	return json_if(rank != NO_RANK, rank);
 }
 
-json_t *job_add_spread(json_t *row, const struct spread *spread)
+json_t *job_add_spread(json_t *row, const struct spread *spread, bool is_bytes)
 {
-	return joined(row, json_pack("{sI sI sI so}", "rank_min_ns", (json_int_t)spread->least,
-				     "rank_mean_ns", (json_int_t)spread->mean, "rank_max_ns",
-				     (json_int_t)spread->most, "max_rank",
-				     rank_number(spread->most_rank)));
+	return joined(
+		row,
+		json_pack("{sI sI sI so}", is_bytes ? "rank_min_bytes" : "rank_min_ns",
+			  (json_int_t)spread->least, is_bytes ? "rank_mean_bytes" : "rank_mean_ns",
+			  (json_int_t)spread->mean, is_bytes ? "rank_max_bytes" : "rank_max_ns",
+			  (json_int_t)spread->most, "max_rank", rank_number(spread->most_rank)));
 }
 
 static json_t *place_json(const struct model *model, struct place place)
@@ -63,7 +65,7 @@ static json_t *site_json(const struct mpi_job *job, size_t position)
 				(json_int_t)site->calls, "bytes", (json_int_t)site->bytes,
 				"total_ns", (json_int_t)site->time.sum, "waited_ns",
 				json_if(job->is_traced, site->waited_ns));
-	return job_add_spread(joined(row, place_json(job->model, site->place)), &site->time);
+	return job_add_spread(joined(row, place_json(job->model, site->place)), &site->time, false);
 }
 
 static json_t *delay_json(const struct mpi_job *job, size_t position)

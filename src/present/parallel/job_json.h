@@ -14,4 +14,4 @@ json_t *job_table_json(const struct mpi_job *job, enum grouping by, size_t limit
 json_t *job_metrics_json(const struct summary *summary);
 
 /* Adds a spread's keys to an object, which it consumes and gives back. */
-json_t *job_add_spread(json_t *row, const struct spread *spread);
+json_t *job_add_spread(json_t *row, const struct spread *spread, bool is_bytes);

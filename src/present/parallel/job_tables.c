@@ -155,10 +155,12 @@ void job_spread_columns(struct sheet *sheet)
 		sheet_column(sheet, SHEET_NUMBER, titles[i]);
 }
 
-void job_spread_cells(struct sheet *sheet, const struct spread *spread)
+void job_spread_cells(struct sheet *sheet, const struct spread *spread, bool is_bytes)
 {
-	const int64_t times_ns[] = { spread->least, spread->mean, spread->most };
-	for (size_t i = 0; i < COUNT_OF(times_ns); i++)
-		sheet_cell(sheet, "%s", spread->ranks ? text_duration(times_ns[i]).text : "");
+	const int64_t values[] = { spread->least, spread->mean, spread->most };
+	for (size_t i = 0; i < COUNT_OF(values); i++)
+		sheet_cell(sheet, "%s",
+			   spread->ranks ? (is_bytes ? text_size : text_duration)(values[i]).text
+					 : "");
 	sheet_cell(sheet, spread->ranks ? "%d" : "%.0d", spread->ranks ? spread->most_rank : 0);
 }

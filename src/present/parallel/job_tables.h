@@ -13,4 +13,4 @@ MUST_USE struct err *job_table_print(FILE *out, const struct summary *summary,
 
 /* Four further columns of any table, and their cells in one row. */
 void job_spread_columns(struct sheet *sheet);
-void job_spread_cells(struct sheet *sheet, const struct spread *spread);
+void job_spread_cells(struct sheet *sheet, const struct spread *spread, bool is_bytes);

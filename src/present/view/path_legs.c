@@ -1,6 +1,7 @@
 #include "present/view/path_legs.h"
 
 #include "analysis/graph/critical.h"
+#include "base/search.h"
 
 enum { PLACES_A_PIXEL = 16 };
 
@@ -43,15 +44,7 @@ struct err *legs_find(struct model *model, const struct stack_traits *traits, st
 /* The first leg that ends after the time. */
 static size_t find(const struct legs *legs, int64_t time_ns)
 {
-	size_t low = 0, high = legs->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (legs->items[middle].end_ns > time_ns)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
+	return SEARCH(legs->count, i, legs->items[i].end_ns <= time_ns);
 }
 
 /* NULL if the path has no place in that time. Only the first places that it meets compete. */

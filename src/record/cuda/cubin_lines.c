@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/search.h"
+
 enum { NVIDIA_INLINED_CALL = 144, NVIDIA_SET_FUNCTION_NAME = 145 };
 
 struct parts {
@@ -287,14 +289,8 @@ struct err *cubin_lines_read(struct cubin_lines *lines, void *image, size_t size
 size_t cubin_lines_chain(const struct cubin_lines *lines, uint32_t section, uint32_t offset,
 			 const struct cubin_line *chain_out[CUBIN_MAX_INLINE_DEPTH])
 {
-	size_t low = 0, high = lines->sorted.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (place_of(lines->sorted.items[middle]) <= map_key_pair(section, offset))
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = SEARCH(lines->sorted.count, i,
+			    place_of(lines->sorted.items[i]) <= map_key_pair(section, offset));
 	const struct cubin_line *row = low ? lines->sorted.items[low - 1] : NULL;
 	if (!row || row->section != section || !row->line)
 		return 0;

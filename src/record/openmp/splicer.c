@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/search.h"
 #include "format/openmp_messages.h"
 #include "format/region_keys.h"
 #include "record/openmp/roles.h"
@@ -116,15 +117,7 @@ void splicer_set_master(struct splicer *splicer, int tid, int64_t time_ns, int m
 
 static size_t changes_until(const struct history *history, int64_t time_ns)
 {
-	size_t low = 0, high = history ? history->count : 0;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (history->items[middle].time_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SEARCH(history ? history->count : 0, i, history->items[i].time_ns <= time_ns);
 }
 
 static uint64_t value_at(const struct splicer *splicer, uint64_t key, int64_t time_ns)
