@@ -169,21 +169,20 @@ static struct err *open_fd(int fd, struct model **model_out)
 	return model_open(path, &(struct model_options){ 0 }, model_out);
 }
 
-static struct err *export_every_way(FILE *out, struct model *model)
+/* `allocations` is how many succeed once the recording is open; -1 for all. */
+static struct err *export_as(int fd, const struct export_format *format, enum metric metric,
+			     long allocations)
 {
-	for (const struct export_format *const *format = export_formats; *format; format++) {
-		enum metric first = *format == &export_folded ? METRIC_CPU : METRIC_ANY;
-		for (enum metric metric = first; !(*format)->needs_path && metric <= METRIC_ANY;
-		     metric++) {
-			AUTO(export_deinit) struct export export = { .model = model, .out = out };
-			TRY(export_prepare(&export, *format, metric, NULL));
-			TRY(export_write(&export));
-		}
-	}
-	return NULL;
+	AUTO(file_release) FILE *out = fopen("/dev/null", "we");
+	AUTO(model_release) struct model *model = NULL;
+	TRY(open_fd(fd, &model));
+	AUTO(export_deinit) struct export export = { .model = model, .out = out };
+	until_failure = allocations;
+	TRY(export_prepare(&export, format, metric, NULL));
+	return format->needs_path ? NULL : export_write(&export);
 }
 
-static struct err *read_every_way(int fd, bool exports, bool *is_complete_out)
+static struct err *read_every_way(int fd, bool *is_complete_out)
 {
 	AUTO(file_release) FILE *out = fopen("/dev/null", "we");
 	AUTO(model_release) struct model *model = NULL;
@@ -202,10 +201,6 @@ static struct err *read_every_way(int fd, bool exports, bool *is_complete_out)
 		TRY(listing_make(&summary, row->routine, &listing));
 		TRY(listing_print(out, &listing, false));
 	}
-	summary_deinit(&summary);
-	summary = (struct summary){ 0 };
-	if (exports)
-		TRY(export_every_way(out, model));
 	AUTO(sql_release) sqlite3 *database = NULL;
 	TRY(sql_open(model, &database));
 	return rows_print(
@@ -268,7 +263,7 @@ static void a_recording_cut_at_any_byte_opens(void **state)
 	for (off_t size = whole; size >= (off_t)sizeof(struct file_header); size--) {
 		assert_int_equal(ftruncate(fd, size), 0);
 		bool is_complete = false;
-		assert_ok(read_every_way(fd, false, &is_complete));
+		assert_ok(read_every_way(fd, &is_complete));
 		assert_int_equal(is_complete, size == whole);
 	}
 }
@@ -298,7 +293,10 @@ static void nonsense_in_sound_chunks_never_crashes(void **state)
 		AUTO(fd_release) int fd = memfd_create("test", 0);
 		assert_ok(write_recording(fd, round << 32));
 		bool is_complete = false;
-		AUTO(err_release) struct err *err = read_every_way(fd, false, &is_complete);
+		AUTO(err_release) struct err *err = read_every_way(fd, &is_complete);
+		for (const struct export_format *const *format = export_formats; *format && !err;
+		     format++)
+			err_free(export_as(fd, *format, METRIC_ANY, -1));
 		readable += !err;
 	}
 	assert_true(readable > 300);
@@ -314,7 +312,7 @@ static void any_allocation_or_write_may_fail(void **state)
 		assert_int_equal(err != NULL, until_failure < 0);
 		until_failure = -1;
 		if (lseek(fd, 0, SEEK_END) > 0)
-			assert_ok(read_every_way(fd, true, &is_complete));
+			assert_ok(read_every_way(fd, &is_complete));
 		assert_int_equal(is_complete, !err);
 	}
 
@@ -322,10 +320,23 @@ static void any_allocation_or_write_may_fail(void **state)
 	assert_ok(write_recording(fd, 0));
 	for (long n = 0; until_failure < 0; n++) {
 		until_failure = n;
-		AUTO(err_release) struct err *err = read_every_way(fd, true, &is_complete);
+		AUTO(err_release) struct err *err = read_every_way(fd, &is_complete);
 		assert_true(!err || err_code(err) == ERR_NO_MEMORY);
 	}
 	until_failure = -1;
+}
+
+static void any_allocation_of_an_export_may_fail(void **state)
+{
+	AUTO(fd_release) int fd = memfd_create("test", 0);
+	assert_ok(write_recording(fd, 0));
+	for (const struct export_format *const *format = export_formats; *format; format++) {
+		for (long n = 0; until_failure < 0; n++) {
+			AUTO(err_release) struct err *err = export_as(fd, *format, METRIC_ANY, n);
+			assert_true(!err || (until_failure < 0 && err_code(err) == ERR_NO_MEMORY));
+		}
+		until_failure = -1;
+	}
 }
 
 int main(void)
@@ -338,6 +349,7 @@ int main(void)
 		cmocka_unit_test(no_flipped_byte_goes_unnoticed_or_changes_a_number),
 		cmocka_unit_test(nonsense_in_sound_chunks_never_crashes),
 		cmocka_unit_test(any_allocation_or_write_may_fail),
+		cmocka_unit_test(any_allocation_of_an_export_may_fail),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

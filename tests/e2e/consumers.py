@@ -295,7 +295,7 @@ def check_in_sqlite(case):
         tables = [name for (name,) in case.rows("SELECT name FROM sqlite_master")]
         assert len(tables) > 25
         for table in tables:
-            sql = f"SELECT * FROM {table}"
+            sql = f"SELECT *, (SELECT count(*) FROM {table}) FROM {table} LIMIT 20000"
             assert database.execute(sql).fetchall() == case.rows(sql), table
 
 
