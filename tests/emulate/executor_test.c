@@ -6,6 +6,7 @@
 
 #define FAULT(kind) (1u << FAULT_##kind)
 #define SHARED ".shared .align 16 .b8 tile[8192]; mov.u32 %r0, tile;"
+#define SET_TILE SHARED "mad.lo.u32 %r1, t, 4, %r0; st.shared.u32 [%r1], t; bar.sync 0;"
 #define TAKE_LOCK "L: atom.global.cas.b32 %r1, [out], 0, 1; setp.ne.u32 %p1, %r1, 0; @%p1 bra L;"
 
 static const struct {
@@ -75,6 +76,29 @@ static const struct {
 			       "and.b32 %r1, %r1, -8;"
 			       "ld.volatile.shared.u32 %r2, [%r1+4]; st.global.u32 [own], %r2;")),
 	  1, 32, 2, 3, FAULT(RACE) },
+	{ "a write after another warp's read, which had only been logged",
+	  MODULE(KERNEL(SET_TILE "setp.lt.u32 %p1, t, 32; @%p1 ld.shared.u32 %r2, [%r1+128];"
+				 "@!%p1 st.shared.u32 [%r1], 0; st.global.u32 [own], 1;")),
+	  1, 64, 0, 1, FAULT(RACE) },
+	{ "warps that use each other's lines in turns",
+	  MODULE(KERNEL(SET_TILE "xor.b32 %r3, %r1, 128; mov.u32 %r4, 0;"
+				 "L: ld.shared.u32 %r2, [%r3]; bar.sync 0; add.u32 %r2, %r2, 1;"
+				 "st.shared.u32 [%r1], %r2; bar.sync 0; add.u32 %r4, %r4, 1;"
+				 "setp.lt.u32 %p1, %r4, 3; @%p1 bra L; st.global.u32 [own], %r2;")),
+	  1, 128, 1, 36, 0 },
+	{ "two blocks write one line",
+	  MODULE(KERNEL("mov.u32 %r1, %ctaid.x; st.global.u32 [own], %r1;")), 2, 32, 32, 0,
+	  FAULT(RACE) },
+	{ "one word of a line that another warp has read",
+	  MODULE(KERNEL("setp.eq.u32 %p1, t, 40; ld.global.u32 %r1, [own];"
+			"@%p1 st.global.u32 [out+12], 6;")),
+	  1, 64, 3, 6, FAULT(RACE) },
+	{ "warps part, leave and split between barriers",
+	  MODULE(KERNEL(SET_TILE "setp.ge.u32 %p1, t, 96; @%p1 bra E; setp.ge.u32 %p2, t, 40;"
+				 "@%p2 bra J; add.u32 %r2, t, 100; st.shared.u32 [%r1], %r2;"
+				 "J: bar.sync 0; ld.shared.u32 %r3, [tile+156];"
+				 "st.global.u32 [own], %r3; E: ret;")),
+	  1, 140, 95, 139, 0 },
 	{ "all threads store one value", MODULE(KERNEL("st.global.u32 [out], 3;")), 3, 64, 0, 3,
 	  0 },
 	{ "a counter that the last block resets",
