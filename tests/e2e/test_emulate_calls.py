@@ -43,18 +43,21 @@ def test_work_that_was_refused_does_not_pass_the_check(work, calls, scene):
 
 def test_the_driver_links_and_runs_a_graph_or_names_what_it_lacks(work):
     library = BUILD / "lib" / "warpline" / "emulate" / "libwarpline-emulator-portable.so"
-    program = nvcc(work, "driver.c", "-g", "-cudart=none", "-nodlink", "-Xlinker", library)
+    program = nvcc(work, "cuda_driver.c", "-g", "-cudart=none", "-nodlink", "-Xlinker", library)
     assert work.warpline("check", program).stdout == "5 6 7 42\n"
     [finding] = check(work, program, "reserve", status=1)["findings"]
     assert "does not support cuMemAddressReserve()" in finding["detail"]
-    source = (PROGRAMS / "emulate" / "driver.c").read_text().splitlines()
+    source = (PROGRAMS / "emulate" / "cuda_driver.c").read_text().splitlines()
     assert "is refused" in source[finding["line"] - 1]
 
 
 def test_products_are_fused_as_the_assembler_fuses_them(work, calls):
     """x is 1 + 2^-12, whose square loses 2^-24 when it is rounded."""
-    lost = [float.fromhex(word) / 2**-24 for word in emulate(work, calls, "fuse").result.stdout.split()]
-    assert lost == [1, -1, 1, 0, -1, 0]
+    lost = [
+        float.fromhex(word) / 2**-24
+        for word in emulate(work, calls, "fuse").result.stdout.split()
+    ]
+    assert lost == [1, -1, 1, 0, -1, 0, 2**12]
 
 
 def test_a_loop_of_swaps_races_only_with_a_plain_store(work, calls):

@@ -78,7 +78,9 @@ def test_programs_of_cuda_12_run(work, cuda12, runtime):
         paths = f"-I{cuda12}/include", f"-L{cuda12}/lib64", f"-Xlinker=-rpath={cuda12}/lib64"
         flags = "-w", "-g", "-lineinfo", "-arch=sm_75", f"-cudart={runtime}", *paths
         output = work.path / Path(source).stem
-        work.run(cuda12 / "bin/nvcc", *flags, PROGRAMS / "emulate" / source, "-o", output, timeout=900)
+        work.run(
+            cuda12 / "bin/nvcc", *flags, PROGRAMS / "emulate" / source, "-o", output, timeout=900
+        )
         return output
 
     scenes = build("scenes.cu")
@@ -98,7 +100,9 @@ def test_programs_of_clang_run(work, cuda12):
 
     def build(source):
         output = work.path / Path(source).stem
-        work.run("clang++", *flags, PROGRAMS / "emulate" / source, *libraries, "-o", output, timeout=900)
+        work.run(
+            "clang++", *flags, PROGRAMS / "emulate" / source, *libraries, "-o", output, timeout=900
+        )
         return output
 
     assert_checks_work(work, build)

@@ -1,6 +1,7 @@
 /* Captures graphs, and makes calls that CUDA refuses. It is built with a stream for each thread. */
 #include <cstdio>
 #include <cstring>
+#include <initializer_list>
 
 #define SHOW(call) printf("%s\n", cudaGetErrorName(call))
 
@@ -29,15 +30,21 @@ __global__ void fuse(float *out, float4 x, float4 y, float square)
 	out[3] = (out[6] = y.x * y.x) - square;
 	out[4] = (out[7] = y.y * y.y) - y.z * y.z;
 	out[5] = __fmul_rn(y.w, y.w) - square;
+	/* In halves, the square of 1 + 2^-6 loses 2^-12. */
+	unsigned short rest, half = 0x3c10 + threadIdx.x, rounded = 0x3c20 + threadIdx.x;
+	asm("{ .reg .b16 t; mul.f16 t, %1, %1; sub.f16 %0, t, %2; }"
+	    : "=h"(rest)
+	    : "h"(half), "h"(rounded));
+	asm("cvt.f32.f16 %0, %1;" : "=f"(out[8]) : "h"(rest));
 }
 
 static int show_fusions()
 {
 	float *out, x = 1 + 0x1p-12f;
-	cudaMallocManaged(&out, 8 * sizeof(float));
+	cudaMallocManaged(&out, 9 * sizeof(float));
 	fuse<<<1, 1>>>(out, { x, x, x, x }, { x, x, x, x }, 1 + 0x1p-11f);
 	cudaDeviceSynchronize();
-	for (int i = 0; i < 6; i++)
+	for (int i : { 0, 1, 2, 3, 4, 5, 8 })
 		printf("%a\n", out[i]);
 	return cudaFree(out);
 }

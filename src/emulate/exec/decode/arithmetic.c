@@ -58,6 +58,8 @@ static void decode_half(struct decoder *decoder)
 	int64_t rows[4] = { result(decoder, decoder->operands, PTX_B32) };
 	for (unsigned i = 1; i <= operations[which].sources; i++)
 		rows[i] = source(decoder, &decoder->operands[i], PTX_B32);
+	if (operations[which].sources == 2 && fuse_product(decoder, rows))
+		which = HALF_FMA;
 	emit(decoder, op_half, 1, rows, operations[which].sources + 1)->variant =
 		number_variant(decoder->types[0], flags, which);
 }

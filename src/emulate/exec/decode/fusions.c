@@ -11,11 +11,21 @@ enum { MAX_NEAR_INSTRUCTIONS = 64 };
 
 static bool is_loose(const struct ptx_instruction *instruction, const char *name)
 {
-	const char *rest = instruction->opcode + strlen(name);
-	return instruction->operand_count == 3 &&
-	       strncmp(instruction->opcode, name, strlen(name)) == 0 &&
-	       (strcmp(rest, ".f32") == 0 || strcmp(rest, ".ftz.f32") == 0 ||
-		strcmp(rest, ".f64") == 0);
+	const char *rest = instruction->opcode;
+	if (instruction->operand_count != 3 || !opcode_is_one_of(rest, name))
+		return false;
+	rest += strlen(name);
+	rest += strncmp(rest, ".ftz", 4) == 0 ? 4 : 0;
+	enum ptx_type type = *rest ? ptx_type_named(rest + 1, strlen(rest + 1)) : PTX_NO_TYPE;
+	return ptx_is_half(type) || type == PTX_F32 || type == PTX_F64;
+}
+
+static int64_t negated(struct decoder *decoder, int64_t row)
+{
+	enum ptx_type type = decoder->types[0];
+	if (ptx_is_half(type))
+		return VALUE(decoder, FORM_xor_b32, row, constant(decoder, 0x80008000, PTX_B32));
+	return VALUE(decoder, type == PTX_F32 ? FORM_neg_f32 : FORM_neg_f64, row);
 }
 
 static bool is_sum(const struct ptx_instruction *instruction)
@@ -37,12 +47,13 @@ static bool keeps_factors(const struct ptx_instruction *product, const struct pt
 	if (use - product > MAX_NEAR_INSTRUCTIONS)
 		return false;
 	for (const struct ptx_instruction *at = product; at < use; at++) {
-		const struct ptx_operand *to = at->operand_count ? at->operands : NULL;
-		if (at[1].is_target || (to && (to->kind == PTX_LIST || to->kind == PTX_PAIR)))
+		struct ptx_operand to =
+			at->operand_count ? at->operands[0] : (struct ptx_operand){ 0 };
+		if (at[1].is_target || to.kind == PTX_LIST || to.kind == PTX_PAIR)
 			return false;
-		for (size_t i = 1; to && to->kind == PTX_REGISTER && i < 3; i++)
+		for (size_t i = 1; to.kind == PTX_REGISTER && i < 3; i++)
 			if (product->operands[i].kind == PTX_REGISTER &&
-			    product->operands[i].index == to->index)
+			    product->operands[i].index == to.index)
 				return false;
 	}
 	return true;
@@ -104,7 +115,6 @@ bool fuse_product(struct decoder *decoder, int64_t rows[4])
 	rows[2] = product->factors[1];
 	int64_t *subtracted = position == 1 ? &rows[3] : &rows[1];
 	if (*decoder->name == 's')
-		*subtracted =
-			VALUE(decoder, type == PTX_F32 ? FORM_neg_f32 : FORM_neg_f64, *subtracted);
+		*subtracted = negated(decoder, *subtracted);
 	return true;
 }
