@@ -80,7 +80,7 @@ static struct err *report(struct bench *bench)
 	struct device *device = &bench->device;
 	TRY(device_take_launch(device, cursor_over(bench->launch.items, bench->launch.count)));
 	TRY(device_take_paths(device, cursor_over(bench->paths.items, bench->paths.count)));
-	return device_stack(device, device_leader(device->paths.items), 64, &bench->frames);
+	return device_stack(device, device_leader(device->paths.items), 0, 64, &bench->frames);
 }
 
 static struct spot find(struct bench *bench, const char *place, size_t *count_out)

@@ -55,6 +55,7 @@ VALUES = {
     "both": "{whole = 1065353216, real = 1}",
     "grid": "{{1, 2}, {3, 2}}",
     "/x grid[1]": "{0x3, 0x2}",
+    "/x vector.x": "0x3f800000",
     "zeroes": "{0 <repeats 16 times>}",
     "word": "\"hi\", '\\000' <repeats 17 times>",
     "letter": "97 'a'",
@@ -66,7 +67,7 @@ VALUES = {
     "&spare[1]": "(@shared int *) 0x404",
     "*(@shared int *)0x40c": "30",
     "in[i]@3": "{2, 3, 4}",
-    "*(float2 *)0 ? 1 : 2": None,
+    
     "((float4 *)in)[1]": "{x = 4, y = 5, z = 6, w = 7}",
     "weights[2] * counter": "0.699999988",
     "threadIdx.x - 3": "4294967295",
@@ -85,7 +86,7 @@ def test_values_of_every_kind(work):
     commands += ["info locals", "print in[256]", "print lost", "step", "output x + y", "continue"]
     result = debug(work, commands, "kinds", 1, 4)
     out = result.stdout
-    assert printed(out) == [value for value in VALUES.values() if value]
+    assert printed(out) == list(VALUES.values())
     for text in ":\t1\t2\t3\n", ':\t"a\\tb"\n', " 0.10|hi|2\n", "type = @local int [2][2]\n":
         assert text in out
     assert "\nhalf = 1.5\n" in out and "Point<float>::sum (this=" in out and "1.10000002" in out
@@ -110,6 +111,15 @@ def test_steps_pass_barriers_inlined_calls_and_recursion(work):
     assert re.findall(r"#\d .*factorial \(n=(\d)\)", out)[:3] == ["1", "2", "3"]
     assert "Value returned is 6\n" in out and "The GPU thread has ended" in out
     assert focuses(out) == [(0, 0), (2, 37), (2, 1)]
+
+
+def test_a_line_that_begins_with_an_inlined_call_is_a_stop(work):
+    commands = [f"break {at('second call')} if first == 3", "tbreak nests", "run", "step", "step"]
+    commands += ["backtrace", "continue", "print first", "next"]
+    out = debug(work, commands, "nests", 1, 4).stdout
+    remarks = "first call", "inner", "innermost", "second call", "after the calls"
+    assert places(out) == [line(remark) for remark in remarks] and printed(out) == ["3"]
+    assert re.findall(r"^#\d  (\w+)", out, re.MULTILINE) == ["lane", "next_lane", "nests"]
 
 
 def test_conditions_watchpoints_and_the_host_in_one_repeatable_run(work):

@@ -133,7 +133,7 @@ struct spot code_spot_at(const struct code *code, uint64_t address)
 	if (!module || index >= module->ptx->functions.count ||
 	    instruction >= module->functions[index].ptx->instructions.count)
 		return (struct spot){ 0 };
-	return (struct spot){ &module->functions[index], instruction };
+	return spot_in(&module->functions[index], instruction);
 }
 
 static uint32_t row_of(struct spot spot)
@@ -158,12 +158,26 @@ const struct scope *spot_scope(struct spot spot)
 
 bool spot_starts_row(struct spot spot)
 {
-	return row_of(spot) != row_of((struct spot){ spot.function, spot.instruction - 1 });
+	return row_of(spot) != row_of(spot_in(spot.function, spot.instruction - 1));
+}
+
+uint32_t spot_calls_begun(struct spot spot)
+{
+	const struct scope *scope = spot_scope(spot),
+			   *before = spot_scope(spot_in(spot.function, spot.instruction - 1));
+	uint32_t count = 0;
+	for (; scope && scope->owner->parent; scope = scope->owner->parent, count++)
+		for (const struct scope *at = before; at; at = at->parent)
+			if (at == scope->owner)
+				return count;
+	return count;
 }
 
 bool spot_is_in_kernel(struct spot spot)
 {
 	const struct scope *scope = spot_scope(spot);
+	for (uint32_t i = 0; scope && i < spot.hidden; i++)
+		scope = scope->owner->parent;
 	const struct ptx_location *location = spot_location(spot);
 	return spot.function->ptx->is_kernel &&
 	       (scope ? !scope->owner->parent : !location || !location->caller);
@@ -173,8 +187,8 @@ uint32_t function_body(const struct function *function)
 {
 	if (function->module->ptx->is_debug)
 		for (uint32_t i = 0; i < function->ptx->instructions.count; i++)
-			if (row_of((struct spot){ function, i }) > function->ptx->location + 1 ||
-			    (i && spot_starts_row((struct spot){ function, i })))
+			if (row_of(spot_in(function, i)) > function->ptx->location + 1 ||
+			    (i && spot_starts_row(spot_in(function, i))))
 				return i;
 	return 0;
 }

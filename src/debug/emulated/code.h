@@ -74,7 +74,14 @@ struct code {
 struct spot {
 	const struct function *function;
 	uint32_t instruction;
+	uint32_t
+		hidden; /* inlined calls that begin there, and that the place is still outside of */
 };
+
+static inline struct spot spot_in(const struct function *function, uint32_t instruction)
+{
+	return (struct spot){ function, instruction, 0 };
+}
 
 struct spots {
 	struct spot *items;
@@ -102,6 +109,9 @@ struct spot code_spot_at(const struct code *code, uint64_t address);
 /* These two are NULL if the build did not say. */
 const struct ptx_location *spot_location(struct spot spot);
 const struct scope *spot_scope(struct spot spot);
+
+/* How many inlined calls have their first instruction there. */
+uint32_t spot_calls_begun(struct spot spot);
 
 /* Whether a row of the line table begins there. */
 bool spot_starts_row(struct spot spot);

@@ -163,7 +163,7 @@ struct triple device_unravel(uint64_t index, const uint32_t *sizes)
 struct spot device_spot(const struct device *device, const struct probe_frame *call)
 {
 	const struct device_routine *routine = &device->routines.items[call->routine];
-	return (struct spot){ routine->function, call->instruction - routine->first_instruction };
+	return spot_in(routine->function, call->instruction - routine->first_instruction);
 }
 
 static struct err *add_scopes(struct device_frame frame, struct device_frames *frames)
@@ -198,22 +198,34 @@ static struct err *add_locations(struct arena *arena, struct device_frame frame,
 	return vec_push(frames, frame);
 }
 
-struct err *device_stack(struct device *device, struct device_thread thread, size_t most,
-			 struct device_frames *frames)
+struct err *device_add_frames(struct arena *arena, struct device_frame frame,
+			      struct device_frames *frames)
+{
+	const struct ptx_location *location = spot_location(frame.spot);
+	if (location) {
+		frame.path = ptx_file(frame.spot.function->module->ptx, location->file);
+		frame.line = location->line;
+	}
+	size_t first = frames->count;
+	frame.scope = spot_scope(frame.spot);
+	TRY(frame.scope ? add_scopes(frame, frames) : add_locations(arena, frame, frames));
+	size_t hidden = MIN(frame.spot.hidden, frames->count - first - 1);
+	frames->count -= hidden;
+	memmove(frames->items + first, frames->items + first + hidden,
+		(frames->count - first) * sizeof(frame));
+	return NULL;
+}
+
+struct err *device_stack(struct device *device, struct device_thread thread, uint32_t hidden,
+			 size_t most, struct device_frames *frames)
 {
 	frames->count = 0;
 	for (uint32_t i = 0; i < thread.path->at.frame_count && frames->count < most; i++) {
 		const struct probe_frame *call = &thread.path->frames[i];
-		struct spot spot = device_spot(device, call);
 		struct device_frame frame = { thread, call, &device->routines.items[call->routine],
-					      spot, .scope = spot_scope(spot) };
-		const struct ptx_location *location = spot_location(spot);
-		if (location) {
-			frame.path = ptx_file(spot.function->module->ptx, location->file);
-			frame.line = location->line;
-		}
-		TRY(frame.scope ? add_scopes(frame, frames)
-				: add_locations(&device->pause_arena, frame, frames));
+					      .spot = device_spot(device, call) };
+		frame.spot.hidden = i ? 0 : hidden;
+		TRY(device_add_frames(&device->pause_arena, frame, frames));
 	}
 	frames->count = MIN(frames->count, most);
 	return NULL;

@@ -100,9 +100,13 @@ static inline struct device_thread device_leader(const struct device_path *path)
 struct triple device_unravel(uint64_t index, const uint32_t *sizes);
 struct spot device_spot(const struct device *device, const struct probe_frame *call);
 
-/* Replaces `frames` with the innermost `most`. */
-MUST_USE struct err *device_stack(struct device *device, struct device_thread thread, size_t most,
-				  struct device_frames *frames);
+/* Adds the frames that lie within one real frame, of which at least `spot` must be set. */
+MUST_USE struct err *device_add_frames(struct arena *arena, struct device_frame frame,
+				       struct device_frames *frames);
+
+/* Replaces `frames` with the innermost `most`, after the `hidden` ones. */
+MUST_USE struct err *device_stack(struct device *device, struct device_thread thread,
+				  uint32_t hidden, size_t most, struct device_frames *frames);
 
 /* Bytes of the process, by its own addresses. */
 MUST_USE struct err *device_peek(struct device *device, uint64_t address, size_t size_bytes,

@@ -340,6 +340,23 @@ static void read_scope(struct reader *reader, Dwarf_Die *die, const struct scope
 		       unsigned depth);
 static void read_outer(struct reader *reader, Dwarf_Die *die, unsigned depth);
 
+/*
+ * nvcc marks an inlined call with a jump to the next instruction. Where calls begin one within the
+ * other, that has the line of the innermost call, but lies outside all their scopes.
+ */
+static void place_call_marks(const struct function *function)
+{
+	const struct ptx_function *ptx = function->ptx;
+	for (uint32_t i = 1; i < ptx->instructions.count; i++) {
+		const struct ptx_instruction *mark = &ptx->instructions.items[i - 1];
+		const struct ptx_location *location = ptx_location(ptx->module, mark->location);
+		if (strcmp(mark->opcode, "bra.uni") == 0 &&
+		    spot_calls_begun(spot_in(function, i)) > 1 && location &&
+		    location->line == function->scopes[i]->owner->call_line)
+			function->scopes[i - 1] = function->scopes[i]->owner->parent;
+	}
+}
+
 static void read_function(struct reader *reader, Dwarf_Die *die, unsigned depth)
 {
 	struct module *module = reader->module;
@@ -351,8 +368,10 @@ static void read_function(struct reader *reader, Dwarf_Die *die, unsigned depth)
 	function->scopes =
 		make(reader, function->ptx->instructions.count, sizeof(*function->scopes));
 	reader->function = function;
-	if (function->scopes)
+	if (function->scopes) {
 		read_scope(reader, die, NULL, depth);
+		place_call_marks(function);
+	}
 	reader->function = outer;
 }
 

@@ -19,8 +19,7 @@ static void print_instruction(struct command_line *line, struct spot spot)
 	const struct device_frame *frame = line->view.frame;
 	bool is_here = frame && spot_address(frame->spot) == spot_address(spot);
 	fprintf(line->out, "%s 0x%016" PRIx64 " <+%" PRIu64 ">:\t", is_here ? "=>" : "  ",
-		spot_address(spot),
-		spot_address(spot) - spot_address((struct spot){ spot.function, 0 }));
+		spot_address(spot), spot_address(spot) - spot_address(spot_in(spot.function, 0)));
 	text_put(line->out, stacks_instruction_text(line->view.arena, spot));
 	fputc('\n', line->out);
 }
@@ -33,7 +32,7 @@ static struct err *examine_code(struct command_line *line, uint64_t *address, in
 			return err_new(ERR_NOT_FOUND, "No GPU code is at address 0x%" PRIx64,
 				       *address);
 		print_instruction(line, spot);
-		*address = spot_address((struct spot){ spot.function, spot.instruction + 1 });
+		*address = spot_address(spot_in(spot.function, spot.instruction + 1));
 	}
 	return NULL;
 }

@@ -57,7 +57,7 @@ static struct err *find_in_rows(struct search *search, const struct function *fu
 				size_t length)
 {
 	AUTO(arena_deinit) struct arena arena = { 0 };
-	for (struct spot spot = { function, 0 };
+	for (struct spot spot = spot_in(function, 0);
 	     spot.instruction < function->ptx->instructions.count; spot.instruction++) {
 		const struct ptx_location *location = spot_location(spot);
 		if (!location || !location->function || !spot_starts_row(spot))
@@ -77,32 +77,50 @@ static struct err *find_name(struct search *search, const struct function *funct
 	const char *call = strstr(search->name, "operator()");
 	size_t length = call ? (size_t)(call - search->name) + strlen("operator()")
 			     : strcspn(search->name, "(");
-	struct spot spot = { function, function_body(function) };
+	struct spot spot = spot_in(function, function_body(function));
+	spot.hidden = spot_calls_begun(spot);
 	if ((code_name_matches(function->name, search->name, length) ||
 	     strcmp(function->ptx->name, search->name) == 0) &&
 	    is_in_file(search, function, spot_location(spot)))
 		TRY(vec_push(search->spots, spot));
 	if (!function->scopes)
 		return find_in_rows(search, function, length);
-	for (spot.instruction = 0; spot_scope(spot); spot.instruction++)
+	for (spot.instruction = spot.hidden = 0; spot_scope(spot);
+	     spot.instruction++, spot.hidden = 0)
 		for (const struct scope *owner = spot_scope(spot)->owner; owner->parent;
-		     owner = owner->parent->owner)
+		     owner = owner->parent->owner, spot.hidden++)
 			if (code_name_matches(owner->name, search->name, length) &&
 			    is_in_file(search, function, spot_location(spot)))
 				TRY(add_once(search, owner, spot));
 	return NULL;
 }
 
+/* A line that only makes an inlined call has no row of its own. */
+static struct err *find_calls(struct search *search, struct spot spot)
+{
+	const struct scope *scope = spot_scope(spot);
+	for (uint32_t count = spot_calls_begun(spot); spot.hidden++ < count;
+	     scope = scope->owner->parent) {
+		const struct scope *owner = scope->owner;
+		if (owner->call_line == search->line &&
+		    is_in_file(search, spot.function,
+			       &(struct ptx_location){ .file = owner->call_file }))
+			TRY(add_once(search, owner->parent->owner, spot));
+	}
+	return NULL;
+}
+
 static struct err *find_line(struct search *search, const struct function *function)
 {
 	uint32_t body = function_body(function);
-	for (struct spot spot = { function, 0 };
+	for (struct spot spot = spot_in(function, 0);
 	     spot.instruction < function->ptx->instructions.count; spot.instruction++) {
 		const struct ptx_location *location = spot_location(spot);
+		TRY(find_calls(search, spot));
 		if (location && location->line == search->line &&
 		    is_in_file(search, function, location))
 			TRY(add_once(search, copy_at(spot),
-				     (struct spot){ function, MAX(spot.instruction, body) }));
+				     spot_in(function, MAX(spot.instruction, body))));
 	}
 	return NULL;
 }
@@ -112,7 +130,7 @@ static struct err *next_line(const struct search *search, const struct function 
 			     uint32_t *line)
 {
 	AUTO(map_deinit) struct map began = { 0 };
-	for (struct spot spot = { function, 0 };
+	for (struct spot spot = spot_in(function, 0);
 	     spot.instruction < function->ptx->instructions.count; spot.instruction++) {
 		const struct ptx_location *location = spot_location(spot);
 		if (!location || !spot_starts_row(spot) || !is_in_file(search, function, location))

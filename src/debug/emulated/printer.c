@@ -193,7 +193,7 @@ static void print_pointer(struct printer *printer, struct value value, const str
 		fputs(" <", printer->out);
 		text_put(printer->out, spot.function->name);
 		fprintf(printer->out, "+%" PRIu64 ">",
-			address - spot_address((struct spot){ spot.function, 0 }));
+			address - spot_address(spot_in(spot.function, 0)));
 	} else if (address && is_text(printer, plain)) {
 		fputc(' ', printer->out);
 		value_print_string(printer->out, view, address, printer->options);
@@ -213,9 +213,10 @@ static void print_scalar(struct printer *printer, struct value value)
 		fputc(' ', printer->out);
 		print_quoted(printer->out, *value.bytes);
 	} else if (format && !strchr("fs", format)) {
-		/* gdb shows a float as the integer that it converts to. */
+		/* Of a float, cuda-gdb shows the bits, unless a decimal number is asked for. */
+		bool converts = is_real && strchr("du", format);
 		print_integer(printer,
-			      is_real ? value_cast(printer->view, value, &type_long) : value,
+			      converts ? value_cast(printer->view, value, &type_long) : value,
 			      format);
 	} else if (is_real) {
 		print_real(printer, value);
@@ -299,8 +300,10 @@ static void print_parts(struct printer *printer, struct value value)
 	const struct type *plain = type_plain(value.type);
 	if (plain->kind == TYPE_REFERENCE) {
 		value = value_referred(printer->view, value);
-		fprintf(printer->out, "@0x%" PRIx64 ": ", value.address);
-		print_value(printer, value);
+		fprintf(printer->out, printer->indent ? "@0x%" PRIx64 : "@0x%" PRIx64 ": ",
+			value.address);
+		if (!printer->indent)
+			print_value(printer, value);
 	} else if (plain->kind == TYPE_ARRAY) {
 		print_array(printer, value, plain);
 	} else if (type_is_record(plain) && !type_half_kind(plain)) {

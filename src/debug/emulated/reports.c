@@ -74,6 +74,10 @@ struct err *reports_stop(struct emulated *self, struct device_thread thread, str
 	self->trap = thread.path ? TRAP_DEVICE : TRAP_HOST;
 	self->stepping.order.thread.is_set = self->wants_interrupt = false;
 	TRY(focus_on(self, thread));
+	if (thread.path)
+		TRY(focus_hide(self, stop.kind == STOP_FAULT
+					     ? 0
+					     : spot_calls_begun(self->stack.items->spot)));
 	const struct module *module = thread.path ? self->stack.items->spot.function->module : NULL;
 	if (!module || (module->ptx->is_debug && !module->problem) || self->has_told_remedy)
 		return NULL;

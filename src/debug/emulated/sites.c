@@ -64,9 +64,10 @@ static bool is_device_alone(const struct point *site)
 	if (!site->spots.count)
 		return false;
 	const char *colon = strrchr(site->request.place, ':');
-	const struct ptx_location *location = spot_location(site->spots.items[0]);
-	return *site->request.place == '*' || (colon && is_line(colon + 1) && site->host_line &&
-					       location && location->line != site->host_line);
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	uint32_t line = stacks_frame_at(&arena, site->spots.items[0]).line;
+	return *site->request.place == '*' ||
+	       (colon && is_line(colon + 1) && site->host_line && line != site->host_line);
 }
 
 static struct err *find_spots(struct emulated *self, struct point *site)
@@ -84,8 +85,7 @@ static struct err *check_condition(struct emulated *self, const struct point *si
 	if (!condition || !site->spots.count)
 		return NULL;
 	AUTO(arena_deinit) struct arena arena = { 0 };
-	struct spot spot = site->spots.items[0];
-	struct device_frame frame = { .spot = spot, .scope = spot_scope(spot) };
+	struct device_frame frame = stacks_frame_at(&arena, site->spots.items[0]);
 	struct viewpoint view = looking_from(self, &frame, &arena);
 	view.untaken = 1;
 	value_evaluate(&view, condition, NULL);
@@ -292,7 +292,8 @@ static struct spots spots_of(const struct emulated *self, const struct point *si
 	if (site->request.kind != BREAK_LAUNCH || self->has_told_launch)
 		return site->spots;
 	const struct function *kernel = self->device.routines.items->function;
-	*entry = (struct spot){ kernel, function_body(kernel) };
+	*entry = spot_in(kernel, function_body(kernel));
+	entry->hidden = spot_calls_begun(*entry);
 	return (struct spots){ entry, 1, 1 };
 }
 
@@ -307,13 +308,15 @@ struct err *sites_mark(struct emulated *self, struct bytes *marks)
 }
 
 static bool is_at(const struct emulated *self, const struct point *site,
-		  const struct device_path *path)
+		  const struct device_path *path, uint32_t *hidden_out)
 {
 	struct spot entry, own = device_spot(&self->device, path->frames);
 	struct spots spots = spots_of(self, site, &entry);
-	VEC_FOR(spot, &spots)
+	VEC_FOR(spot, &spots) {
+		*hidden_out = spot->hidden;
 		if (spot->function == own.function && spot->instruction == own.instruction)
 			return true;
+	}
 	return false;
 }
 
@@ -379,9 +382,10 @@ static struct err *judge(struct emulated *self, const struct device_path *path, 
 	AUTO(vec_deinit) struct device_frames frames = { 0 };
 	TRY(settle(self, path));
 	VEC_FOR(site, &self->sites) {
-		if (!is_at(self, site, path))
+		uint32_t hidden;
+		if (!is_at(self, site, path, &hidden))
 			continue;
-		TRY(device_stack(&self->device, device_leader(path), 1, &frames));
+		TRY(device_stack(&self->device, device_leader(path), hidden, 1, &frames));
 		struct device_frame *frame = frames.items;
 		const char *text = NULL;
 		bool is_uniform = false, is_true = false;
@@ -392,7 +396,7 @@ static struct err *judge(struct emulated *self, const struct device_path *path, 
 		if (is_true && !is_stepped && (!site->request.condition || text))
 			TRY(settle_all_at(self, path->frames->instruction));
 		if (is_true && !is_ignored(site))
-			return hit(self, site, frame->thread, text);
+			return hit(self, site, frame->thread, text) ?: focus_hide(self, hidden);
 	}
 	return NULL;
 }

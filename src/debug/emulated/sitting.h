@@ -78,6 +78,7 @@ struct emulated {
 	struct device_thread focus; /* none on the host */
 	struct device_frames stack; /* of the focus */
 	size_t level;
+	struct spot stopped_at; /* all threads that stand there have its frames hidden */
 
 	struct print_options options;
 	bool knows_options;
@@ -184,6 +185,10 @@ MUST_USE struct err *stepping_judge(struct emulated *self, struct device_thread 
 
 /* stacks.c */
 MUST_USE struct err *focus_on(struct emulated *self, struct device_thread thread);
+/* Shows the focus as not yet in the innermost inlined calls, as gdb does at their start. */
+MUST_USE struct err *focus_hide(struct emulated *self, uint32_t count);
+/* Without a thread; its `name` is NULL if memory ran out. */
+struct device_frame stacks_frame_at(struct arena *arena, struct spot spot);
 const char *stacks_source_path(const struct emulated *self, struct arena *arena, const char *path);
 struct debug_frame stacks_describe(const struct emulated *self, struct arena *arena,
 				   const struct device_frame *frame, unsigned level);

@@ -9,10 +9,30 @@ struct err *focus_on(struct emulated *self, struct device_thread thread)
 	self->focus.path = NULL;
 	self->level = 0;
 	self->listed.path = NULL;
-	if (thread.path)
-		TRY(device_stack(&self->device, thread, SIZE_MAX, &self->stack));
+	if (!thread.path)
+		return NULL;
+	struct spot spot = device_spot(&self->device, thread.path->frames);
+	bool is_there = spot.function == self->stopped_at.function &&
+			spot.instruction == self->stopped_at.instruction;
+	TRY(device_stack(&self->device, thread, is_there ? self->stopped_at.hidden : 0, SIZE_MAX,
+			 &self->stack));
 	self->focus = thread;
 	return NULL;
+}
+
+struct err *focus_hide(struct emulated *self, uint32_t count)
+{
+	self->stopped_at = device_spot(&self->device, self->focus.path->frames);
+	self->stopped_at.hidden = count;
+	return focus_on(self, self->focus);
+}
+
+struct device_frame stacks_frame_at(struct arena *arena, struct spot spot)
+{
+	AUTO(vec_deinit) struct device_frames frames = { 0 };
+	struct device_frame frame = { .spot = spot };
+	err_free(device_add_frames(arena, frame, &frames));
+	return frames.count ? frames.items[0] : frame;
 }
 
 const char *stacks_source_path(const struct emulated *self, struct arena *arena, const char *path)
@@ -43,14 +63,7 @@ struct debug_frame stacks_describe(const struct emulated *self, struct arena *ar
 struct debug_frame stacks_describe_spot(const struct emulated *self, struct arena *arena,
 					struct spot spot)
 {
-	const struct ptx_location *location = spot_location(spot);
-	const struct scope *scope = spot_scope(spot);
-	struct device_frame frame = { .spot = spot,
-				      .name = scope ? scope->owner->name : spot.function->name };
-	if (location) {
-		frame.path = ptx_file(spot.function->module->ptx, location->file);
-		frame.line = location->line;
-	}
+	struct device_frame frame = stacks_frame_at(arena, spot);
 	return stacks_describe(self, arena, &frame, 0);
 }
 
@@ -189,8 +202,9 @@ struct err *grid_threads(struct target *target, struct arena *arena,
 			device, (struct probe_thread){ self->focus.path->at.block, i, true });
 		if (!thread.path)
 			continue;
-		struct debug_frame frame =
-			stacks_describe_spot(self, arena, device_spot(device, thread.path->frames));
+		struct spot spot = device_spot(device, thread.path->frames);
+		spot.hidden = spot_calls_begun(spot);
+		struct debug_frame frame = stacks_describe_spot(self, arena, spot);
 		threads_out->items[threads_out->count++] =
 			(struct gpu_thread){ device_unravel(i, device->launch.block), frame.address,
 					     frame.file, frame.line };

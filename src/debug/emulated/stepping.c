@@ -29,15 +29,14 @@ static void run_through_function(struct stepping *stepping, const struct device_
 static bool continues_row(struct spot spot)
 {
 	const struct scope *scope = spot_scope(spot),
-			   *before =
-				   spot_scope((struct spot){ spot.function, spot.instruction - 1 });
+			   *before = spot_scope(spot_in(spot.function, spot.instruction - 1));
 	return spot.instruction && spot.instruction < spot.function->ptx->instructions.count &&
 	       !spot_starts_row(spot) && (!scope || !before || scope->owner == before->owner);
 }
 
 static void run_through_row(struct stepping *stepping, const struct device_frame *frame)
 {
-	struct spot first = frame->spot, end = { first.function, first.instruction + 1 };
+	struct spot first = frame->spot, end = spot_in(first.function, first.instruction + 1);
 	while (continues_row(first))
 		first.instruction--;
 	while (continues_row(end))
@@ -96,6 +95,11 @@ struct err *stepping_begin(struct emulated *self, enum resume how, const char *p
 				       .start = top->spot.instruction };
 	stepping->goals.count = 0;
 	take_line(stepping, frame);
+	/* Entering a call that begins here runs nothing. */
+	uint32_t hidden = top->spot.hidden;
+	if (how == RESUME_STEP && hidden)
+		return reports_stop(self, self->focus, (struct debug_stop){ .kind = STOP_STEP })
+			       ?: focus_hide(self, hidden - 1);
 	if (how == RESUME_FINISH && self->level + 1 == self->stack.count)
 		return err_new(ERR_NOT_FOUND, "\"finish\" not meaningful in the outermost frame.");
 	if (how == RESUME_FINISH)
@@ -142,31 +146,42 @@ static bool has_entered(struct stepping *stepping, const struct device_frame *to
 	return false;
 }
 
-/* `inlining` counts the inlined frames that lie on top of the real one. */
-static bool has_reached_line(struct stepping *stepping, const struct device_frame *top,
-			     uint32_t inlining)
+/* Whether the frame is of a call that the stepped line has made. */
+static bool is_in_callee(const struct stepping *stepping, const struct device_frame *frame,
+			 uint32_t inlining)
 {
-	uint32_t depth = depth_of(top);
-	if (depth > stepping->depth)
+	return depth_of(frame) == stepping->depth && inlining > stepping->inlining &&
+	       owner_of(frame + (inlining - stepping->inlining)) == stepping->owner;
+}
+
+/*
+ * `inlining` counts the inlined frames that lie on top of the real one. A thread at the start of an
+ * inlined call counts as still being on the line of that call.
+ */
+static bool has_reached_line(struct stepping *stepping, const struct device_frame *top,
+			     uint32_t inlining, uint32_t *hidden)
+{
+	if (depth_of(top) > stepping->depth)
 		return has_entered(stepping, top);
-	bool is_same_call = depth == stepping->depth;
-	if (is_same_call && inlining > stepping->inlining) {
-		const struct device_frame *own = top + (inlining - stepping->inlining);
-		if (stepping->how == RESUME_STEP)
-			return true;
-		if (owner_of(own) == stepping->owner && own->line == stepping->line) {
-			run_through_row(stepping, top);
-			return false;
-		}
-	}
-	bool is_elsewhere = !is_same_call || top->line != stepping->line ||
-			    top->path != stepping->path || owner_of(top) != stepping->owner;
-	bool is_behind = stepping->how == RESUME_UNTIL && is_same_call &&
-			 top->spot.instruction <= stepping->start;
-	if (!top->path || (is_elsewhere && !is_behind && !continues_row(top->spot)))
+	bool is_same_call = depth_of(top) == stepping->depth, enters = stepping->how == RESUME_STEP;
+	/* Optimised code has no scopes that would say where its calls begin. */
+	if (!top->scope && !enters && is_same_call && inlining > stepping->inlining)
+		*hidden = inlining - stepping->inlining;
+	const struct device_frame *shown = top + *hidden;
+	inlining -= *hidden;
+	bool is_elsewhere = !is_same_call || shown->line != stepping->line ||
+			    shown->path != stepping->path || owner_of(shown) != stepping->owner;
+	if (enters && *hidden && !is_elsewhere) {
+		--*hidden;
 		return true;
-	if (!is_behind) {
-		take_line(stepping, top);
+	}
+	bool is_passed = (!enters && is_in_callee(stepping, shown, inlining)) ||
+			 (stepping->how == RESUME_UNTIL && is_same_call &&
+			  top->spot.instruction <= stepping->start);
+	if (!shown->path || (is_elsewhere && !is_passed && !continues_row(top->spot)))
+		return true;
+	if (!is_passed) {
+		take_line(stepping, shown);
 		stepping->inlining = inlining;
 	}
 	run_through_row(stepping, top);
@@ -189,7 +204,7 @@ static bool has_left(struct stepping *stepping, const struct device_frame *top, 
 	return false;
 }
 
-static bool is_done(struct stepping *stepping, const struct device_frames *frames)
+static bool is_done(struct stepping *stepping, const struct device_frames *frames, uint32_t *hidden)
 {
 	const struct device_frame *top = frames->items;
 	const struct probe_step *order = &stepping->order;
@@ -204,7 +219,7 @@ static bool is_done(struct stepping *stepping, const struct device_frames *frame
 		return false;
 	return stepping->how == RESUME_STEP_INSTRUCTION ||
 	       stepping->how == RESUME_NEXT_INSTRUCTION ||
-	       has_reached_line(stepping, top, inlining);
+	       has_reached_line(stepping, top, inlining, hidden);
 }
 
 struct err *stepping_judge(struct emulated *self, struct device_thread thread)
@@ -212,8 +227,9 @@ struct err *stepping_judge(struct emulated *self, struct device_thread thread)
 	enum { MAX_INLINING = 1024 };
 	struct stepping *stepping = &self->stepping;
 	AUTO(vec_deinit) struct device_frames frames = { 0 };
-	TRY(device_stack(&self->device, thread, MAX_INLINING, &frames));
-	if (!is_done(stepping, &frames))
+	TRY(device_stack(&self->device, thread, 0, MAX_INLINING, &frames));
+	uint32_t hidden = spot_calls_begun(frames.items->spot);
+	if (!is_done(stepping, &frames, &hidden))
 		return NULL;
 	struct debug_stop stop = { .kind = STOP_STEP };
 	if (stepping->result && type_plain(stepping->result)->kind != TYPE_VOID) {
@@ -225,5 +241,8 @@ struct err *stepping_judge(struct emulated *self, struct device_thread thread)
 			&view, value_at(stepping->result, stepping->result_address, PTX_GENERIC),
 			options);
 	}
-	return reports_stop(self, thread, stop);
+	VEC_FOR(goal, &stepping->goals)
+		if (spot_address(*goal) == spot_address(frames.items->spot))
+			hidden = goal->hidden;
+	return reports_stop(self, thread, stop) ?: focus_hide(self, hidden);
 }

@@ -122,6 +122,7 @@ static void give_news(struct emulated *self, struct arena *arena, struct debug_e
 {
 	*event = self->news.items[0];
 	event->text = copied(arena, event->text);
+	event->site.frame.function = copied(arena, event->site.frame.function);
 	event->site.frame.path = copied(arena, event->site.frame.path);
 	memmove(self->news.items, self->news.items + 1, --self->news.count * sizeof(*event));
 }

@@ -28,7 +28,7 @@ static bool find_frame(struct emulated *self, const struct watched *watched,
 	AUTO(vec_deinit) struct device_frames frames = { 0 };
 	struct device_thread thread = device_thread(&self->device, watched->owner);
 	if (thread.path)
-		err_free(device_stack(&self->device, thread, SIZE_MAX, &frames));
+		err_free(device_stack(&self->device, thread, 0, SIZE_MAX, &frames));
 	VEC_FOR(frame, &frames) {
 		if (thread.path->frames + thread.path->at.frame_count - frame->call ==
 			    watched->depth &&
@@ -232,7 +232,7 @@ static struct err *judge(struct emulated *self, struct point *site, const struct
 		device_thread(&self->device, watched->is_traced ? watched->owner : pause->culprit);
 	AUTO(vec_deinit) struct device_frames frames = { 0 };
 	if (thread.path)
-		TRY(device_stack(&self->device, thread, 1, &frames));
+		TRY(device_stack(&self->device, thread, 0, 1, &frames));
 	if (!sites_applies(self, site, is_in_frame(watched) ? &frame : frames.items, &text))
 		return NULL;
 	struct arena *arena = &self->news_arena;

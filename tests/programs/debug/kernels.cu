@@ -118,6 +118,23 @@ extern "C" __global__ void counts(const float *in, float *out)
 		out[blockIdx.x * blockDim.x + threadIdx.x] = round;
 }
 
+__device__ __forceinline__ int lane()
+{
+	return threadIdx.x % 32; // innermost
+}
+
+__device__ __forceinline__ int next_lane()
+{
+	return lane() + 1; // inner
+}
+
+extern "C" __global__ void nests(const float *in, float *out)
+{
+	int first = next_lane();  // first call
+	int second = next_lane(); // second call
+	out[first] = second;	  // after the calls
+}
+
 extern "C" __global__ void hands_over(const float *in, float *out)
 {
 	if (blockIdx.x == 0) {
