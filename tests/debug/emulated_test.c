@@ -1,4 +1,5 @@
 /* The emulated target's readers and evaluator, on a made-up thread in this process's memory. */
+#include <assert.h>
 #include <libdeflate.h>
 #include <unistd.h>
 
@@ -59,6 +60,7 @@ static int load_text(void **state)
 /* Reports a thread at the spot, as the emulator would, with all that it has in `room`. */
 static void stand_at(struct bench *bench, struct spot spot)
 {
+	assert(spot.function);
 	const struct ptx_function *ptx = spot.function->ptx;
 	size_t variables = ptx->module->all_variables.count;
 	bench->launch.count = bench->paths.count = 0;

@@ -67,7 +67,6 @@ VALUES = {
     "&spare[1]": "(@shared int *) 0x404",
     "*(@shared int *)0x40c": "30",
     "in[i]@3": "{2, 3, 4}",
-    
     "((float4 *)in)[1]": "{x = 4, y = 5, z = 6, w = 7}",
     "weights[2] * counter": "0.699999988",
     "threadIdx.x - 3": "4294967295",
@@ -140,7 +139,12 @@ def test_conditions_watchpoints_and_the_host_in_one_repeatable_run(work):
 
 def test_shared_memory_is_watched_and_a_step_lets_others_end_its_wait(work):
     commands = ["tbreak smooth", "run", "cuda block 1", "watch tile[9]", "continue", "delete"]
-    commands += ["rwatch tile[65]", "continue", "continue", f"run {work.launcher[1]} hands_over 2 1"]
+    commands += [
+        "rwatch tile[65]",
+        "continue",
+        "continue",
+        f"run {work.launcher[1]} hands_over 2 1",
+    ]
     commands[-1:-1] = [f"tbreak {at('polls')}", f"break {at('hands')}"]
     commands += ["delete", f"advance {line('is handed')}", "print counter"]
     out = debug(work, commands, "smooth").stdout
@@ -166,7 +170,14 @@ def test_faults_stop_in_their_thread(work):
 def test_a_build_without_debug_information_has_its_remedy(work):
     bare = re.sub(r"(?m)^\s*\.loc.*|, debug", "", ptx_text().split(".section")[0])
     (work.path / "bare.ptx").write_text(bare)
-    commands = ["catch launch", "run bare.ptx smooth", "next", "print i", "stepi", "print $rd1 != 0"]
+    commands = [
+        "catch launch",
+        "run bare.ptx smooth",
+        "next",
+        "print i",
+        "stepi",
+        "print $rd1 != 0",
+    ]
     result = debug(work, commands)
     assert (result.stdout + result.stderr).count("nvcc -g -G") == 3
     assert printed(result.stdout) == ["true"]

@@ -269,7 +269,7 @@ struct err *device_poke(struct device *device, uint64_t address, size_t size_byt
 static struct err *allocation_before(struct device *device, uint64_t address,
 				     struct allocation *found_out)
 {
-	struct memory memory;
+	struct memory memory = { 0 };
 	TRY(device_peek(device, device->hello.memory, sizeof(memory), &memory));
 	*found_out = (struct allocation){ 0 };
 	for (size_t low = 0, high = memory.sorted.count; low < high;) {

@@ -17,7 +17,7 @@ struct printer {
 
 static void print_value(struct printer *printer, struct value value);
 
-static void print_character(FILE *out, uint8_t code, char quote)
+static void print_character(FILE *out, uint8_t code, uint8_t quote)
 {
 	static const char codes[] = "\a\b\f\n\r\t\v", letters[] = "abfnrtv";
 	const char *known = code ? strchr(codes, code) : NULL;

@@ -64,7 +64,7 @@ static void find_from_host(struct emulated *self, struct point *site, struct vie
 	const char *address = arena_printf(view->arena, "(unsigned long)&(%s)", place),
 		   *size = arena_printf(view->arena, "sizeof(%s)", place),
 		   *sample = arena_printf(view->arena, "&(%s)", place);
-	struct debug_value answers[3];
+	struct debug_value answers[3] = { { .text = "" }, { .text = "" } };
 	const char *questions[] = { address, size, sample };
 	for (size_t i = 0; i < COUNT_OF(questions); i++) {
 		AUTO(err_release)
