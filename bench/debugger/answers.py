@@ -29,6 +29,7 @@ class Prompt:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def __enter__(self) -> "Prompt":
@@ -103,7 +104,7 @@ def stacks(context: Context) -> Iterator[Row]:
     tree = rf"(?s)\[0,2-{ranks - 2}\] MPI_Barrier.*\[1,{ranks - 1}\] MPI_Recv"
     stops, trees = [], []
     with Prompt(context, [context.warpline, "debug", "--nx", "--", *job]) as prompt:
-        prompt.seconds("tbreak is\nrun", "breakpoint")
+        prompt.seconds("break is\nrun\ndelete", "Breakpoint 1, is")
         for _ in range(context.rounds(5)):
             prompt.type("continue")
             time.sleep(ranks / 16)

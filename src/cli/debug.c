@@ -137,6 +137,7 @@ static struct err *parse(const struct command *self, int argc, char **argv, stru
 	if (debug->options.heap_guard && (debug->options.pid || debug->options.core))
 		return err_new(ERR_USAGE, "--memory needs to start the program");
 	debug->unattended.is_asked_for |= debug->is_batch && !debug->orders.count;
+	debug->options.shares_input = !debug->is_batch && !debug->unattended.is_asked_for;
 	TRY(cli_library_folder(&debug->library_folder));
 	debug->options.library_folder = debug->library_folder;
 	return NULL;

@@ -19,6 +19,7 @@ struct debug_options {
 	const char *gdb;	  /* NULL: cuda-gdb for a CUDA program and a GPU, else gdb */
 	bool skips_init_files;	  /* ~/.gdbinit */
 	bool emulates;
+	bool shares_input;	    /* the prompt reads the same standard input */
 	bool steps_opencl;	    /* through PoCL */
 	bool follows_launches;	    /* as a job always does */
 	const char *heap_guard;	    /* "after", "before" or "aligned"; NULL leaves the heap alone */

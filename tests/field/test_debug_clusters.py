@@ -138,3 +138,9 @@ def test_inside_the_launcher_no_rank_is_taken_for_another(work):
     words = launcher, "-n", 3, WARPLINE, "debug", *TIMEOUT, program, "ring"
     out = work.run(*words, env=environment(work), status=124).stdout
     assert "Not known: the messages of this rank" in out and "Deadlock" not in out
+
+
+@BOTH
+def test_the_launcher_leaves_piped_commands_to_the_prompt(work, mpi):
+    options = dict(env=environment(work), input="start\nprint 6 * 7\n")
+    assert "[0-1] 42\n" in work.warpline("debug", *job(work, mpi, 2), **options).stdout

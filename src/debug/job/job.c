@@ -84,7 +84,9 @@ static _Noreturn void become_launcher(const struct debug_options *options, const
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGPIPE, SIG_DFL);
 	int input = options->streams[0];
-	dup2(isatty(input) ? io_open("/dev/null", O_RDONLY) : input, STDIN_FILENO);
+	/* A launcher reads ahead, and would take the prompt's commands. */
+	dup2(isatty(input) || options->shares_input ? io_open("/dev/null", O_RDONLY) : input,
+	     STDIN_FILENO);
 	dup2(outputs[0], STDOUT_FILENO);
 	dup2(outputs[1], STDERR_FILENO);
 	if (!options->folder || chdir(options->folder) == 0)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/mem.h"
 #include "debug/gpu.h"
 #include "debug/parallel/draft.h"
 #include "debug/prompt/prompt.h"
@@ -59,9 +60,13 @@ static void put_incident(FILE *out, const struct report *report, const struct in
 		fprintf(out, ", block %s, thread %s", triple_text(incident->focus.block).text,
 			triple_text(incident->focus.thread).text);
 	fputc('\n', out);
-	if (incident->text && incident->kind != INCIDENT_SIGNAL) {
-		fputs("  ", out);
-		prompt_put(out, incident->text);
+	AUTO(mem_release)
+	char *text = incident->text && incident->kind != INCIDENT_SIGNAL
+			     ? mem_strdup(incident->text)
+			     : NULL;
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		fputs(*line == ' ' ? "" : "  ", out);
+		prompt_put(out, line);
 		fputc('\n', out);
 	}
 }
