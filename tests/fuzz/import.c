@@ -24,6 +24,17 @@ static void unpack(struct cursor file, struct bytes *input)
 	gzclose(packed);
 }
 
+/* Reading the symbols of the C library and the kernel would take nearly all the time. */
+static void hide_system(struct cursor file, struct bytes *input)
+{
+	static const char *const names[] = { "/lib/", "kallsyms]" };
+	fuzz_need(vec_append(input, file.at, cursor_left(&file)));
+	for (size_t i = 0; i < COUNT_OF(names); i++)
+		for (char *at;
+		     (at = memmem(input->items, input->count, names[i], strlen(names[i])));)
+			at[1] = '_';
+}
+
 static void make_database(struct cursor file, struct bytes *input)
 {
 	AUTO(mem_release) char *sql = mem_printf("%.*s", (int)cursor_left(&file), file.at);
@@ -39,7 +50,7 @@ static void make_database(struct cursor file, struct bytes *input)
 
 #define SEEDS "tests/fixtures/import/"
 
-FUZZ_TARGET(perf_data, .run = run, .seeds = SEEDS "*.data");
+FUZZ_TARGET(perf_data, .run = run, .seeds = SEEDS "*.data", .prepare = hide_system);
 FUZZ_TARGET(perf_script, .run = run, .seeds = SEEDS "*.txt");
 FUZZ_TARGET(pprof, .run = run, .seeds = SEEDS "*.pprof", .prepare = unpack);
 FUZZ_TARGET(folded, .run = run, .seeds = SEEDS "*.folded");

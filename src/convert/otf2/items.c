@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <otf2/otf2.h>
 #include <signal.h>
 #include <string.h>
@@ -334,6 +335,9 @@ static _Noreturn void be_child(const char *path, int fd)
 		signal(number, SIG_DFL);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	/* The library takes a buffer of up to 16 MiB for each file: let it have the same pages. */
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 128 << 20);
 	dup2(io_open("/dev/null", O_WRONLY), STDERR_FILENO);
 	struct source source = { .out = fdopen(fd, "w"), .path = path };
 	if (source.out) {
