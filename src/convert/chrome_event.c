@@ -14,17 +14,26 @@ struct err *chrome_skip(struct chrome *chrome, const char *what, const char *rea
 	return skip ? NULL : err_no_memory();
 }
 
-/* Events come in runs from one thread, so `task` is first tried as it is. */
-static struct err *find_task(struct trace *trace, uint32_t process, struct field_text label,
-			     uint32_t *task)
+/* A few threads and streams take turns, so the latest are remembered. */
+static struct err *find_task(struct chrome *chrome, uint32_t process, struct field_text label,
+			     uint32_t *task_out)
 {
 	if (!label.length)
 		label = (struct field_text){ "0", 1 };
-	const struct task *last = *task ? &trace->tasks.items[*task] : NULL;
-	if (last && last->process == process &&
-	    strcmp(trace_text_of(trace, last->label), label.text) == 0)
-		return NULL;
-	return trace_task(trace, process, label.text, label.length, task);
+	/* Up to 8 bytes, this is the label itself. */
+	uint64_t word = 0;
+	for (size_t i = 0; i < MIN(label.length, sizeof(word)); i++)
+		word = word << 8 | (uint8_t)label.text[i];
+	struct recent_task *recent =
+		&chrome->recent_tasks[hash_u64(word + process) % COUNT_OF(chrome->recent_tasks)];
+	if (label.length > sizeof(word))
+		return trace_task(&chrome->trace, process, label.text, label.length, task_out);
+	if (recent->label != word || recent->process != process) {
+		TRY(trace_task(&chrome->trace, process, label.text, label.length, &recent->task));
+		*recent = (struct recent_task){ word, process, recent->task };
+	}
+	*task_out = recent->task;
+	return NULL;
 }
 
 static struct err *take_metadata(struct chrome *chrome)
@@ -177,8 +186,8 @@ struct err *chrome_take_event(struct chrome *chrome)
 		phase = *chrome->fields[FIELD_PHASE].text;
 	if (!phase || !strchr("XBEiIRCbneSTpFstfM", phase))
 		return skip_phase(chrome, phase);
-	TRY(find_task(&chrome->trace, 0, chrome->fields[FIELD_PID], &chrome->process));
-	TRY(find_task(&chrome->trace, chrome->process, chrome->fields[FIELD_TID], &chrome->thread));
+	TRY(find_task(chrome, 0, chrome->fields[FIELD_PID], &chrome->process));
+	TRY(find_task(chrome, chrome->process, chrome->fields[FIELD_TID], &chrome->thread));
 	if (phase == 'M')
 		return take_metadata(chrome);
 

@@ -37,6 +37,10 @@ struct chrome {
 	struct field_text fields[FIELD_COUNT];
 	struct bytes args, kept_args;
 	uint32_t process, thread; /* the event's */
+	struct recent_task {
+		uint64_t label;
+		uint32_t process, task;
+	} recent_tasks[256];
 	uint32_t cuda_text;
 	bool has_main_process;
 };

@@ -80,7 +80,9 @@ static bool is_bookkeeping(const struct arg *arg)
 static struct err *add_dimensions(struct bytes *args, const char *const keys[3], const char *text)
 {
 	for (int i = 0; i < 3 && (*text == '[' || *text == ','); i++) {
-		size_t length = strcspn(++text, ",]");
+		size_t length = 0;
+		for (text++; text[length] && text[length] != ',' && text[length] != ']';)
+			length++;
 		size_t quotes = length > 2 && *text == '"';
 		TRY(args_add_text(args, keys[i], ARG_NUMBER, text + quotes, length - 2 * quotes));
 		text += length;

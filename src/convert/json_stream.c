@@ -10,12 +10,24 @@
 /* Enough batches that parsing goes on while the taker stops to sort. */
 enum { QUOTED_BYTES = 24, BATCHES = 6 };
 
+/* In one word, since all of them cross from one core's cache to the other's. */
 struct json_token {
-	uint32_t offset, length; /* in the batch's text */
-	uint32_t position;
-	uint16_t depth;
-	uint8_t token; /* enum token */
+	uint64_t word;
 };
+
+enum { TEXT_BITS = 26, TEXT_MASK = (1 << TEXT_BITS) - 1, TOKEN_BITS = 3 };
+
+static inline struct json_token token_of(uint64_t offset, uint64_t length, uint64_t depth,
+					 enum token token)
+{
+	return (struct json_token){ offset | length << TEXT_BITS |
+				    (depth << TOKEN_BITS | token) << 2 * TEXT_BITS };
+}
+
+static inline size_t offset_of(struct json_token token)
+{
+	return token.word & TEXT_MASK;
+}
 
 /* What one piece of the input holds. Aligned, so that two threads share no cache line. */
 struct json_batch {
@@ -55,17 +67,15 @@ static __attribute__((noinline)) int pass_slowly(struct parser *parser, enum tok
 	if (parser->is_muted)
 		return true;
 	struct json_batch *batch = parser->batch;
-	size_t offset = (uintptr_t)text - (uintptr_t)parser->piece.at, after = offset + length;
+	size_t offset = (uintptr_t)text - (uintptr_t)parser->piece.at;
 	if (offset >= batch->piece_bytes) {
 		/* Only an escape can spell a zero byte. */
-		length = strnlen(text, length);
+		length = strnlen(text, MIN(length, JSON_MAX_TOKEN_BYTES));
 		offset = batch->text.count;
-		after = position(parser) - parser->piece.at;
 		if ((parser->err = vec_append(&batch->text, text, length)))
 			return false;
 	}
-	struct err *err = vec_push(
-		&batch->tokens, (struct json_token){ offset, length, after, parser->depth, token });
+	struct err *err = vec_push(&batch->tokens, token_of(offset, length, parser->depth, token));
 	if (err)
 		parser->err = err;
 	return !err;
@@ -78,8 +88,7 @@ static inline int pass(struct parser *parser, enum token token, const void *text
 	if (offset >= batch->piece_bytes || batch->tokens.count == batch->tokens.capacity ||
 	    parser->is_muted)
 		return pass_slowly(parser, token, text, length);
-	batch->tokens.items[batch->tokens.count++] =
-		(struct json_token){ offset, length, offset + length, parser->depth, token };
+	batch->tokens.items[batch->tokens.count++] = token_of(offset, length, parser->depth, token);
 	return true;
 }
 
@@ -291,19 +300,28 @@ static void *fill_batches(void *context)
 
 int64_t json_stream_line(const struct json_stream *stream)
 {
-	const uint8_t *text = stream->batch ? stream->batch->text.items : NULL;
-	return 1 + stream->lines + (text ? count_lines(text, text + stream->position) : 0);
+	const struct json_batch *batch = stream->batch;
+	if (!batch)
+		return 1 + stream->lines;
+	/* A text that was copied has no place in the piece; the token before it has to do. */
+	const struct json_token *token = stream->token;
+	while (token > batch->tokens.items && offset_of(*token) >= batch->piece_bytes)
+		token--;
+	size_t offset = offset_of(*token) < batch->piece_bytes ? offset_of(*token) : 0;
+	return 1 + stream->lines + count_lines(batch->text.items, batch->text.items + offset);
 }
 
 static struct err *take_batch(struct json_stream *stream, const struct json_batch *batch)
 {
 	stream->batch = batch;
-	VEC_FOR(token, &batch->tokens) {
-		stream->depth = token->depth;
-		stream->position = token->position;
-		struct err *err = stream->take(stream->context, token->token,
-					       (const char *)batch->text.items + token->offset,
-					       token->length);
+	const char *text = (const char *)batch->text.items;
+	for (size_t i = 0, count = batch->tokens.count; i < count; i++) {
+		stream->token = &batch->tokens.items[i];
+		uint64_t word = stream->token->word;
+		stream->depth = word >> (2 * TEXT_BITS + TOKEN_BITS);
+		struct err *err =
+			stream->take(stream->context, (word >> 2 * TEXT_BITS) % (1 << TOKEN_BITS),
+				     text + (word & TEXT_MASK), word >> TEXT_BITS & TEXT_MASK);
 		if (err)
 			return err_wrap(err, "line %" PRId64, json_stream_line(stream));
 	}

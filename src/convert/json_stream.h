@@ -30,8 +30,8 @@ struct json_stream {
 	unsigned depth;
 
 	const struct json_batch *batch;
-	size_t position; /* in its piece, after the token */
-	int64_t lines;	 /* before its piece */
+	const struct json_token *token;
+	int64_t lines; /* before its piece */
 };
 
 MUST_USE struct err *json_stream_run(struct json_stream *stream, struct import *import);

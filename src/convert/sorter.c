@@ -109,14 +109,14 @@ static struct record_head *head_of(const struct sorter_run *run)
 	return (struct record_head *)(run->buffer.items + run->at);
 }
 
-/* Makes at least `size_bytes` follow the run's position. All runs share the sorter's memory. */
+/* Makes at least `size_bytes` follow the run's position. All runs share half the memory. */
 static struct err *buffer_run(const struct sorter *sorter, struct sorter_run *run,
 			      size_t size_bytes)
 {
 	size_t left = run->buffer.count - run->at;
 	if (left >= size_bytes)
 		return NULL;
-	size_t share = MIN(memory_of(sorter) / sorter->runs.count, TRANSFER_BYTES);
+	size_t share = MIN(memory_of(sorter) / 2 / sorter->runs.count, TRANSFER_BYTES);
 	size_t more = MIN(MAX(share, size_bytes) - left, run->end_offset - run->file_offset);
 	TRY(vec_reserve(&run->buffer, left + more));
 	memmove(run->buffer.items, run->buffer.items + run->at, left);

@@ -98,7 +98,7 @@ struct trace {
 	struct pool texts, task_keys, track_keys;
 	VEC(struct task) tasks;	  /* from 1 */
 	VEC(struct track) tracks; /* from 1 */
-	uint32_t recent_tracks[64];
+	uint32_t recent_tracks[256];
 	VEC(struct skip) skips;
 	struct sorter halves, wholes;
 };

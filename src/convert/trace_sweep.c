@@ -11,6 +11,7 @@ enum {
 	FLUSH_EVERY_BYTES = 32 << 20, /* of events; only a flush lets the writer forget texts */
 	PROGRESS_EVERY_EVENTS = 1 << 14,
 	LAUNCH_SLOTS = 1 << 19, /* calls that device work can still be tied to */
+	BUCKETS = 2 * LAUNCH_SLOTS,
 	MEMO_SLOTS = 8192,
 	MAX_OPEN_FLOWS = 1 << 19,
 	MAX_CACHED_ARGS_BYTES = 4 << 20,
@@ -215,7 +216,7 @@ static int64_t stack_at(struct sweep *sweep, uint32_t track, int64_t time_ns)
 /* Links mostly count up, and then so do their buckets, which spares the cache. */
 static uint32_t *bucket_of(const struct sweep *sweep, uint64_t link)
 {
-	return &sweep->buckets[(link + hash_u64(link >> 10)) % LAUNCH_SLOTS];
+	return &sweep->buckets[(link + hash_u64(link / BUCKETS)) % BUCKETS];
 }
 
 static struct launch *find_launch(const struct sweep *sweep, uint64_t link)
@@ -444,7 +445,7 @@ struct err *trace_sweep(struct trace *trace, int64_t shift_ns)
 			       .shift_ns = shift_ns,
 			       .lanes = mem_alloc(trace->tracks.count, sizeof(struct lane)),
 			       .launches = mem_alloc(LAUNCH_SLOTS, sizeof(struct launch)),
-			       .buckets = mem_alloc(LAUNCH_SLOTS, sizeof(uint32_t)),
+			       .buckets = mem_alloc(BUCKETS, sizeof(uint32_t)),
 			       .memos = mem_alloc(MEMO_SLOTS, sizeof(struct memo)) };
 	if (!sweep.lanes || !sweep.launches || !sweep.buckets || !sweep.memos)
 		return err_no_memory();

@@ -1,6 +1,10 @@
 #include "format/zoom.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/mem.h"
 
 static int compare_events(const void *left, const void *right)
 {
@@ -80,6 +84,57 @@ static bool continues(enum table table, const void *left, const void *right)
 		((const struct span_row *)left)->depth == ((const struct span_row *)right)->depth);
 }
 
+/* The rows of one track and depth. */
+struct lane {
+	struct stretch rows;
+	size_t number, count;
+};
+
+/*
+ * Rows of many tracks that come in order of time need only be dealt out. Leaves `*is_done` false,
+ * and the rows as they were, if they do not.
+ */
+static struct err *deal(enum table table, int (*compare)(const void *, const void *),
+			const struct cells *rows, struct cells *sorted, bool *is_done)
+{
+	size_t columns = schema_of(table)->column_count, count = rows->count / columns;
+	AUTO(map_deinit) struct map numbers = { 0 };
+	AUTO(vec_deinit) VEC(struct lane) lanes = { 0 };
+	AUTO(mem_release) uint32_t *lane_of = mem_resize(NULL, 2 * count, sizeof(uint32_t));
+	if (!lane_of)
+		return err_no_memory();
+	for (size_t i = 0; i < count; i++) {
+		const int64_t *row = rows->items + i * columns;
+		const struct span_row *span = (const struct span_row *)row;
+		uint64_t key = map_key_pair(((const struct event_head *)row)->track,
+					    table == TABLE_SPANS ? span->depth : 0);
+		size_t number = map_get(&numbers, key);
+		if (!number || !lanes.items) {
+			TRY(vec_push(&lanes,
+				     (struct lane){ { row, row, compare }, lanes.count, 0 }));
+			TRY(map_put(&numbers, key, number = lanes.count));
+		}
+		struct lane *lane = &lanes.items[lane_of[i] = number - 1];
+		if (!continues(table, lane->rows.last, row))
+			return NULL;
+		lane->rows.last = row;
+		lane->count++;
+	}
+	vec_sort(&lanes, compare_stretches);
+	uint32_t *next = lane_of + count, taken = 0;
+	VEC_FOR(lane, &lanes) {
+		next[lane->number] = taken;
+		taken += lane->count;
+	}
+	TRY(vec_reserve(sorted, rows->count));
+	sorted->count = rows->count;
+	for (size_t i = 0; i < count; i++)
+		memcpy(sorted->items + next[lane_of[i]]++ * columns, rows->items + i * columns,
+		       columns * sizeof(*rows->items));
+	*is_done = true;
+	return NULL;
+}
+
 /* Busy threads write in long stretches, which need only be put one after the other. */
 static struct err *sort(enum table table, struct cells *rows, struct cells *spare)
 {
@@ -101,15 +156,23 @@ static struct err *sort(enum table table, struct cells *rows, struct cells *spar
 		vec_sort(&stretches, compare_stretches);
 	for (size_t i = 1; i < stretches.count && are_apart; i++)
 		are_apart = compare(stretches.items[i - 1].last, stretches.items[i].first) < 0;
-	if (!are_apart)
-		qsort(rows->items, count, columns * sizeof(*rows->items), compare);
-	if (!are_apart || stretches.count <= 1)
+	if (are_apart && stretches.count <= 1)
 		return NULL;
 
+	bool is_in_spare = are_apart;
 	spare->count = 0;
-	TRY(vec_reserve(spare, rows->count));
-	VEC_FOR(stretch, &stretches)
-		TRY(vec_append(spare, stretch->first, stretch->last + columns - stretch->first));
+	if (are_apart) {
+		TRY(vec_reserve(spare, rows->count));
+		VEC_FOR(stretch, &stretches)
+			TRY(vec_append(spare, stretch->first,
+				       stretch->last + columns - stretch->first));
+	} else {
+		TRY(deal(table, compare, rows, spare, &is_in_spare));
+	}
+	if (!is_in_spare) {
+		qsort(rows->items, count, columns * sizeof(*rows->items), compare);
+		return NULL;
+	}
 	struct cells unsorted = *rows;
 	*rows = *spare;
 	*spare = unsorted;

@@ -225,7 +225,7 @@ static struct err *leave_innermost(struct location *location, bool is_unfinished
 	struct writer *writer = writer_of(location);
 	location->archive->import->events++;
 	location->archive->unended += is_unfinished;
-	if (level->is_mpi) {
+	if (level->is_mpi && location->call) {
 		location->call->is_unfinished = is_unfinished;
 		return end_call(location);
 	}

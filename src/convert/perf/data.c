@@ -76,6 +76,8 @@ static struct err *find_process(struct data *data, int pid, struct process **pro
 static struct err *name_thread(struct data *data, struct process *process, int tid,
 			       const char *name)
 {
+	if (!process)
+		return err_no_memory();
 	if (MAX(data->threads.count, data->run.processes.count) > MAX_TASKS)
 		return err_new(ERR_UNSUPPORTED, "it has more than %d threads at one time",
 			       MAX_TASKS);
