@@ -37,9 +37,10 @@ static struct err *count_tasks(struct summary *summary)
 	summary->thread_count = is_imported ? 0 : summary->process_count;
 	VEC_FOR(thread, &model->threads) {
 		const struct process_info *process = &model->processes.items[thread->process];
-		summary->thread_count +=
-			(is_imported || thread->tid != process->pid) &&
-			is_selected(model, process, thread->start_ns, thread->end_ns);
+		if ((is_imported || thread->tid != process->pid) &&
+		    is_selected(model, process, thread->start_ns, thread->end_ns))
+			summary->thread_count +=
+				1 + (model->is_narrowed_in_time ? 0 : thread->rebirths);
 	}
 	return NULL;
 }

@@ -50,6 +50,7 @@ struct thread_info {
 	int64_t process, tid;
 	int64_t name; /* → STRINGS */
 	int64_t start_ns, end_ns;
+	int64_t rebirths; /* further threads that the system gave the same number */
 };
 
 struct model_chunk {

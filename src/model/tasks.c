@@ -14,13 +14,22 @@ static struct err *add_thread(struct model *model, int64_t process, int64_t tid)
 	if (!tid || model_thread(model, process, tid))
 		return NULL;
 	TRY(vec_push(&model->threads,
-		     (struct thread_info){ process, tid, 0, INT64_MAX, INT64_MIN }));
+		     (struct thread_info){ process, tid, 0, INT64_MAX, INT64_MIN, 0 }));
 	return map_put(&model->thread_positions, map_key_pair(process, tid), model->threads.count);
 }
 
 static bool is_rank(int64_t number)
 {
 	return number >= 0 && number < MAX_RANKS;
+}
+
+static void take_birth(struct thread_info *thread, int64_t time_ns)
+{
+	thread->start_ns = MIN(thread->start_ns, time_ns);
+	if (thread->end_ns == INT64_MIN || time_ns <= thread->end_ns)
+		return;
+	thread->rebirths++;
+	thread->end_ns = INT64_MIN;
 }
 
 static struct err *apply_fact(struct model *model, const struct fact_row *fact)
@@ -35,7 +44,7 @@ static struct err *apply_fact(struct model *model, const struct fact_row *fact)
 	else if (strcmp(key, FACT_EXIT_NS) == 0)
 		*(thread ? &thread->end_ns : &process->end_ns) = time_ns;
 	else if (strcmp(key, FACT_BIRTH_NS) == 0 && thread)
-		thread->start_ns = MIN(thread->start_ns, time_ns);
+		take_birth(thread, time_ns);
 	else if (strcmp(key, FACT_COMMAND) == 0)
 		process->command = fact->text;
 	else if (strcmp(key, FACT_OUTLIVED) == 0)

@@ -72,6 +72,16 @@ def test_a_first_thread_that_still_waits_is_not_the_critical_path(work, job):
     process.communicate(timeout=60)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("flags", [[], ["--sampler=agent"]])
+def test_threads_that_get_the_same_number_all_count(work, job, flags):
+    alone = "unshare", "--pid", "--fork", "--mount-proc"
+    if work.run(*alone, job, "namesakes", 1, status=None).returncode:
+        pytest.skip("a PID namespace's next number cannot be set here")
+    work.run(*alone, WARPLINE, "record", "-o", "out.wl", *flags, job, "namesakes", 20)
+    assert Recording(work, "out.wl").report()["thread_count"] == 21
+
+
 def test_bad_bounds_are_refused(work):
     for flags, cause in (
         (["--max-size=10"], "from 64K on"),

@@ -110,8 +110,9 @@ static struct err *size_job(struct mpi_job *job)
 				      model_find_text(model, FACT_JOB_SIZE) };
 	VEC_FOR(fact, &model->facts)
 		if (fact->key && fact->key == sizes[!sizes[0]] &&
-		    model->processes.items[fact->process].rank != NO_RANK)
-			size = MAX(size, MIN(fact->number, MAX_RANKS));
+		    model->processes.items[fact->process].rank != NO_RANK &&
+		    fact->number <= MAX_RANKS)
+			size = MAX(size, fact->number);
 	VEC_FOR(process, &model->processes)
 		size = MAX(size, process->rank + 1);
 	TRY(vec_resize(&job->ranks, size));

@@ -110,6 +110,18 @@ static void threads(void)
 		      !pthread_join(thread, NULL));
 }
 
+/* The same, but all get one number. It must be the only user of its PID namespace. */
+static void namesakes(void)
+{
+	pthread_t thread;
+	for (long i = 0; i < number; i++, usleep(5000)) {
+		int fd = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+		CHECK(fd >= 0 && write(fd, "499", 3) == 3 && !close(fd));
+		CHECK(!pthread_create(&thread, NULL, write_once, NULL) &&
+		      !pthread_join(thread, NULL));
+	}
+}
+
 static void child(void)
 {
 	write_once(NULL);
@@ -168,9 +180,11 @@ static void scribbles(void)
 int main(int count, char **arguments)
 {
 	static const struct mode modes[] = {
-		{ "phases", phases },	    { "ticks", ticks },		{ "chatters", chatters },
-		{ "crowd", crowd },	    { "threads", threads },	{ "child", child },
-		{ "processes", processes }, { "scribbles", scribbles }, { 0 },
+		{ "phases", phases },	    { "ticks", ticks },
+		{ "chatters", chatters },   { "crowd", crowd },
+		{ "threads", threads },	    { "child", child },
+		{ "namesakes", namesakes }, { "processes", processes },
+		{ "scribbles", scribbles }, { 0 },
 	};
 	CHECK(count == 3);
 	number = strtol(arguments[2], NULL, 10);
