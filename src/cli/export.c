@@ -90,9 +90,16 @@ static struct err *write_archive(struct export *export, const char *anchor)
 	return staging_commit(&staging, (const char *const[]){ "", ".def", NULL });
 }
 
+static struct err *no_archive_name(void)
+{
+	return err_new(ERR_USAGE, "otf2 is several files; name them with -o NAME" OTF2_SUFFIX);
+}
+
 /* An archive is NAME.otf2, NAME.def and a folder NAME. Any other name is of a folder for those. */
 static struct err *write_otf2(struct export *export, const char *output)
 {
+	if (!output)
+		return no_archive_name();
 	struct stat status;
 	bool is_folder = stat(output, &status) == 0 && S_ISDIR(status.st_mode);
 	if (!is_folder && fnmatch("?*" OTF2_SUFFIX, io_base_name(output), 0) == 0)
@@ -164,8 +171,7 @@ static struct err *check_request(const struct request *request, bool as_json)
 	if (as_json && !format->has_json)
 		return err_new(ERR_USAGE, "%s has no form in JSON", format->name);
 	if (!request->output && format == &export_otf2)
-		return err_new(ERR_USAGE,
-			       "otf2 is several files; name them with -o NAME" OTF2_SUFFIX);
+		return no_archive_name();
 	if (!request->output && format->is_binary && isatty(STDOUT_FILENO))
 		return err_new(ERR_USAGE, "%s is not text; name a file with -o", format->name);
 	return NULL;

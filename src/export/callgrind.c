@@ -120,7 +120,7 @@ static struct err *put_function(struct callgrind *callgrind, uint32_t id, bool i
 
 static void put_costs(const struct export *export, const int64_t *costs)
 {
-	for (size_t i = 0; i < export->measures.count; i++)
+	for (size_t i = 0; costs && i < export->measures.count; i++)
 		fprintf(export->out, " %" PRId64, costs[i]);
 	fputc('\n', export->out);
 }

@@ -65,6 +65,8 @@ static struct err *find_processes(struct maker *maker)
 	const struct model *model = maker->model;
 	struct rows *rows = maker->rows;
 	AUTO(pool_deinit) struct pool seen = { 0 };
+	TRY(vec_reserve(&rows->processes, model->processes.count));
+	TRY(vec_reserve(&maker->process_of_image, model->processes.count));
 	VEC_FOR(info, &model->processes) {
 		int64_t key[] = { info->host, info->pid };
 		uint32_t number = 0;

@@ -76,7 +76,7 @@ struct err *intervals_add(struct intervals *set, int64_t start_ns, int64_t end_n
 		return NULL;
 	}
 	/* Joining before each growth keeps the memory near the size of the result. */
-	if (set->count == set->capacity) {
+	if (!set->items || set->count == set->capacity) {
 		intervals_settle(set);
 		TRY(vec_reserve(set, 2 * set->count + 1024));
 	}

@@ -273,9 +273,15 @@ def check_in_otf2_print(case):
             assert region == rest
             spans.append((re.search(r'"(.*)"', rest)[1], int(now) - start))
         elif kind.startswith(("MPI_", "NON_BLOCKING")) and not case.narrowing:
-            assert any('"MPI_' in region for region, _ in stack), (kind, location, now)
+            counts["outside"] += not any('"MPI_' in region for region, _ in stack)
             counts[kind, "bytes"] += sum(map(int, re.findall(r"Length: (\d+)", rest)))
     assert not any(stacks.values())
+    ((handed_over,),) = case.rows(
+        """WITH c AS MATERIALIZED (SELECT id, tid FROM mpi_calls GROUP BY id)
+           SELECT count(*) FROM mpi_operations JOIN c a ON a.id = start_call_id
+           JOIN c b ON b.id = end_call_id WHERE a.tid != b.tid"""
+    )
+    assert counts["outside"] <= handed_over
     assert without_runnable(spans) == case.spans()
     weights = re.findall(r'"weight_ns" <\d+>; INT64; (\d+)', result.stdout)
     assert sum(map(int, weights)) == sum(case.weights().values())

@@ -22,8 +22,7 @@ static const char *const names[] = {
 	"[u8; 4] (1)",
 	"bad\xff\xc3",
 	"\033[2J\033]0;x\a",
-	"\xc2\x9b"
-	"31m\x7f",
+	"\302\23331m\177",
 	"caf\xc3\xa9 </script>%s%n",
 	"\t=1",
 };
