@@ -84,7 +84,10 @@ test("has each kind of breakpoint, restarts and stops at a crash", async (t) => 
 	await editor.ask("setDataBreakpoints", { breakpoints: [{ dataId }] });
 	assert.equal((await editor.until("stopped", "continue", { threadId })).reason, "data breakpoint");
 	assert.match(editor.output.console, /Changed from 3 to 7/);
-	const removal = await editor.until("breakpoint", "evaluate", { expression: "delete 1", context: "repl" });
+	const removal = await editor.until("breakpoint", "evaluate", {
+		expression: "delete 1",
+		context: "repl",
+	});
 	assert.deepEqual([removal.reason, removal.breakpoint.id], ["removed", marks[0].id]);
 	await editor.ask("setDataBreakpoints", { breakpoints: [] });
 	await editor.breakAt(source);

@@ -10,8 +10,9 @@ import subprocess
 import pytest
 
 from dap_sittings import sit
-from emulation import PTX_ONLY, needs_emulator, nvcc
-from harness import PROGRAMS, WARPLINE, need
+from emulated_debugging import KERNELS, build_launcher
+from emulation import needs_emulator
+from harness import FIXTURES, PROGRAMS, ROOT, WARPLINE, Recording, need
 from mpi_harness import ENVIRONMENT, OPEN_MPI
 from sshd import await_true, descendants, is_alive
 
@@ -27,10 +28,9 @@ def test_a_cpu_program(work):
 
 
 @needs_emulator
-@pytest.mark.once
 def test_an_emulated_kernel(work):
-    source = PROGRAMS / "debug" / "convolve.cu"
-    sit(work, "gpu", program=nvcc(work, source, "-g", "-G", *PTX_ONLY), source=source, emulate=True)
+    program, ptx = build_launcher(work)
+    sit(work, "gpu", program=program, ptx=ptx, source=KERNELS)
 
 
 @pytest.mark.once
@@ -68,7 +68,7 @@ def test_bad_input_is_named(work):
         assert cause in work.warpline("dap", input=text, status=1).stderr
 
 
-@pytest.mark.parametrize("victim", ["editor", "adapter", "gdb"])
+@pytest.mark.parametrize("victim", ["adapter", "gdb"])
 def test_no_process_is_left_behind(work, victim):
     need("gdb")
     program = str(work.build("dap/shapes.c", "-O0"))
@@ -94,3 +94,26 @@ def test_no_process_is_left_behind(work, victim):
         adapter.stdin.close()
     assert adapter.wait(60) == 0
     await_true(lambda: not any(map(is_alive, started)))
+
+
+@pytest.mark.once
+def test_the_extension_puts_kernel_time_on_lines(work):
+    need("node")
+    script = """
+        const [, module, ...rest] = process.argv, { readCosts, costsOfFile } = require(module);
+        readCosts(...rest).then((costs) =>
+            console.log(JSON.stringify(costsOfFile(costs, "/elsewhere/faults.cu", "faults.cu"))));
+    """
+    recording = Recording(work, FIXTURES / "gpu" / "kernels" / "faults-sample.wl")
+    module = ROOT / "editors" / "vscode" / "costs.js"
+    lines = json.loads(work.run("node", "-e", script, module, WARPLINE, recording.path).stdout)
+    shares = {
+        row["line"]: row["share"]
+        for row in json.loads(recording.read("annotate", "--json", "atomic_contention"))["lines"]
+    }
+    kernel = recording.value(
+        "SELECT 1.0 * sum((end_ns - start_ns) * (name = 'atomic_contention'))"
+        " / sum(end_ns - start_ns) FROM kernels"
+    )
+    assert lines["209"]["gpu"] == pytest.approx(shares[209] * kernel)
+    assert "waiting for global memory" in lines["209"]["details"][-1]

@@ -137,6 +137,7 @@ def test_view_fetches_the_newest_and_maps_its_sources(far, work):
     assert list(work.path.iterdir()) == [program]
 
 
+@pytest.mark.once
 def test_each_fault_names_its_remedy(far, work):
     def fails(*arguments, status=1, **env):
         return work.warpline("record", "--host", *arguments, status=status, env=env).stderr
@@ -170,6 +171,7 @@ def test_each_fault_names_its_remedy(far, work):
     assert "needs glibc 9.17, and far has an older one" in errors
 
 
+@pytest.mark.once
 def test_the_debugger_works_there_and_ends_with_the_connection(far, work):
     need("gdb")
     program = work.build("dap/shapes.c", "-O0")
@@ -191,6 +193,7 @@ def test_the_debugger_works_there_and_ends_with_the_connection(far, work):
     await_true(lambda: not any(map(is_alive, there)))
 
 
+@pytest.mark.once
 def test_an_editor_debugs_there(far, work):
     there = far.home / "edited"
     there.mkdir()

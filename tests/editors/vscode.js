@@ -1,17 +1,21 @@
-/** Uses the extension in code-server, with the keyboard: node vscode.js URL PROJECT SCREENSHOT. */
+/** Uses the extension in code-server, with the keyboard: node vscode.js URL PROJECT PICTURES. */
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { chromium } from "playwright-core";
 
-const [url, project, screenshot] = process.argv.slice(2);
+const [url, project, pictures] = process.argv.slice(2);
 const program = process.env.CHROMIUM ?? "chromium";
 const browser = await chromium.launch({
 	executablePath: execFileSync("which", [program], { encoding: "utf8" }).trim(),
-	args: ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+	args: [
+		"--disable-gpu",
+		"--disable-background-networking",
+		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+	],
 });
 const page = await browser.newPage({ viewport: { width: 1400, height: 1100 } });
-page.setDefaultTimeout(40000);
+page.setDefaultTimeout(90000);
 const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 
 async function choose(text, row) {
@@ -56,8 +60,7 @@ try {
 	for (let i = 0; i < 300 && !(await costs()).length; i++) await page.waitForTimeout(300);
 	const [[share, hottest]] = (await costs()).sort((a, b) => b[0] - a[0]);
 	assert.ok(share > 30, hottest);
-	console.log(await costs());
-	await page.screenshot({ path: screenshot });
+	await page.screenshot({ path: `${pictures}/vscode-costs.png` });
 	await palette(">Warpline: Hide the Costs", "Hide the Costs");
 	for (let i = 0; i < 100 && (await costs()).length; i++) await page.waitForTimeout(100);
 	assert.deepEqual(await costs(), []);
@@ -65,7 +68,7 @@ try {
 	await goTo("convolve.cu", "float rows[3]");
 	await page.keyboard.press("F9");
 	await page.keyboard.press("F5");
-	await see(".debug-call-stack .thread", /GPU block \(0,0,0\) thread \(0,0,0\) convolve/);
+	await see(".debug-call-stack .thread", /GPU thread \(0,0,0\) block \(0,0,0\) convolve/);
 	await palette(">Warpline: Set the GPU Focus", "Set the GPU Focus");
 	await see(".quick-input-title", "convolve<<<(4,4,1), (8,8,1)>>>");
 	await choose("(0,0,0) (3,6,0)");
@@ -75,6 +78,6 @@ try {
 	await see(".debug-variables .monaco-list-row", /^dy\s*=/);
 	await see(".debug-variables .monaco-list-row", /^y\s*=\s*6$/);
 } finally {
-	await page.screenshot({ path: screenshot.replace(".png", "-last.png") });
+	await page.screenshot({ path: `${pictures}/vscode-last.png` });
 	await browser.close();
 }

@@ -18,13 +18,13 @@ from harness import BUILD, PROGRAMS, ROOT, WARPLINE, need
 
 SCRIPTS = ROOT / "tests" / "editors"
 SETTINGS = {
-    "warpline.path": str(WARPLINE),
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "chat.disableAIFeatures": True,
     "extensions.autoCheckUpdates": False,
     "extensions.ignoreRecommendations": True,
     "git.enabled": False,
+    "remote.autoForwardPorts": False,
 }
 
 
@@ -44,9 +44,10 @@ def test_vs_code_debugs_moves_the_focus_and_shows_costs(work):
     launch = {"type": "warpline", "request": "launch"}
     configurations = [
         {**launch, "name": "kernel", "program": "${workspaceFolder}/convolve", "emulate": True},
-        {**launch, "name": "primes", "program": "${workspaceFolder}/sieve"},
+        {**launch, "name": "primes", "program": "${workspaceFolder}/sieve", "args": ["300"]},
     ]
     (project / ".vscode/launch.json").write_text(json.dumps({"configurations": configurations}))
+    (project / ".vscode/settings.json").write_text(json.dumps({"warpline.path": str(WARPLINE)}))
     (work.path / "DATA/code-server/User").mkdir(parents=True)
     (work.path / "DATA/code-server/User/settings.json").write_text(json.dumps(SETTINGS))
 
@@ -65,7 +66,7 @@ def test_vs_code_debugs_moves_the_focus_and_shows_costs(work):
     try:
         url = next(filter(None, (re.search(r"http://127\S+", line) for line in server.stdout)))[0]
         script = SCRIPTS / "vscode.js"
-        work.run("node", script, url, project, BUILD / "vscode.png", env=env, timeout=600)
+        work.run("node", script, url, project, BUILD, env=env, timeout=600)
     finally:
         os.killpg(server.pid, signal.SIGTERM)
         server.wait()

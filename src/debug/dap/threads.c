@@ -150,8 +150,7 @@ static struct err *refresh(struct adapter *adapter)
 		return err_no_memory();
 	/* One rank that fails must not hide the others. */
 	err_free(session_each(&adapter->session, &stale, ask_threads, found));
-	RANKS_FOR(rank, &stale)
-	{
+	RANKS_FOR(rank, &stale) {
 		err_free(list_process(adapter, &adapter->session.processes.items[rank],
 				      &found[rank].threads));
 		arena_deinit(&found[rank].arena);
@@ -168,8 +167,8 @@ static const char *name_of(struct adapter *adapter, const struct dap_thread *thr
 	struct triple block = thread->focus.block, lane = thread->focus.thread;
 	if (!thread->id)
 		return arena_printf(&adapter->scratch,
-				    "%sGPU block (%u,%u,%u) thread (%u,%u,%u) %s", rank, block.x,
-				    block.y, block.z, lane.x, lane.y, lane.z, thread->name);
+				    "%sGPU thread (%u,%u,%u) block (%u,%u,%u) %s", rank, lane.x,
+				    lane.y, lane.z, block.x, block.y, block.z, thread->name);
 	if (*rank && thread->id == 1)
 		return arena_strdup(&adapter->scratch, rank);
 	return arena_printf(&adapter->scratch, "%sthread %d%s%s", rank, thread->id,
@@ -297,6 +296,14 @@ DAP_REQUEST(dap_stack_trace)
 	/* One more tells whether the stack goes on. */
 	struct debug_frames frames = { 0 };
 	TRY(TARGET(process->target, frames, id, end + 1, &adapter->scratch, &frames));
+
+	/* A warp runs on a little after a fault; the stop knows the line that caused it. */
+	const struct debug_stop *stop = &process->last.stop;
+	if (!id && frames.count && stop->kind == STOP_FAULT && stop->frame.line &&
+	    is_same_focus(&stop->focus, &adapter->threads.items[number - 1].focus)) {
+		frames.items[0] = stop->frame;
+		frames.items[0].level = 0;
+	}
 
 	json_auto_t *rows = json_array();
 	for (size_t i = first; i < MIN(frames.count, end); i++) {
