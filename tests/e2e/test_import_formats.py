@@ -137,6 +137,8 @@ def test_otf2_from_eztrace_gives_the_parallel_report(work):
     ]
     report = recording.report()
     assert report["mpi"]["ranks"] == 2 and "Rank 0 sends late" in report["findings"][0]["title"]
+    waits = {row["name"]: row["waited_ns"] for row in report["mpi"]["calls"]}
+    assert waits["MPI_Recv"] > 8e7 and waits["MPI_Irecv"] == 0
     page = recording.read("report")
     assert "Outside MPI" in page and "Off the CPU" not in page and "ranks' clocks" in page
 

@@ -1,6 +1,7 @@
 /* The OTF2 importer. An input takes the place of an archive's definitions, or of a rank's events.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -15,6 +16,18 @@
 static const char *const files[] = { NAME ".def", NAME "/0.evt", NAME "/1073741823.evt",
 				     NAME ".otf2" };
 
+/* With buffers of the least size, the library starts far sooner. */
+static void write_anchor(const char *original, const char *path)
+{
+	enum { SIZES_OFFSET = 12, LEAST_BYTES = 256 << 10 };
+	const uint64_t sizes[] = { LEAST_BYTES, LEAST_BYTES };
+	AUTO(vec_deinit) struct bytes anchor = { 0 };
+	fuzz_need(io_load(original, LEAST_BYTES, &anchor));
+	memcpy(anchor.items + SIZES_OFFSET, sizes, sizeof(sizes));
+	AUTO(fd_release) int fd = io_open(path, O_WRONLY | O_CREAT);
+	fuzz_need(io_write(fd, anchor.items, anchor.count));
+}
+
 static void run(struct cursor input)
 {
 	char folder[] = "/tmp/warpline-fuzz-XXXXXX", paths[COUNT_OF(files)][PATH_MAX],
@@ -28,7 +41,9 @@ static void run(struct cursor input)
 		char original[PATH_MAX];
 		snprintf(original, sizeof(original), SOURCE_DIR "/" ARCHIVE "%s", files[i]);
 		snprintf(paths[i], PATH_MAX, "%s/%s", folder, files[i]);
-		if (symlink(i == replaced ? fuzz_file(input) : original, paths[i]) < 0)
+		if (strstr(files[i], ".otf2"))
+			write_anchor(original, paths[i]);
+		else if (symlink(i == replaced ? fuzz_file(input) : original, paths[i]) < 0)
 			fuzz_need(err_os(errno, "cannot make a link"));
 	}
 	fuzz_command((const char *[]){ "report", folder, NULL });

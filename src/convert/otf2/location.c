@@ -1,9 +1,9 @@
 #include "convert/otf2/location.h"
 
-#include <ctype.h>
-#include <otf2/OTF2_Events.h>
+#include <xxhash.h>
 
 #include "base/mem.h"
+#include "convert/otf2/kinds.h"
 #include "convert/trace.h"
 #include "format/keys.h"
 #include "format/mpi_keys.h"
@@ -56,41 +56,6 @@ static int64_t track_of(struct location *location, bool is_for_calls)
 	return *track = writer_intern(writer, TABLE_TRACKS, &row);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
-/* Where no operation tells. */
-static const char *class_by_name(const char *name)
-{
-	static const char *const classes[][2] = {
-		{ "MPI_Init", MPI_CLASS_SETUP },
-		{ "MPI_Finalize", MPI_CLASS_SETUP },
-		{ "MPI_Abort", MPI_CLASS_SETUP },
-		{ "MPI_File_", MPI_CLASS_FILE },
-		{ "MPI_Win_", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Put", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Rput", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Rget", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Fetch_", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Compare_", MPI_CLASS_ONE_SIDED },
-		{ "MPI_Comm_", MPI_CLASS_COLLECTIVE },
-		{ "MPI_Cart_", MPI_CLASS_COLLECTIVE },
-		{ "MPI_Intercomm_", MPI_CLASS_COLLECTIVE },
-	};
-	static const char *const collectives[] = { "barrier", "bcast", "gather",  "scatter",
-						   "reduce",  "scan",  "alltoall" };
-	for (size_t i = 0; i < COUNT_OF(classes); i++)
-		if (starts_with(name, classes[i][0]))
-			return classes[i][1];
-	for (size_t i = 0; i < COUNT_OF(collectives); i++)
-		if (strcasestr(name, collectives[i]))
-			return MPI_CLASS_COLLECTIVE;
-	return strcmp(name, "MPI_Get") == 0 || strcasestr(name, "accumulate") ? MPI_CLASS_ONE_SIDED
-									      : MPI_CLASS_POINT;
-}
-
 static void release_call(struct location *location, struct call *call)
 {
 	if (!call || --call->holders)
@@ -107,7 +72,7 @@ static void release_call(struct location *location, struct call *call)
 				 .peer = call->peer };
 	span.attributes =
 		writer_attribute_text(writer, 0, ATTRIBUTE_MPI_CLASS,
-				      call->class ? call->class : class_by_name(call->name));
+				      call->class ? call->class : kinds_class_of(call->name));
 	if (call->is_unfinished)
 		span.attributes =
 			writer_attribute_number(writer, span.attributes, ATTRIBUTE_UNFINISHED, 1);
@@ -190,6 +155,16 @@ static struct err *stack_here(struct location *location, int64_t *stack_out)
 	return NULL;
 }
 
+/* Readers tell calls apart by their stacks, so each kind of call gets a place in its region. */
+static int64_t site_of(struct writer *writer, int64_t stack, const char *call)
+{
+	struct stack_row leaf = writer_stack_row(writer, stack);
+	struct frame_row frame;
+	writer_read(writer, TABLE_FRAMES, leaf.frame, &frame);
+	frame.address = (uint32_t)XXH3_64bits(call, strlen(call));
+	return writer_stack(writer, leaf.parent, writer_intern(writer, TABLE_FRAMES, &frame));
+}
+
 static struct err *enter(struct location *location, uint64_t id)
 {
 	struct archive *archive = location->archive;
@@ -206,13 +181,14 @@ static struct err *enter(struct location *location, uint64_t id)
 			.form = NAME_SIGNATURE,
 		};
 	const char *name = level.code.name;
-	level.is_mpi = !location->call && starts_with(name, "MPI_") && isupper((uint8_t)name[4]);
+	level.is_mpi = !location->call && kinds_is_call(name);
 	if (level.is_mpi) {
 		if (!(location->call = mem_alloc(1, sizeof(*location->call))))
 			return err_no_memory();
 		*location->call = (struct call){ name, .start_ns = location->now_ns,
 						 .id = ++archive->last_span_id, .holders = 1 };
 		TRY(stack_here(location, &location->call->stack));
+		location->call->stack = site_of(writer_of(location), location->call->stack, name);
 		archive->has_mpi = true;
 	}
 	location->range_depth += !level.is_mpi;
@@ -252,28 +228,6 @@ static struct err *leave(struct location *location, uint64_t region)
 	return NULL;
 }
 
-static enum operation_kind kind_of(const struct item *event)
-{
-	if (event->kind != ITEM_COLLECTIVE)
-		return event->kind == ITEM_SEND ? OPERATION_SEND : OPERATION_RECEIVE;
-	switch (event->values[VALUE_TAG]) {
-	case OTF2_COLLECTIVE_OP_BCAST:
-	case OTF2_COLLECTIVE_OP_SCATTER:
-	case OTF2_COLLECTIVE_OP_SCATTERV:
-		return OPERATION_ONE_TO_ALL;
-	case OTF2_COLLECTIVE_OP_GATHER:
-	case OTF2_COLLECTIVE_OP_GATHERV:
-	case OTF2_COLLECTIVE_OP_REDUCE:
-		return OPERATION_ALL_TO_ONE;
-	case OTF2_COLLECTIVE_OP_SCAN:
-	case OTF2_COLLECTIVE_OP_EXSCAN:
-	case OTF2_COLLECTIVE_OP_DESTROY_HANDLE:
-		return OPERATION_PARTIAL;
-	default:
-		return OPERATION_ALL_TO_ALL;
-	}
-}
-
 /* Times order the messages of a process's threads, which are read one after another. */
 static struct request begin_here(struct location *location)
 {
@@ -301,7 +255,7 @@ static void describe(struct location *location, const struct item *event, struct
 			is_collective || (int32_t)event->values[VALUE_PEER] >= 0;
 		return;
 	}
-	row->kind = kind_of(event);
+	row->kind = kinds_operation_of(event);
 	row->communicator = comm.number;
 	bool has_peer = row->kind != OPERATION_ALL_TO_ALL && row->kind != OPERATION_PARTIAL;
 	row->peer = has_peer ? comm.peer : NO_MPI_RANK;
