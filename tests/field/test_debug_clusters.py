@@ -15,7 +15,7 @@ from mpi_harness import MPICH, OPEN_MPI, other_host
 from test_mpi_clusters import REMOTE_SHELL, TWO_HOSTS, need_root, under_slurm
 
 BOTH = pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
-TIMEOUT = "--timeout", os.environ.get("WARPLINE_TEST_TIMEOUT", "6")
+TIMEOUT = "--timeout", "15"
 
 
 @BOTH

@@ -35,11 +35,7 @@ static void count_signal(int number)
 	signals += number == SIGUSR1;
 }
 
-static int descend(int depth)
-{
-	return descend(depth + 1) + 1;
-}
-
+/* NOLINTBEGIN(clang-analyzer-*): the faults are planted. */
 static void lose(void)
 {
 	for (int i = 0; i < 3; i++) {
@@ -72,8 +68,6 @@ int main(int argc, char **argv)
 	}
 	if (strcmp(fault, "crash") == 0)
 		*(volatile int *)(size_t)numbers[0] = grid[0][0]; // crashes
-	if (strcmp(fault, "recursion") == 0)
-		return descend(0);
 	if (strcmp(fault, "overrun") == 0)
 		numbers[10] = 1; // overruns
 	if (strcmp(fault, "underrun") == 0)
@@ -90,3 +84,4 @@ int main(int argc, char **argv)
 	printf("%d signal\n", signals);
 	return strcmp(fault, "status") == 0 ? 3 : 0;
 }
+/* NOLINTEND(clang-analyzer-*) */

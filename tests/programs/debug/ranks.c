@@ -83,7 +83,7 @@ int main(int argc, char **argv)
 	if (is("deadlock")) // filled
 		deadlock();
 	if (is("crash") && is_odd_one)
-		sum = relax(NULL, first); // crashes
+		sum = relax(NULL, CELLS); // crashes
 	if (is("ring"))
 		ring();
 	if (is("requests"))
