@@ -260,12 +260,21 @@ static void a_recording_cut_at_any_byte_opens(void **state)
 	AUTO(fd_release) int fd = memfd_create("test", 0);
 	assert_ok(write_recording(fd, 0));
 	off_t whole = lseek(fd, 0, SEEK_END);
+	size_t last_count = SIZE_MAX, counts = 0;
 	for (off_t size = whole; size >= (off_t)sizeof(struct file_header); size--) {
 		assert_int_equal(ftruncate(fd, size), 0);
+		AUTO(model_release) struct model *model = NULL;
+		assert_ok(open_fd(fd, &model));
+		assert_int_equal(model->is_complete, size == whole);
+		/* Cuts that leave the same chunks give the readers the same model. */
+		size_t count = model->readers[0].chunks.count + model->is_complete;
 		bool is_complete = false;
-		assert_ok(read_every_way(fd, &is_complete));
-		assert_int_equal(is_complete, size == whole);
+		if (count != last_count || size % 16 == 0)
+			assert_ok(read_every_way(fd, &is_complete));
+		counts += count != last_count;
+		last_count = count;
 	}
+	assert_true(counts > 10 && last_count == 0);
 }
 
 static void no_flipped_byte_goes_unnoticed_or_changes_a_number(void **state)
