@@ -28,7 +28,9 @@ BUILT = os.environ.get("WARPLINE_TEST_PROGRAMS")
 if not BUILT:
     BUILT = tempfile.mkdtemp(prefix="warpline-programs-")
     atexit.register(shutil.rmtree, BUILT, ignore_errors=True)
-SELF_CONTAINED = re.compile(r"-(D|O|g\d|f(PIC|openmp|sanitize|no-|omit|instrument)|no-pie|shared|static|l(dl|m|rt|OpenCL)$|m)")
+SELF_CONTAINED = re.compile(
+    r"-(D|O|g\d|f(PIC|openmp|sanitize|no-|omit|instrument)|no-pie|shared|static|l(dl|m|rt|OpenCL)$|m)"
+)
 
 
 def need(*tools):
@@ -130,7 +132,9 @@ class Workspace:
         need(compiler)
         output = self.path / (name or Path(source).stem)
         shared = not Path(source).is_absolute() and all(SELF_CONTAINED.match(str(f)) for f in flags)
-        return self.compile([compiler, "-O2", "-g", "-pthread", PROGRAMS / source, *flags], output, shared)
+        return self.compile(
+            [compiler, "-O2", "-g", "-pthread", PROGRAMS / source, *flags], output, shared
+        )
 
     def compile(self, command, output, shared):
         """Runs `command` with -o `output`, unless it is `shared` and has been run before."""
