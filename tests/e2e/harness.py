@@ -29,7 +29,8 @@ if not BUILT:
     BUILT = tempfile.mkdtemp(prefix="warpline-programs-")
     atexit.register(shutil.rmtree, BUILT, ignore_errors=True)
 SELF_CONTAINED = re.compile(
-    r"-(D|O|g\d|f(PIC|openmp|sanitize|no-|omit|instrument)|no-pie|shared|static|l(dl|m|rt|OpenCL)$|m)"
+    r"-(D|O|g\d|f(PIC|openmp|sanitize|no-|omit|instrument)"
+    r"|no-pie|shared|static|l(dl|m|rt|OpenCL)$|m)"
 )
 
 

@@ -139,7 +139,8 @@ def test_the_commands_of_a_page_run(work, app, page):
         shutil.copy(path or app[1], work.path / name)
 
     ran = 0
-    for shown in shown_in(page):
+    # An import would be the newest recording for the commands after it.
+    for shown in sorted(shown_in(page), key=lambda shown: shown.command == ["import"]):
         if shown.is_template or any(re.search(rule, shown.text) for rule in CANNOT_RUN.values()):
             continue
         words = shown.words
