@@ -119,8 +119,10 @@ struct err *foreign_as_recording(const char *operand, int *fd_out)
 	struct cursor start = import.input.piece;
 	const void *magic = cursor_take(&start, strlen(FILE_MAGIC));
 	if (err && magic && memcmp(magic, FILE_MAGIC, strlen(FILE_MAGIC)) == 0)
-		return err_new(ERR_UNSUPPORTED, "%s is %s, not a recording that is a plain file",
-			       import.name, import.input.size_bytes ? "a stream" : "a pipe");
+		return err_new(ERR_UNSUPPORTED,
+			       "%s is %s, not a recording that can be read in place; %s",
+			       import.name, gzdirect(import.input.file) ? "a pipe" : "gzipped",
+			       gzdirect(import.input.file) ? "name its file" : "unpack it first");
 	if (err && !import.input.read_bytes && !is_standard_input(operand) &&
 	    !import.input.size_bytes)
 		return NULL;
