@@ -1,5 +1,7 @@
 #include "analysis/resources.h"
 
+#include <string.h>
+
 #include "format/wait_keys.h"
 #include "model/scan.h"
 
@@ -80,6 +82,8 @@ static void add_row(const struct model *model, const struct metrics *metrics,
 static struct err *sum_totals(struct model *model, struct resources *resources)
 {
 	struct metrics metrics = find_metrics(model);
+	if (memcmp(&metrics, &(struct metrics){ 0 }, sizeof(metrics)) == 0)
+		return NULL;
 	AUTO(scan_deinit) struct scan scan = scan_selected(model, TABLE_TOTALS);
 	for (const struct total_row *row; (row = scan_next(&scan));) {
 		if (!row->metric)

@@ -36,10 +36,12 @@ static struct err *build_tree(struct walk *walk)
 		return err_no_memory();
 	for (uint32_t id = count; id > 0; id--) {
 		struct node *node = &walk->nodes[id];
-		node->cpu_ns += walk->weights->cpu_ns[id];
-		node->gpu_ns += walk->weights->gpu_ns[id];
-		if (!node->cpu_ns && !node->gpu_ns)
-			continue;
+		int64_t cpu_ns = node->cpu_ns + walk->weights->cpu_ns[id];
+		int64_t gpu_ns = node->gpu_ns + walk->weights->gpu_ns[id];
+		if (!cpu_ns && !gpu_ns)
+			continue; /* what is never written takes no memory */
+		node->cpu_ns = cpu_ns;
+		node->gpu_ns = gpu_ns;
 		struct node *parent = &walk->nodes[model_stack(walk->model, id)->parent];
 		parent->cpu_ns += node->cpu_ns;
 		parent->gpu_ns += node->gpu_ns;

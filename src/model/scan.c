@@ -60,8 +60,12 @@ void model_chunk_drop(struct model_chunk *chunk)
  */
 void model_chunk_pass(struct model *model, struct model_chunk *chunk)
 {
-	if (!chunk || --chunk->users || model->cached_bytes < CACHE_BYTES - CACHE_BYTES / 8 ||
-	    chunk != model->last_decoded)
+	if (!chunk || --chunk->users || chunk != model->last_decoded ||
+	    model->cached_bytes < CACHE_BYTES / 8)
+		return;
+	/* Counts are summed by stack in one pass, and those sums are large enough. */
+	bool is_read_once = chunk->chunk->header.table == TABLE_TOTALS && model_is_counted(model);
+	if (!is_read_once && model->cached_bytes < CACHE_BYTES - CACHE_BYTES / 8)
 		return;
 	model->cached_bytes -= cached_bytes(chunk);
 	vec_deinit(&chunk->cells);
