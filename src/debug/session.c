@@ -220,6 +220,7 @@ static struct err *take_in(struct session *session, struct session_event *event)
 	process->arena = session->event_arena;
 	session->event_arena = (struct arena){ 0 };
 	process->last = event->event;
+	event->was_interrupted = process->is_interrupted;
 	process->is_interrupted = false;
 	return NULL;
 }

@@ -84,6 +84,7 @@ struct session_event {
 	/* A breakpoint's id is here the session's number. A tracepoint's line is DEBUG_TEXT. */
 	struct debug_event event;
 	bool is_trace;
+	bool was_interrupted; /* session_interrupt() had asked for a stop */
 };
 
 /*

@@ -81,6 +81,7 @@ struct adapter {
 	struct prompt prompt;
 	int input_fd;
 	struct dap_process *processes;
+	struct ranks interrupted; /* those whose last stop was asked for */
 	VEC(struct dap_thread) threads;
 	VEC(struct dap_handle) handles;
 	size_t spent_handles; /* numbers are never used again */

@@ -22,8 +22,7 @@ static struct debuggee *enter_frame(struct adapter *adapter, const json_t *argum
 	    frame.level != adapter->console_frame.level)
 		adapter->console_frame = adapter->console_place = frame;
 	/* The other ranks answer for where they stopped, whatever the editor has looked at. */
-	RANKS_FOR(rank, &adapter->prompt.focus)
-	{
+	RANKS_FOR(rank, &adapter->prompt.focus) {
 		struct debuggee *other = &adapter->session.processes.items[rank];
 		const struct dap_process *own = &adapter->processes[rank];
 		if (rank != adapter->threads.items[frame.thread - 1].rank &&

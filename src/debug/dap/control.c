@@ -43,8 +43,7 @@ static struct err *step(struct adapter *adapter, const json_t *arguments, enum r
 	const struct dap_thread thread = adapter->threads.items[number - 1];
 	bool is_typical = thread.id ? thread.id == stop->thread : stop->focus.is_set;
 	struct ranks group = group_of(adapter, process, arguments), stepping = { 0 };
-	RANKS_FOR(rank, &group)
-	{
+	RANKS_FOR(rank, &group) {
 		struct debuggee *other = &adapter->session.processes.items[rank];
 		const struct debug_stop *its = &other->last.stop;
 		if (other != process) {

@@ -37,6 +37,24 @@ static void note_stop(struct adapter *adapter, const struct debuggee *process)
 		adapter->news_ns = now_ns();
 }
 
+/* An interruption that crosses with another stop leaves its signal pending, for the next run. */
+static void note_stop_unless_echo(struct adapter *adapter, const struct session_event *news)
+{
+	const struct debuggee *process = news->process;
+	bool is_echo = ranks_has(&adapter->interrupted, process->rank) && !news->was_interrupted &&
+		       news->event.stop.kind == STOP_INTERRUPT && !process->is_stepping;
+	ranks_remove(&adapter->interrupted, process->rank);
+	if (news->was_interrupted)
+		ranks_add(&adapter->interrupted, process->rank);
+	struct ranks alone = { 0 };
+	ranks_add(&alone, process->rank);
+	AUTO(err_release)
+	struct err *err =
+		is_echo ? session_resume(&adapter->session, &alone, RESUME_CONTINUE, NULL) : NULL;
+	if (!is_echo || err)
+		note_stop(adapter, process);
+}
+
 struct err *dap_await_event(struct adapter *adapter, int timeout_ms, int wake_fd,
 			    bool *had_event_out)
 {
@@ -45,7 +63,7 @@ struct err *dap_await_event(struct adapter *adapter, int timeout_ms, int wake_fd
 	const struct debug_event *event = &news.event;
 	*had_event_out = event->kind != DEBUG_NOTHING;
 	if (event->kind == DEBUG_STOPPED)
-		note_stop(adapter, news.process);
+		note_stop_unless_echo(adapter, &news);
 	else if (event->kind == DEBUG_SITE_MOVED && dap_mark_of(adapter, event->site.id))
 		dap_mark_report(adapter, dap_mark_of(adapter, event->site.id));
 	else if (event->kind == DEBUG_ENDED && event->text)
@@ -202,7 +220,7 @@ static void tell_resumed(struct adapter *adapter)
 	}
 	if (is_any_stopped) {
 		RANKS_FOR(rank, &resumed)
-		tell_of_threads(adapter, rank, false);
+			tell_of_threads(adapter, rank, false);
 	} else if (ranks_count(&resumed)) {
 		dap_write_event(&adapter->writer, "continued",
 				json_pack("{si sb}", "threadId", 1, "allThreadsContinued", true));
@@ -268,7 +286,8 @@ struct err *dap_hold(struct adapter *adapter)
 	if (adapter->was_started) {
 		/* A step cannot be taken up again, so its end shows as a pause. */
 		RANKS_FOR(rank, &running)
-		adapter->processes[rank].is_held = !session->processes.items[rank].is_stepping;
+			adapter->processes[rank].is_held =
+				!session->processes.items[rank].is_stepping;
 		TRY(session_interrupt(session, &running));
 	}
 	for (int64_t end_ns = now_ns() + HOLD_MS * NS_PER_MS; ranks_count(&running);

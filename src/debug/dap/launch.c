@@ -187,6 +187,7 @@ void dap_close_session(struct adapter *adapter)
 	adapter->spent_handles += adapter->handles.count;
 	adapter->console_frame = (struct dap_place){ 0 };
 	adapter->own_rank = 0;
+	adapter->interrupted = (struct ranks){ 0 };
 	vec_deinit(&adapter->threads);
 	vec_deinit(&adapter->handles);
 	arena_deinit(&adapter->handle_arena);
