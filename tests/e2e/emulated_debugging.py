@@ -17,13 +17,6 @@ LAUNCHER = PROGRAMS / "debug" / "launch_ptx.c"
 PTX = FIXTURES / "debug" / "kernels.ptx.gz"
 
 
-def line_of(comment, source=KERNELS):
-    """The number of the line that ends in `// comment`."""
-    lines = source.read_text().splitlines()
-    [number] = [i for i, line in enumerate(lines, 1) if line.endswith("// " + comment)]
-    return number
-
-
 def ptx_text():
     text = gzip.decompress(PTX.read_bytes()).decode()
     return text.replace('"/kernels.cu"', f'"{KERNELS}"')
