@@ -165,7 +165,9 @@ static struct err *open_files(struct symbols *symbols, int fd, const struct debu
 	AUTO(mem_release) char *own_path = mem_printf("%s%s", search->root, search->path);
 	if (!own_path)
 		return err_no_memory();
-	if (debug_file_shared_link(dwarf_file(symbols), shared_id) &&
+	/* Debian's stripped programs keep their link to a dwz file. */
+	if (elf_file_section(dwarf_file(symbols), ".debug_info") &&
+	    debug_file_shared_link(dwarf_file(symbols), shared_id) &&
 	    !debug_file_find_shared(search, dwarf_file(symbols), debug_path ? debug_path : own_path,
 				    &symbols->shared))
 		symbols->summary.dwarf_problem = "the dwz file that it refers to was not found";

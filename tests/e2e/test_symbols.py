@@ -256,6 +256,10 @@ def test_dwz_file(work):
     assert recording.share("main", "spin") > 0.7
     assert "dwz" in notes(recording)
 
+    # Debian strips its programs so, and leaves the link in.
+    work.run("objcopy", "--wildcard", "--remove-section=.debug_*", program)
+    assert "no debug information" in notes(work.record(program))
+
 
 def test_missing_dwo_leaves_functions_and_lines(work):
     program = work.build("symbols/chain.c", "-gsplit-dwarf")
