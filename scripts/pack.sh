@@ -31,8 +31,8 @@ add_licence() {
 		grep -E '^ {1,4}"(name|version|license)":' "$package" \
 			>"$folder/$(basename "$package" .json)/conda-forge.txt"
 	elif command -v dpkg-query >/dev/null; then
-		# The pattern matches whether the package says /lib or /usr/lib.
-		package=$(dpkg-query --search "*${path#/usr}" | sed -n '1s/[:,].*//p') || true
+		# This matches whether the package says /lib or /usr/lib.
+		package=$(grep -F "${path#/usr}" <<<"$OWNERS" | sed -n '1s/[:,].*//p') || true
 		[[ $package ]] || die "no package holds $1, so its licence is not known"
 		install -D -m 644 "/usr/share/doc/$package/copyright" "$folder/$package/copyright"
 		# Debian keeps the full texts apart.
@@ -95,6 +95,8 @@ TREE=$STAGE/$NAME
 
 umask 022
 mkdir -p "$2" "$TREE/share/licenses"
+# Each call of dpkg-query reads every package's list of files.
+OWNERS=$(dpkg-query --search '*/lib*.so*' '*/lib*.a' 2>/dev/null) || true
 cmake --install "$BUILD" --prefix "$TREE" >/dev/null
 mapfile -t files < <(cd "$TREE" && elf_files .)
 for file in "${files[@]#./}"; do
@@ -110,6 +112,7 @@ ln -s share/doc/warpline/{README.md,LICENSE,docs} "$TREE"
 GLIBC=$(glibc_needed)
 [[ -z $PREFIX || $(printf '%s\n' "$GLIBC" "$PORTABLE_GLIBC" | sort -V | tail -n 1) == "$PORTABLE_GLIBC" ]] ||
 	die "a library of this machine needs glibc $GLIBC: build on Debian 12, or use --native"
-tar -C "$STAGE" --sort=name --owner=0 --group=0 --numeric-owner -czf "$2/$NAME.tar.gz" "$NAME"
+tar -C "$STAGE" --sort=name --owner=0 --group=0 --numeric-owner \
+	-I "gzip -${WARPLINE_PACK_LEVEL:-6}" -cf "$2/$NAME.tar.gz" "$NAME"
 say "packed $(du -h "$2/$NAME.tar.gz" | cut -f 1); it runs with glibc $GLIBC or newer"
 echo "$2/$NAME.tar.gz"

@@ -98,6 +98,6 @@ END
 (cd "$TREE" && find usr -type f -print0 | sort -z | xargs -0 md5sum) >"$TREE/DEBIAN/md5sums"
 
 PACKAGE=$2/warpline_${VERSION}_$ARCHITECTURE.deb
-dpkg-deb --root-owner-group -z "${DEB_COMPRESSION_LEVEL:-6}" --build "$TREE" "$PACKAGE" >/dev/null
+dpkg-deb --root-owner-group -z "${WARPLINE_PACK_LEVEL:-6}" --build "$TREE" "$PACKAGE" >/dev/null
 say "packed $(du -h "$PACKAGE" | cut -f 1); install it with: sudo apt install $(realpath "$PACKAGE")"
 echo "$PACKAGE"

@@ -10,6 +10,7 @@ from harness import BUILD, DENY_PERF, ROOT, Recording, Workspace, commands, need
 
 pytestmark = pytest.mark.once
 
+QUICK = {"env": {"WARPLINE_PACK_LEVEL": "1"}, "timeout": 600}
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv))\.so")
 
 
@@ -19,7 +20,8 @@ def tree():
     if "WARPLINE_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text():
         pytest.skip("a sanitized build is not packed")
     with Workspace() as work:
-        tarball = Path(work.run(ROOT / "scripts" / "pack.sh", BUILD, work.path).stdout.strip())
+        packed = work.run(ROOT / "scripts" / "pack.sh", BUILD, work.path, **QUICK)
+        tarball = Path(packed.stdout.strip())
         assert tarball.stat().st_size < 32e6
         work.run("tar", "-xf", tarball)
         unpacked = work.path / tarball.name.removesuffix(".tar.gz")
@@ -98,8 +100,7 @@ def test_cmake_installs_every_part_with_its_pages(work):
 
 def test_the_debian_package_names_its_libraries_and_profiles(work):
     need("dpkg-deb", "dpkg-shlibdeps")
-    quick = {"DEB_COMPRESSION_LEVEL": "0"}
-    package = work.run(ROOT / "scripts/pack_deb.sh", BUILD, work.path, env=quick).stdout.strip()
+    package = work.run(ROOT / "scripts/pack_deb.sh", BUILD, work.path, **QUICK).stdout.strip()
     depends = work.run("dpkg-deb", "--field", package, "Depends").stdout
     assert all(name in depends for name in ("libc6 (>=", "libdw1", "libmicrohttpd12"))
     work.run("dpkg-deb", "--extract", package, "root")
