@@ -361,6 +361,15 @@ static struct allocation *pointed_to(struct memory *memory, uint64_t pointer)
 	return at && !at->is_freed && pointer - at->address <= at->size_bytes ? at : NULL;
 }
 
+/* A parameter may point into the allocation, or be the distance from an original to its copy. */
+static bool leads_into(struct memory *memory, uint64_t parameter, uint64_t base,
+		       const struct allocation *found)
+{
+	return found == pointed_to(memory, parameter) ||
+	       found == pointed_to(memory, base + parameter) ||
+	       found == pointed_to(memory, base - parameter);
+}
+
 HANDLER(op_check_base)
 {
 	const struct site *site = op->site;
@@ -385,7 +394,8 @@ HANDLER(op_check_base)
 		const struct allocation *found = memory_find(memory, address);
 		bool is_astray = found;
 		for (uint64_t left = site->origin.parameters; left; left &= left - 1)
-			is_astray &= found != pointed_to(memory, parameter_at(warp->launch, left));
+			is_astray &= !leads_into(memory, parameter_at(warp->launch, left),
+						 bases[lane], found);
 		if (is_astray)
 			report(warp, op,
 			       &(struct view){ .region = region_of(meant),

@@ -76,6 +76,37 @@ static uint32_t storing_lanes(const struct op *op, uintptr_t registers, uint32_t
 	return lanes;
 }
 
+/* The form of an `and` or a product of integers, which a factor of 0 decides alone; or NULL. */
+static const struct form_row *product_form(const struct op *op)
+{
+	static const enum form products[] = {
+		FORM_and_b16,	  FORM_and_b32,	     FORM_and_b64,	FORM_mul_lo_s16,
+		FORM_mul_lo_s32,  FORM_mul_lo_s64,   FORM_mad_lo_s16,	FORM_mad_lo_s32,
+		FORM_mad_lo_s64,  FORM_mul_wide_s32, FORM_mul_wide_u32, FORM_mad_wide_s32,
+		FORM_mad_wide_u32
+	};
+	for (size_t i = 0; i < COUNT_OF(products); i++)
+		if (op->run == forms[products[i]].run)
+			return &forms[products[i]];
+	return NULL;
+}
+
+static uint32_t without_zero_factors(const struct undefined *undefined, const struct op *op,
+				     uintptr_t registers, uint32_t lanes)
+{
+	const struct form_row *form = product_form(op);
+	if (!form)
+		return lanes;
+	bool is_wide = ptx_type_bits(form->types[1]) == 64;
+	for (unsigned i = 1; i <= 2; i++) {
+		const void *factor = op_row(registers, op->at[i]);
+		LANES_OF(lane, lanes & ~lanes_of(undefined, factor))
+			lanes &= ~((uint32_t)!row_get(factor, lane, is_wide) << lane);
+	}
+	return lanes |
+	       (op->operand_count > 3 ? lanes_of(undefined, op_row(registers, op->at[3])) : 0);
+}
+
 void undefined_follow(struct warp *warp, const struct op *op, uintptr_t registers)
 {
 	struct undefined *undefined = &warp->undefined;
@@ -90,6 +121,7 @@ void undefined_follow(struct warp *warp, const struct op *op, uintptr_t register
 	} else {
 		for (unsigned i = op->result_count; i < op->operand_count; i++)
 			lanes |= lanes_of(undefined, op_row(registers, op->operands[i]));
+		lanes = lanes ? without_zero_factors(undefined, op, registers, lanes) : 0;
 	}
 	lanes &= warp->mask;
 	if (lanes && accesses_memory(warp, op) && (lanes = storing_lanes(op, registers, lanes))) {

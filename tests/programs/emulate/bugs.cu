@@ -225,6 +225,9 @@ KERNEL(absent_lane)
 		sum += __shfl_down_sync(0xffff, sum, step); /* bug: absent_lane */
 	if (threadIdx.x == 0)
 		other[0] = sum; /* bug: absent_lane */
+	/* Nor does one that is multiplied by 0. */
+	volatile int weight = threadIdx.x < 15;
+	other[1 + threadIdx.x] = 1 + __shfl_down_sync(0xffff, threadIdx.x, 1) * weight;
 }
 
 KERNEL(deadlock)
