@@ -13,7 +13,7 @@ pytestmark = [needs_emulator, pytest.mark.once]
 SOURCE = (PROGRAMS / "emulate" / "streams.cu").read_text().splitlines()
 RACES = "no_event early_copy nonblocking no_wait no_wait_for_sum reused_buffer early_free no_edge"
 BUGS = {
-    **{name: "race" for name in [*RACES.split(), "early_output"]},
+    **{name: "race" for name in [*RACES.split(), "early_output", "early_input"]},
     "freed_node": "use_after_free",
     "leaked_node": "leak",
     "refused_launch": "failed_call",
@@ -42,7 +42,7 @@ def test_a_bug_is_found_on_its_lines_and_not_in_its_twin(work, streams, name):
 
 def test_work_that_overlaps_in_order_is_clean(work, streams):
     result = work.warpline("check", streams, "harmless")
-    assert result.stdout.split() == ["2", "8", "7"] and "no bugs in 8 launches" in result.stderr
+    assert result.stdout.split() == ["2", "8", "7"] and "no bugs in 9 launches" in result.stderr
 
 
 def test_a_bug_is_ignored_by_its_kind_and_either_place(work, streams):

@@ -4,6 +4,7 @@
  */
 #include "emulate/cuda/queues.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,6 +15,9 @@
 #include "emulate/debug/probe.h"
 
 enum { STREAM_LANES = JOB_LANES / 2, MAX_GUARDS = 32 };
+
+/* Each job lowers and raises every guard, which may take far longer than a short launch. */
+enum { MAX_GUARD_AGE_JOBS = 64 };
 
 struct guard {
 	const struct allocation *allocation;
@@ -27,6 +31,7 @@ struct jobs *queued_jobs;
 static struct {
 	struct guard items[MAX_GUARDS], growing;
 	size_t count;
+	unsigned loans;
 	bool are_up;
 	uint64_t changes;
 } guards;
@@ -47,7 +52,8 @@ static void lower_guards(void)
 /* A debugger, or a handler that the program has set, would take the fault for a crash. */
 static void raise_guards(void)
 {
-	guards.are_up = guards.count && !probe_is_on() && defects_are_watching_host();
+	guards.are_up =
+		guards.count && !guards.loans && !probe_is_on() && defects_are_watching_host();
 	for (unsigned writes = 0; guards.are_up && writes < 2; writes++)
 		for (size_t i = 0; i < guards.count; i++)
 			if (guards.items[i].is_written == writes)
@@ -151,10 +157,16 @@ void queue_begin_job(struct queue *queue, uint32_t stack, const char *reads, con
 	job->verbs[1] = writes;
 }
 
+static bool is_old(const struct guard *guard, const void *context IGNORED)
+{
+	return queued_jobs->count - guard->job > MAX_GUARD_AGE_JOBS;
+}
+
 void queue_end_job(struct queue *queue, bool signals)
 {
 	if (!queued_jobs)
 		return;
+	drop_guards(is_old, NULL);
 	finish_guard();
 	if (signals)
 		host_waits_for(&queue->clock);
@@ -224,6 +236,26 @@ void queues_touch(const void *bytes, size_t size_bytes, bool writes)
 	LOCK();
 	for (const struct guard *guard; (guard = guard_over(start, size_bytes, writes));)
 		report_touch(guard, MAX(start, guard->start), journal_stack());
+}
+
+bool queues_lend(const void *bytes, size_t size_bytes)
+{
+	if (!guard_over((uintptr_t)bytes, size_bytes, true))
+		return false;
+	LOCK();
+	guards.loans++;
+	lower_guards();
+	return true;
+}
+
+void queues_take_back(const void *bytes, size_t written_bytes)
+{
+	int saved = errno;
+	LOCK();
+	guards.loans--;
+	raise_guards();
+	queues_touch(bytes, written_bytes, true);
+	errno = saved;
 }
 
 bool queues_on_fault(uint64_t address)

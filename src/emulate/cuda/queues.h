@@ -39,5 +39,12 @@ void queues_forget(const struct allocation *allocation);
 /* Without the lock: the host is about to hand these bytes to the kernel. */
 void queues_touch(const void *bytes, size_t size_bytes, bool writes);
 
+/*
+ * Without the lock: the kernel may write up to so many bytes. If this returns true, no page is
+ * protected until queues_take_back() is told how many it did write.
+ */
+bool queues_lend(const void *bytes, size_t size_bytes);
+void queues_take_back(const void *bytes, size_t written_bytes);
+
 /* For SIGSEGV, without the lock. Returns whether it came from memory that a job still uses. */
 bool queues_on_fault(uint64_t address);

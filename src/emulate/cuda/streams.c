@@ -82,9 +82,10 @@ static cudaError_t use_stream(cudaStream_t handle, struct stream **stream_out)
 static struct queue *queue_of(struct stream *stream)
 {
 	struct job_clock *clock = &stream->queue.clock;
-	if (stream == &legacy_stream) {
+	/* Another file of the program may mean the legacy stream by the same handle. */
+	if (stream == &legacy_stream || (stream == &thread_stream && is_default_per_thread))
 		job_clock_join(clock, &blocking_clock);
-	} else if (!(stream->flags & cudaStreamNonBlocking)) {
+	if (stream != &legacy_stream && !(stream->flags & cudaStreamNonBlocking)) {
 		job_clock_join(clock, &legacy_stream.queue.clock);
 		job_clock_join(&blocking_clock, clock);
 	}

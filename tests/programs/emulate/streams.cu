@@ -6,6 +6,7 @@
  */
 #include <cstdio>
 #include <cstring>
+#include <dlfcn.h>
 
 constexpr int WORDS = 4096, BYTES = WORDS * sizeof(int), THREADS = 256, BLOCKS = WORDS / THREADS;
 
@@ -35,6 +36,11 @@ __global__ void publish(int *data, volatile int *flag)
 	*data = 7;
 	__threadfence_system();
 	*flag = 1;
+}
+
+__global__ void follow_in_copy(char **pointer, long distance)
+{
+	(*pointer)[distance] = 1;
 }
 
 static bool fixed;
@@ -104,6 +110,20 @@ static void early_output()
 	if (fixed)
 		cudaStreamSynchronize(first);
 	if (!fwrite(pinned, BYTES, 1, file)) /* bug: early_output */
+		exit(3);
+	fclose(file);
+}
+
+/* In the fixed one, the file ends before the half that is being copied. */
+static void early_input()
+{
+	FILE *file = tmpfile();
+	fwrite(managed, fixed ? BYTES / 2 : BYTES, 1, file);
+	rewind(file);
+	int *half = pinned + WORDS / 2;
+	cudaMemcpyAsync(a, half, BYTES / 2, cudaMemcpyDefault, first); /* bug: early_input */
+	size_t words = fread(pinned, sizeof(int), WORDS, file);	       /* bug: early_input */
+	if (words != (fixed ? WORDS / 2 : WORDS))
 		exit(3);
 	fclose(file);
 }
@@ -200,6 +220,11 @@ static void harmless()
 	printf("%d\n", *data);
 	cudaFreeHost(flag);
 	cudaFreeHost(data);
+	*(int **)managed = pinned;
+	follow_in_copy<<<1, 1>>>((char **)managed, (char *)a - (char *)pinned);
+	/* The first use of a call that the emulator wraps. */
+	if (dlopen("/dev/null/none.so", RTLD_NOW) || fread(pinned, 1, 0, stdin) || !dlerror())
+		exit(3);
 }
 
 int main(int argc, char **argv)
@@ -225,6 +250,7 @@ int main(int argc, char **argv)
 	SCENE(no_wait_for_sum);
 	SCENE(reused_buffer);
 	SCENE(early_output);
+	SCENE(early_input);
 	SCENE(no_room);
 	SCENE(early_free);
 	SCENE(no_edge);
