@@ -17,7 +17,6 @@ BUGS = {
     "freed_node": "use_after_free",
     "leaked_node": "leak",
     "refused_launch": "failed_call",
-    "no_room": "failed_call",
 }
 
 
@@ -43,6 +42,10 @@ def test_a_bug_is_found_on_its_lines_and_not_in_its_twin(work, streams, name):
 def test_work_that_overlaps_in_order_is_clean(work, streams):
     result = work.warpline("check", streams, "harmless")
     assert result.stdout.split() == ["2", "8", "7"] and "no bugs in 9 launches" in result.stderr
+
+
+def test_trying_sizes_until_one_fits_is_no_bug(work, streams):
+    assert check(work, streams, "no_room")["findings"] == []
 
 
 def test_a_bug_is_ignored_by_its_kind_and_either_place(work, streams):

@@ -22,9 +22,6 @@ cudaError_t allocation_new(enum allocation_kind kind, size_t size_bytes, unsigne
 			    EMULATED_MEMORY_BYTES - MIN(memory->used_bytes, EMULATED_MEMORY_BYTES);
 	struct allocation *allocation =
 		fits ? memory_allocate(memory, kind, size_bytes, NULL) : NULL;
-	if (!allocation && emulator.checker)
-		defects_add_on_host("failed_call", "allocates", 0, 0,
-				    "there is no room for it; the emulated GPU has 8 GB");
 	NEED(allocation, cudaErrorMemoryAllocation);
 	allocation->flags = flags;
 	allocation->is_dormant = flags & ALLOCATION_OF_GRAPH;

@@ -131,7 +131,8 @@ static void early_input()
 static void no_room()
 {
 	int *own;
-	cudaMalloc(&own, fixed ? 4 : 1ull << 45); /* bug: no_room */
+	for (size_t bytes = 1ull << 45; cudaMalloc(&own, bytes) != cudaSuccess;)
+		bytes >>= 16;
 	cudaFree(own);
 }
 
