@@ -46,9 +46,13 @@ borrow_from_host() {
 		ln -sfn "$name" "$1/include/${name##*/}"
 	done
 	for names in "${PORTABLE_ARCHIVES[@]}"; do
-		archives=$(for name in $names; do host_archive "$name"; done)
-		[[ $archives && ! -e $1/lib/lib${names%% *}.so ]] || continue
-		echo "GROUP(${archives//$'\n'/ })" >"$1/lib/lib${names%% *}.so"
+		mapfile -t archives < <(for name in $names; do host_archive "$name"; done)
+		name=$1/lib/lib${names%% *}
+		[[ ${archives[*]} && ! -e $name.so ]] || continue
+		# As one object, its private names can be kept from clashing with ours.
+		ld -r -o "$name.o" --whole-archive "${archives[0]}"
+		objcopy --localize-hidden "$name.o"
+		echo "GROUP(\"$name.o\" ${archives[*]:1})" >"$name.so"
 	done
 }
 
@@ -67,8 +71,12 @@ configure_portable() {
 	libraries+=" -Wl,--push-state,--as-needed -lpthread -ldl -lrt -lutil -Wl,--pop-state"
 	# shellcheck disable=SC2034 # configure() reads it.
 	CONFIGURE_OPTIONS=(-DWARPLINE_TESTS=OFF -DWARPLINE_LINES_ONLY=ON "-DCMAKE_C_FLAGS=$flags"
-		"-DCMAKE_C_STANDARD_LIBRARIES=$libraries" "-DCMAKE_PREFIX_PATH=$host;$1"
+		"-DCMAKE_C_STANDARD_LIBRARIES=$libraries" "-DCMAKE_PREFIX_PATH=$1"
 		"-DCMAKE_LIBRARY_PATH=$sysroot/usr/lib64")
+	# CMake would take the folders that pkg-config names.
+	[[ ! -e $host/lib/libedit.so ]] || CONFIGURE_OPTIONS+=("-Dpkgcfg_lib_LIBEDIT_edit=$host/lib/libedit.so")
+	[[ ! -e $host/lib/libopen-trace-format2.so ]] ||
+		CONFIGURE_OPTIONS+=("-Dpkgcfg_lib_OTF2_open-trace-format2=$host/lib/libopen-trace-format2.so")
 	configure
 }
 

@@ -18,13 +18,17 @@ class OldSystem:
     def __init__(self, work):
         self.work = work
         script = 'ROOT=$0; source "$0/scripts/common.sh"; source "$0/scripts/portable.sh"'
-        found = work.run("bash", "-c", f"{script}; portable_prefix", ROOT, status=None, timeout=HOUR)
+        found = work.run(
+            "bash", "-c", f"{script}; portable_prefix", ROOT, status=None, timeout=HOUR
+        )
         if found.returncode:
             pytest.skip("there is no conda tool to fetch glibc 2.28 with")
         (self.sysroot,) = Path(found.stdout.strip()).glob("*/sysroot")
         tarball = work.run(ROOT / "dev", "dist", timeout=HOUR).stdout.splitlines()[-1]
         shutil.copytree(self.sysroot / "lib64", work.path / "lib64", symlinks=True)
-        shutil.copytree(self.sysroot / "usr/lib64/locale/C.utf8", work.path / "usr/lib/locale/C.utf8")
+        shutil.copytree(
+            self.sysroot / "usr/lib64/locale/C.utf8", work.path / "usr/lib/locale/C.utf8"
+        )
         for folder in "opt", "proc", "sys", "dev", "tmp":
             (work.path / folder).mkdir()
         work.run("tar", "-xf", tarball, "-C", "opt", "--strip-components=1")
@@ -63,6 +67,7 @@ def test_every_part_of_the_tarball_links_with_glibc_2_28(old):
         result = old.run(setter, "/lib64/ld-2.28.so", "/" / part.relative_to(old.work.path))
         assert "libc.so.6" in result.stdout
         assert not re.search("not found|undefined symbol", result.stdout + result.stderr), part
+    assert not list(old.work.path.glob("opt/lib/libtinfo*")), "it would miss the host's terminals"
     for command in commands():
         assert "Usage:" in old.warpline(command, "--help").stdout
 
@@ -73,6 +78,14 @@ def test_it_profiles_under_glibc_2_28(old, sampler):
     assert recording.share("_start", "main", "cross_out") > 0.8
     assert "████" in recording.read("report") and "div" in recording.read("annotate", "cross_out")
     assert recording.report()["cpu"]["sampler"] == "agent" or sampler == "perf"
+
+
+def test_it_exports_and_imports_under_glibc_2_28(old):
+    recording = old.record(old.build(ROOT / "examples/sieve.c"), 100)
+    for name in "pprof", "otf2":
+        recording.read("export", "--format", name, "-o", f"run.{name}")
+        assert old.warpline("report", f"run.{name}").stdout
+    assert "cross_out" in old.warpline("report", "run.pprof").stdout
 
 
 def test_waits_have_their_causes_under_glibc_2_28(old):
