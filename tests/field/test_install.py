@@ -29,7 +29,7 @@ class OldSystem:
         shutil.copytree(
             self.sysroot / "usr/lib64/locale/C.utf8", work.path / "usr/lib/locale/C.utf8"
         )
-        for folder in "opt", "proc", "sys", "dev", "tmp":
+        for folder in "opt", "proc", "sys", "dev", "tmp", "var", "var/tmp":
             (work.path / folder).mkdir()
         work.run("tar", "-xf", tarball, "-C", "opt", "--strip-components=1")
 
