@@ -123,6 +123,7 @@ def test_a_terminal_has_completion_history_and_ctrl_c(work, ledger):
         assert "Interrupted" in terminal.ask("\x03")
         terminal.type("half a li")
         terminal.expect("half a li")
+        eventually(lambda: state_of(terminal.pid) == "S")  # Ctrl-C ends a read that has begun
         terminal.ask("\x03")
         assert "= 61" in terminal.ask("print total + 1\n")
     with Terminal(work, ledger) as terminal:

@@ -20,7 +20,11 @@ def perf(work):
     Workspace.need_perf_event()
 
     def run(*words):
-        return work.run("perf", "--buildid-dir", work.path / ".debug", *words).stdout
+        result = work.run("perf", "--buildid-dir", work.path / ".debug", *words, status=None)
+        if result.returncode and "perf_event_paranoid" in result.stderr:
+            pytest.skip("perf is denied these events with stacks, for this user")
+        assert result.returncode == 0, result.stderr
+        return result.stdout
 
     if work.run("perf", "--version", status=None).returncode:
         pytest.skip("perf does not suit this kernel")
