@@ -123,11 +123,11 @@ def test_a_terminal_has_completion_history_and_ctrl_c(work, ledger):
         assert "Interrupted" in terminal.ask("\x03")
         terminal.type("half a li")
         terminal.expect("half a li")
-        eventually(lambda: state_of(terminal.pid) == "S")  # Ctrl-C ends a read that has begun
         terminal.ask("\x03")
         assert "= 61" in terminal.ask("print total + 1\n")
+        assert "= 3" in terminal.ask('print sizeof "é"\n')
     with Terminal(work, ledger) as terminal:
-        assert "= 1" in terminal.ask("\x10\x10\n")
+        assert "= 1" in terminal.ask("\x10\x10\x10\n")
 
 
 def test_source_cannot_steer_the_terminal(work):

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "base/mem.h"
 #include "debug/prompt/state.h"
@@ -33,6 +34,28 @@ static struct reader *reader_of(EditLine *editor)
 static char *label(EditLine *editor)
 {
 	return reader_of(editor)->depth ? "> " : "(warpline) ";
+}
+
+/* False at the end of the input, or once a signal has come, even before the call. */
+static bool read_byte(const struct reader *reader, char *byte_out)
+{
+	struct pollfd wanted[] = { { STDIN_FILENO, POLLIN, 0 },
+				   { reader->prompt->signal_fd, POLLIN, 0 } };
+	return TEMP_FAILURE_RETRY(poll(wanted, 2, -1)) > 0 && !wanted[1].revents &&
+	       read(STDIN_FILENO, byte_out, 1) == 1;
+}
+
+static int read_key(EditLine *editor, wchar_t *key_out)
+{
+	mbstate_t state = { 0 };
+	for (char byte; read_byte(reader_of(editor), &byte);) {
+		size_t used = mbrtowc(key_out, &byte, 1, &state);
+		if (used <= 1)
+			return 1;
+		if (used == (size_t)-1)
+			state = (mbstate_t){ 0 };
+	}
+	return -1;
 }
 
 static unsigned char complete(EditLine *editor, int key)
@@ -93,6 +116,7 @@ static struct err *open_editor(struct reader *reader)
 		history(reader->history, &event, H_LOAD, reader->history_path);
 	el_set(reader->editor, EL_CLIENTDATA, reader);
 	el_set(reader->editor, EL_PROMPT, label);
+	el_set(reader->editor, EL_GETCFN, read_key);
 	el_set(reader->editor, EL_EDITOR, "emacs");
 	el_set(reader->editor, EL_HIST, history, reader->history);
 	el_set(reader->editor, EL_ADDFN, "complete", "Complete the word", complete);
@@ -122,10 +146,7 @@ static void reader_deinit(struct reader *reader)
 /* A byte at a time, as the rest of the input may be meant for the program. */
 static struct err *read_piped(struct reader *reader)
 {
-	struct pollfd wanted[] = { { STDIN_FILENO, POLLIN, 0 },
-				   { reader->prompt->signal_fd, POLLIN, 0 } };
-	for (uint8_t byte = 0; byte != '\n' && poll(wanted, 2, -1) > 0 && !wanted[1].revents &&
-			       read(STDIN_FILENO, &byte, 1) == 1;)
+	for (char byte = 0; byte != '\n' && read_byte(reader, &byte);)
 		TRY(vec_push(&reader->line, byte));
 	return NULL;
 }
