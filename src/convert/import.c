@@ -18,6 +18,23 @@ static const struct import_format *const formats[] = {
 	&import_callgrind, &import_perf_script, &import_folded, &import_chrome,
 };
 
+static bool starts_with(struct cursor start, const char *magic)
+{
+	return cursor_left(&start) >= strlen(magic) && memcmp(start.at, magic, strlen(magic)) == 0;
+}
+
+/* What gperftools writes, and Go with debug=1. Its first line may pass for a folded stack. */
+static bool is_pprof_text(struct cursor start)
+{
+	static const char *const magics[] = { "heap profile: ", "goroutine profile: total ",
+					      "threadcreate profile: total ",
+					      "--- contention:", "--- mutex:" };
+	for (size_t i = 0; i < COUNT_OF(magics); i++)
+		if (starts_with(start, magics[i]))
+			return true;
+	return false;
+}
+
 static struct err *refuse(struct cursor start)
 {
 	static const struct {
@@ -29,8 +46,6 @@ static struct err *refuse(struct cursor start)
 		{ "2ELIFREP",
 		  "it is from perf on a big-endian machine; convert it with `perf script`" },
 		{ "PERFFILE", "it is from perf before Linux 3.4; convert it with `perf script`" },
-		{ "heap profile:",
-		  "it is in an old format of pprof; convert it with `pprof -proto`" },
 		{ "PK\3\4", "it is a zip archive; unpack it first" },
 		{ "\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through `zstd -dc`" },
 		{ "\3757zXZ", "it is compressed with xz; pipe it through `xz -dc`" },
@@ -39,11 +54,9 @@ static struct err *refuse(struct cursor start)
 	};
 	if (!cursor_left(&start))
 		return err_new(ERR_MALFORMED, "it is empty");
-	for (size_t i = 0; i < COUNT_OF(known); i++) {
-		size_t length = strlen(known[i].magic);
-		if (cursor_left(&start) >= length && memcmp(start.at, known[i].magic, length) == 0)
+	for (size_t i = 0; i < COUNT_OF(known); i++)
+		if (starts_with(start, known[i].magic))
 			return err_new(ERR_UNSUPPORTED, "%s", known[i].message);
-	}
 	return err_new(ERR_UNSUPPORTED,
 		       "it is in no format that this version reads (perf.data, `perf script` text, "
 		       "pprof, folded stacks, Callgrind, Chrome trace JSON, OTF2, or SQLite from "
@@ -75,6 +88,9 @@ struct err *import_open(struct import *import, int fd, const char *path)
 	TRY(input_open(&import->input, fd));
 	if (path && !(import->path = arena_strdup(&import->arena, path)))
 		return err_no_memory();
+	if (is_pprof_text(import->input.piece))
+		return err_new(ERR_UNSUPPORTED,
+			       "it is in pprof's text format; convert it with `pprof -proto`");
 	for (size_t i = 0; i < COUNT_OF(formats) && !import->format; i++)
 		if (formats[i]->recognises(import->input.piece))
 			import->format = formats[i];

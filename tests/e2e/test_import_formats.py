@@ -81,6 +81,25 @@ def test_perf_script_of_other_versions_and_programs(work):
     assert [count for count, _ in losses] == [1, 5] and "line 1" in losses[0][1]
 
 
+def test_text_that_is_cut_within_a_line_keeps_what_is_whole_and_says_so(work):
+    sample = "a 1 1.5: 7 cpu-clock:\n\t1f leaf (/bin/a)\n\t2f root (/bin/a)\n\n"
+    callgrind = "creator: callgrind-3.19.0\nevents: Ir\nfn=f\n1 7\n+1 25\ntotals: 32\n"
+    cachegrind = "cmd: a\nevents: Ir\nfn=f\n1 7\n2 25\nsummary: 32\n"
+    for text, cut_before, whole in (
+        (sample * 2, "ot (", 14),
+        (callgrind, "5\n", 32),
+        (callgrind, "1 25", 32),
+        (cachegrind, "5\n", 32),
+    ):
+        for end, total in (len(text.rstrip()), whole), (text.rindex(cut_before), 7):
+            (work.path / "in").write_text(text[:end])
+            said = work.warpline("export", "in", "--format=folded")
+            assert [int(line.split()[-1]) for line in said.stdout.splitlines()] == [total]
+            assert ("cut short" in said.stderr) == (total != whole) == bool(said.stderr)
+    unsummed = given(work, cachegrind[: cachegrind.index("summary")])
+    assert "cut short" in unsummed.read("report")
+
+
 def test_go_profiles_have_the_totals_that_pprof_shows(work):
     """The figures are those of `go tool pprof -top`, on files from tests/programs/imported.go."""
     cpu, heap = Recording(work, FILES / "cpu.pprof"), Recording(work, FILES / "heap.pprof")
@@ -200,6 +219,9 @@ REFUSED = {
     "it unpacks to over 500 times its": lambda: bomb(b"SQLite format 3\0", b"\0", 4000),
     "pprof profile that is cut short": lambda: PPROF[:-3],
     "names location 99, which the profile lacks": lambda: PPROF + b"\x12\6\x08\x63\x10\1\x10\1",
+    "it is in pprof's text format": lambda: b"heap profile: 6: 64 [9: 96] @ heap/1048576\n",
+    "text format; convert it": lambda: b"goroutine profile: total 1\n1 @ 0x42d836\n",
+    "it is in no format": lambda: b"found 2 errors: see the log\n",
     "SQLite cannot read it": lambda: b"SQLite format 3\0" + bytes(1000),
     "`nsys export --type sqlite`": lambda: b"NVIDIA Tegra Profiler Report 2025@1@3",
     "anchor of an OTF2 archive": lambda: (FILES / "eztrace" / "eztrace_log.otf2").read_bytes(),

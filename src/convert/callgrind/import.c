@@ -49,7 +49,8 @@ static struct err *convert(struct import *import)
 		TRY(callgrind_next(&file, &has_part));
 		if (!has_part)
 			continue;
-		is_cut |= file.is_valgrinds && !file.part.has_totals;
+		is_cut |= (file.is_valgrinds || callgrind_is_cachegrinds(&file)) &&
+			  !file.part.has_totals;
 		is_simulated |= strcmp(callgrind_text(&file, file.part.events[0]), "Ir") == 0;
 		VEC_FOR(cost, &file.part.costs)
 			has_calls |= cost->callee != 0;
@@ -66,6 +67,9 @@ static struct err *convert(struct import *import)
 	if (is_cut || import->input.is_cut)
 		import_loss(import, "ends of the file",
 			    "it is cut short, or its costs do not add up to its totals", 1);
+	if (import->input.is_cut)
+		import_note(import, NOTE_NOT_MEASURED, IMPORT_THE_REST "costs",
+			    "the file is cut short");
 	if (has_calls)
 		writer_note(writer, NOTE_METHOD, 0,
 			    "Stacks are estimated beyond the nearest caller",

@@ -244,6 +244,12 @@ static struct err *parse_description(struct state *state, char *text)
 	return NULL;
 }
 
+bool callgrind_is_cachegrinds(const struct callgrind *file)
+{
+	return !file->creator && file->part.command &&
+	       strcmp(callgrind_text(file, file->part.events[0]), "Ir") == 0;
+}
+
 static struct err *parse_header(struct state *state, char *line)
 {
 	struct callgrind *file = state->file;
@@ -251,7 +257,9 @@ static struct err *parse_header(struct state *state, char *line)
 	char *value = NULL;
 	if ((value = after(line, "events:")))
 		return parse_events(state, value);
-	if ((value = after(line, "totals:")))
+	if ((value = after(line, "totals:")) ||
+	    (callgrind_is_cachegrinds(file) && state->has_body &&
+	     (value = after(line, "summary:"))))
 		return check_totals(state, value);
 	if ((value = after(line, "desc:")))
 		return parse_description(state, value);
@@ -295,6 +303,15 @@ static struct err *parse_line(struct state *state, char *line, bool *ends_part_o
 	return *ends_part_out ? NULL : parse_header(state, line);
 }
 
+/* Valgrind ends a file with its totals, so any other line without an end is only part of one. */
+static bool is_cut(const struct callgrind *file)
+{
+	return file->lines.is_unended &&
+	       (file->input->is_cut ||
+		((file->is_valgrinds || callgrind_is_cachegrinds(file)) &&
+		 !after(file->line, "totals:") && !after(file->line, "summary:")));
+}
+
 static void part_deinit(struct callgrind_part *part)
 {
 	pool_deinit(&part->functions);
@@ -313,6 +330,10 @@ struct err *callgrind_next(struct callgrind *file, bool *has_part_out)
 	file->lines.input = file->input;
 	for (bool ends = false; !ends; file->line = ends ? file->line : NULL) {
 		struct err *err = file->line ? NULL : lines_next(&file->lines, &file->line);
+		if (!err && file->line && is_cut(file)) {
+			file->input->is_cut = true;
+			file->line = NULL;
+		}
 		if (!err && !file->line)
 			break;
 		if (!err)

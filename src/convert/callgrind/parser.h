@@ -58,6 +58,9 @@ bool callgrind_recognises(struct cursor start);
 /* Replaces `part`, unless the file is at its end. Errors name the line. */
 MUST_USE struct err *callgrind_next(struct callgrind *file, bool *has_part_out);
 
+/* Cachegrind names no creator, and its "summary:" line stands for the totals. */
+bool callgrind_is_cachegrinds(const struct callgrind *file);
+
 void callgrind_deinit(struct callgrind *file);
 
 static inline const char *callgrind_text(const struct callgrind *file, uint32_t text)

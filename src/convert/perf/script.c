@@ -34,7 +34,7 @@ struct script {
 	struct named names;
 	struct map positions; /* by pid and tid: 1 + the place in `threads` */
 	VEC(struct thread) threads;
-	bool has_sample, lacks_pids, has_callers;
+	bool has_sample, lacks_pids, has_callers, has_modules, has_sources;
 	struct profile_sample sample;
 	VEC(struct frame) frames;
 	VEC(char) texts;
@@ -61,6 +61,15 @@ static bool peek(struct cursor *start, char *line_out)
 	return true;
 }
 
+/* Without a time, any number before a word with a colon would do, as in "2 errors: see above". */
+static bool is_likely(const struct script_head *head)
+{
+	struct script_frame frame;
+	return head->time_ns ||
+	       (!strchr(head->rest, ';') && (!*head->rest || strchr(head->event, ':') ||
+					     script_parse_frame(head->rest, &frame)));
+}
+
 static bool recognises(struct cursor start)
 {
 	char line[PEEKED_BYTES];
@@ -72,8 +81,7 @@ static bool recognises(struct cursor start)
 		    line[strcspn(line, ";:")] == ';')
 			return false;
 		if (*line == '\t' ? i && script_parse_frame(line, &frame)
-				  : script_parse_head(line, false, &head) &&
-					    (head.time_ns || !strchr(head.rest, ';')))
+				  : script_parse_head(line, false, &head) && is_likely(&head))
 			return true;
 	}
 	return false;
@@ -96,6 +104,7 @@ static struct err *add_frame(struct script *script, const struct script_frame *p
 		return err_new(ERR_UNSUPPORTED, "a stack is more than %d deep, or over %d MiB",
 			       NAMED_MAX_DEPTH, MAX_STACK_BYTES >> 20);
 	struct frame frame = { parsed->address, .is_inlined = parsed->is_inlined };
+	script->has_modules |= *parsed->module != 0;
 	TRY(keep_text(script, parsed->symbol, &frame.symbol));
 	TRY(keep_text(script, parsed->module, &frame.module));
 	frame.file = script->texts.count - 1;
@@ -221,14 +230,26 @@ static struct err *take_head(struct script *script, const struct script_head *he
 		       : NULL;
 }
 
+/* A last line may only have lost its line feed. It has lost more if its file's name is missing. */
+static bool is_cut(const struct script *script, const char *line)
+{
+	return script->lines.is_unended &&
+	       (script->profile.import->input.is_cut ||
+		(script->has_modules && !script->has_sources && line[strlen(line) - 1] != ')'));
+}
+
 static struct err *take_line(struct script *script, char *line, bool *follows_head)
 {
 	bool is_first_frame = *follows_head;
 	*follows_head = false;
 	if (!*line || *line == '#')
 		return NULL;
-	if (script->lines.is_unended && script->profile.import->input.is_cut)
+	if (is_cut(script, line)) {
+		script->profile.import->input.is_cut = true;
+		/* The stack lacks its root. */
+		script->has_sample &= *line != '\t';
 		return NULL;
+	}
 	struct script_head head;
 	struct script_frame frame;
 	if (*line != '\t' &&
@@ -249,8 +270,10 @@ static struct err *take_line(struct script *script, char *line, bool *follows_he
 		script->frames.count ? &script->frames.items[script->frames.count - 1] : NULL;
 	const char *file = "";
 	if (last && script->texts.count <= MAX_STACK_BYTES &&
-	    script_parse_source(line, &file, &last->line))
+	    script_parse_source(line, &file, &last->line)) {
+		script->has_sources = true;
 		return keep_text(script, file, &last->file);
+	}
 	if (!script->skipped++)
 		script->first_skipped = script->lines.number;
 	return NULL;
