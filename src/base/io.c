@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int io_open(const char *path, int flags)
@@ -80,6 +81,13 @@ bool io_first_line(const char *path, size_t size_bytes, char *line_out)
 	line_out[got] = 0;
 	line_out[strcspn(line_out, "\n")] = 0;
 	return true;
+}
+
+bool io_is_same_file(const char *path, const char *other)
+{
+	struct stat a, b;
+	return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
 }
 
 const char *io_base_name(const char *path)

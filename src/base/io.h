@@ -26,5 +26,8 @@ MUST_USE struct err *io_load(const char *path, size_t limit_bytes, struct bytes 
 /* The first line of a small file, cut to fit. False if the file cannot be read. */
 bool io_first_line(const char *path, size_t size_bytes, char *line_out);
 
+/* False also if either is missing. */
+bool io_is_same_file(const char *path, const char *other);
+
 /* The part of `path` after its last slash. */
 const char *io_base_name(const char *path);

@@ -22,20 +22,6 @@ struct request {
 	const char *event, *output;
 };
 
-static bool is_same_file(const struct stat *status, const char *path)
-{
-	struct stat other;
-	return stat(path, &other) == 0 && status->st_dev == other.st_dev &&
-	       status->st_ino == other.st_ino;
-}
-
-static bool is_recording(const char *path)
-{
-	char start[sizeof(FILE_MAGIC)] = "";
-	return io_first_line(path, sizeof(start), start) && *start &&
-	       strncmp(start, FILE_MAGIC, strlen(start)) == 0 && strlen(start) > strlen("WARP");
-}
-
 static struct err *write_stream(struct export *export, const char *path, const char *shown)
 {
 	AUTO(file_release) FILE *out = fopen(path, "we");
@@ -120,16 +106,10 @@ static struct err *write_otf2(struct export *export, const char *output)
 static struct err *write_output(struct export *export, const char *output)
 {
 	struct stat status = { .st_mode = S_IFREG };
-	if (output && stat(output, &status) == 0) {
-		if (S_ISREG(status.st_mode) &&
-		    (is_same_file(&status, export->model->path) || is_recording(output)))
-			return err_new(ERR_USAGE, "-o %s would overwrite %s recording", output,
-				       is_same_file(&status, export->model->path) ? "the" : "a");
-		if (export->format != &export_otf2 && is_same_file(&status, "/dev/stdout"))
-			output = NULL;
-	}
 	if (export->format == &export_otf2)
 		return write_otf2(export, output);
+	if (output && stat(output, &status) == 0 && io_is_same_file(output, "/dev/stdout"))
+		output = NULL;
 	if (!export->format->needs_path && !output) {
 		export->out = stdout;
 		return export_write(export);
@@ -207,6 +187,7 @@ static struct err *run_export(const struct command *self, int argc, char **argv)
 	TRY(check_request(&request, reading.as_json));
 	TRY(reading_operands(&reading, argc, argv, NULL));
 	TRY(reading_open(&reading));
+	TRY(reading_check_output(&reading, "-o", request.output));
 	AUTO(export_deinit)
 	struct export export = { .model = reading.model, .as_json = reading.as_json };
 	TRY(export_prepare(&export, request.format, request.metric, request.event));

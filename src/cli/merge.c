@@ -14,11 +14,6 @@
 #include "present/text.h"
 #include "record/mpi/job.h"
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 /* Another tool's file is imported first, into a nameless file that lasts as long as the process. */
 static struct err *add_input(struct file_list *inputs, const char *path)
 {
@@ -34,18 +29,16 @@ static struct err *add_input(struct file_list *inputs, const char *path)
 static struct err *list_inputs(int argc, char **argv, const char *output_path,
 			       struct file_list *inputs)
 {
-	struct stat input, output;
+	struct stat input;
 	for (int i = optind; i < argc; i++) {
 		if (stat(argv[i], &input) < 0)
 			return err_os(errno, "cannot open %s", argv[i]);
-		if (output_path && stat(output_path, &output) == 0 && is_same_file(&input, &output))
+		if (output_path && io_is_same_file(argv[i], output_path))
 			return err_new(ERR_USAGE, "%s is one of the files to merge", output_path);
 		TRY(add_input(inputs, argv[i]));
 	}
-	if (!output_path || stat(output_path, &output) < 0)
-		return NULL;
 	VEC_FOR(path, &inputs->paths)
-		if (stat(*path, &input) == 0 && is_same_file(&input, &output))
+		if (output_path && io_is_same_file(*path, output_path))
 			return err_new(ERR_USAGE, "%s is one of the files to merge", output_path);
 	return NULL;
 }

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "cli/foreign.h"
 #include "cli/late_symbols.h"
+#include "format/chunk.h"
 #include "format/keys.h"
 #include "present/text.h"
 
@@ -144,6 +145,29 @@ struct err *reading_open(struct reading *reading)
 	return model_narrow(reading->model, &reading->narrowing);
 }
 
+/* Warpline's or perf's. The first line of the former ends within its magic. */
+static bool is_recording(const char *path)
+{
+	char start[sizeof("PERFILE2")] = "";
+	return io_first_line(path, sizeof(start), start) &&
+	       (strncmp(start, FILE_MAGIC, strcspn(FILE_MAGIC, "\r")) == 0 ||
+		strcmp(start, "PERFILE2") == 0);
+}
+
+struct err *reading_check_output(const struct reading *reading, const char *option,
+				 const char *path)
+{
+	struct stat status;
+	if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return NULL;
+	bool is_piped = reading->path && strcmp(reading->path, "-") == 0;
+	if (io_is_same_file(path, is_piped ? "/dev/stdin" : reading->model->path))
+		return err_new(ERR_USAGE, "%s %s would overwrite the recording", option, path);
+	if (is_recording(path))
+		return err_new(ERR_USAGE, "%s %s would overwrite a recording", option, path);
+	return NULL;
+}
+
 bool reading_is_default(const struct reading *reading)
 {
 	AUTO(globfree) glob_t found = { 0 };
@@ -165,6 +189,9 @@ void reading_warn(const struct reading *reading)
 		cli_say("%s holds the last %s; the first %s were dropped", model->path,
 			text_duration(model->wall_ns - model->kept_from_ns).text,
 			text_duration(model->kept_from_ns).text);
+	if (model_fact(model, FACT_FULL_NS))
+		cli_say("%s lacks the rest of the run: it reached --max-size after %s", model->path,
+			text_duration(model->wall_ns).text);
 	if (model_run_count(model) > 1 && !reading->run)
 		cli_say("%s holds %zu runs; this is run %zu, the median one (--run N reads "
 			"another)",

@@ -55,6 +55,10 @@ MUST_USE struct err *reading_operands(struct reading *reading, int argc, char **
 /* Sets `model`, narrowed, and with the symbols that a killed recorder missed. */
 MUST_USE struct err *reading_open(struct reading *reading);
 
+/* Refuses a `path` to write that is the open file, or any recording. It may be NULL. */
+MUST_USE struct err *reading_check_output(const struct reading *reading, const char *option,
+					  const char *path);
+
 /* Whether a command without FILE would read the same recording. */
 bool reading_is_default(const struct reading *reading);
 

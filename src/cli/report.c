@@ -188,6 +188,7 @@ static struct err *report(const struct command *self, int argc, char **argv)
 	if (request.is_scaling)
 		return report_scaling(&request, argv + optind);
 	TRY(reading_open(&request.reading));
+	TRY(reading_check_output(&request.reading, "--html", request.html_path));
 	AUTO(summary_deinit) struct summary summary = { 0 };
 	TRY(summary_make(request.reading.model, request.folds_inlined, &summary));
 	TRY(summary_choose_event(&summary, request.event));

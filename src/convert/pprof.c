@@ -125,6 +125,11 @@ static struct err *load(struct pprof *pprof)
 		return err_new(ERR_MALFORMED,
 			       "it is a pprof profile that is cut short or damaged at byte %zu",
 			       pprof->content.count - cursor_left(&rest));
+	/* Its packets have the number of pprof's sample types. */
+	if (!pprof->strings.count && counts[FIELD_SAMPLE_TYPE] > 2)
+		return err_new(ERR_UNSUPPORTED,
+			       "it is a protocol buffer without pprof's texts; if it is a Perfetto "
+			       "trace, convert it with `traceconv json`");
 	return NULL;
 }
 

@@ -196,6 +196,16 @@ def test_diff_merge_and_the_page_take_a_foreign_file(work):
     work.warpline("merge", "before", "after", "-o", "both.wl")
     assert Recording(work, work.path / "both.wl").stacks() == {("main", "a"): 40, ("main", "b"): 10}
     work.warpline("report", "after", "--html", "page.html")
+    shutil.copy(FILES / "pipe.data", work.path / "perf.data")
+    for words in (
+        "report after --html after",
+        "report after --html both.wl",
+        "report after --html perf.data",
+        "export - --format=csv -o after",
+    ):
+        with open(work.path / "after") as stream:
+            assert "would overwrite" in work.warpline(*words.split(), stdin=stream, status=2).stderr
+    (work.path / "perf.data").unlink()
     assert sorted(os.listdir(work.path)) == ["after", "before", "both.wl", "page.html"]
 
 
@@ -222,6 +232,7 @@ REFUSED = {
     "it is in pprof's text format": lambda: b"heap profile: 6: 64 [9: 96] @ heap/1048576\n",
     "text format; convert it": lambda: b"goroutine profile: total 1\n1 @ 0x42d836\n",
     "it is in no format": lambda: b"found 2 errors: see the log\n",
+    "if it is a Perfetto trace": lambda: b"\n\2\x50\1" * 3,
     "SQLite cannot read it": lambda: b"SQLite format 3\0" + bytes(1000),
     "`nsys export --type sqlite`": lambda: b"NVIDIA Tegra Profiler Report 2025@1@3",
     "anchor of an OTF2 archive": lambda: (FILES / "eztrace" / "eztrace_log.otf2").read_bytes(),

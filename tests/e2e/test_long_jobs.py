@@ -62,6 +62,8 @@ def test_the_file_never_passes_its_size(work, job, flags):
     assert report["complete"], errors
     assert (report["dropped_ns"] > 0, "ended early" in errors) == (bool(flags), not flags)
     assert report["wall_ns"] > 0 and Recording(work, path).share("chatters", metric="wall") > 0.2
+    warned = work.warpline("query", path, "SELECT 1").stderr
+    assert ("reached --max-size" in warned) == (not flags)
 
 
 def test_a_first_thread_that_still_waits_is_not_the_critical_path(work, job):

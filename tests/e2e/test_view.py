@@ -186,7 +186,9 @@ def test_a_saved_report_is_small_and_spares_the_recording(work):
     copy.write_bytes(TRAINING.read_bytes())
     work.warpline("report", copy, "--html", "a b.html")
     assert (work.path / "a b.html").stat().st_size < 4_000_000
-    assert "is the recording" in work.warpline("report", copy, "--html", copy, status=2).stderr
+    assert (
+        "overwrite the recording" in work.warpline("report", copy, "--html", copy, status=2).stderr
+    )
     assert copy.read_bytes() == TRAINING.read_bytes()
     assert "No space" in work.warpline("report", copy, "--html", "/dev/full", status=1).stderr
 

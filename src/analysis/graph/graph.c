@@ -176,8 +176,9 @@ static bool goes_on_after(const struct graph *graph, uint32_t lane, int64_t time
 }
 
 /*
- * A wait is written when it ends. So where a recording stops in the middle, as while it grows, a
- * first thread that waits for the others leads nowhere, and the run ends with those that still act.
+ * A wait is written when it ends. So where a recording stops in the middle, as while it grows or
+ * at --max-size, a first thread that waits for the others leads nowhere, and the run ends with
+ * those that still act.
  */
 static struct err *add_open_ends(struct build *build)
 {
@@ -185,7 +186,7 @@ static struct err *add_open_ends(struct build *build)
 	struct graph *graph = build->graph;
 	const struct model *model = graph->model;
 	int64_t lately_ns = MAX(model->wall_ns - LATELY_MS * NS_PER_MS, model->wall_ns / 2);
-	if (model->parts.items->has_end || model->is_complete)
+	if ((model->parts.items->has_end || model->is_complete) && !model->parts.items->full_ns)
 		return NULL;
 	for (uint32_t number = 1; number < graph->lanes.count; number++)
 		if (number == build_main_lane(graph, graph->lanes.items[number].process) &&
@@ -213,8 +214,11 @@ static struct err *add_end(struct build *build)
 		const struct graph_lane *lane = &graph->lanes.items[number];
 		const struct process_info *process = &model->processes.items[lane->process];
 		uint32_t main_lane = build_main_lane(graph, lane->process);
+		/* A recorder that is told to stop still hears of processes for a moment. */
+		bool is_late = process->start_ns > model->wall_ns;
 		bool is_root = is_job ? process->rank != NO_RANK
-				      : !build->inputs.items[main_lane].birth && !process->outlived;
+				      : !build->inputs.items[main_lane].birth &&
+						!process->outlived && !is_late;
 		if (is_root &&
 		    (number == main_lane || !main_lane ||
 		     goes_on_after(graph, number, graph->lanes.items[main_lane].end_ns + EXIT_NS)))

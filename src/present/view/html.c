@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "analysis/parallel/job.h"
 #include "base/io.h"
@@ -318,18 +317,8 @@ static struct err *put_page(FILE *out, const json_t *answers)
 	return NULL;
 }
 
-static bool is_same_file(const char *path, int fd)
-{
-	struct stat a, b;
-	return stat(path, &a) == 0 && fstat(fd, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
-}
-
 struct err *html_save(const struct summary *summary, const char *path)
 {
-	if (is_same_file(path, summary->model->readers[0].fd))
-		return err_new(ERR_USAGE, "%s is the recording; --html takes the file to write",
-			       path);
 	AUTO(saver_deinit) struct saver saver = { .summary = summary, .answers = json_object() };
 	TRY(gather(&saver));
 	AUTO(file_release) FILE *out = fopen(path, "we");
