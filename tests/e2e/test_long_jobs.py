@@ -51,13 +51,13 @@ def test_the_last_part_is_kept_whole(work, job, sampler):
 @pytest.mark.parametrize("flags", [[], ["--keep-last=1h"]])
 def test_the_file_never_passes_its_size(work, job, flags):
     path, sizes = work.path / "out.wl", []
-    words = [WARPLINE, "record", "-o", path, "--max-size=100K", *flags, job, "chatters", "3500"]
+    words = [WARPLINE, "record", "-o", path, "--max-size=80K", *flags, job, "chatters", "4500"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         while run.poll() is None:
             sizes += [path.stat().st_size] if path.exists() else []
             time.sleep(0.01)
         output, errors = run.communicate()
-    assert (run.returncode, output) == (0, "done\n") and max(sizes) <= 100_000
+    assert (run.returncode, output) == (0, "done\n") and max(sizes) <= 80_000
     report = Recording(work, path).report()
     assert report["complete"], errors
     assert (report["dropped_ns"] > 0, "ended early" in errors) == (bool(flags), not flags)
