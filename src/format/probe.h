@@ -86,10 +86,12 @@ enum probe_alarm { PROBE_NO_ALARM, PROBE_ABORT, PROBE_MPI_ERROR, PROBE_EARLY_EXI
 
 /* The symbol `warpline_probe`. */
 struct probe {
-	uint32_t stage; /* enum probe_stage */
-	uint32_t alarm; /* enum probe_alarm */
-	int64_t code;	/* of the abort or the error */
-	uint64_t ranks; /* 0 until MPI is initialised */
+	uint32_t stage;	      /* enum probe_stage */
+	uint32_t alarm;	      /* enum probe_alarm */
+	int64_t code;	      /* of the abort or the error */
+	uint64_t ranks;	      /* 0 until MPI is initialised */
+	uint64_t calls;	      /* of MPI, that have ended */
+	uint64_t is_threaded; /* with MPI_THREAD_MULTIPLE */
 	char error[512];
 	struct probe_table threads, operations, channels, teams, launches;
 	uint64_t mark_addresses[PROBE_CONTEXTS]; /* each of PROBE_LAUNCHES times uint32_t */

@@ -2,11 +2,12 @@
 
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from debug_harness import eventually, line_of, state_of
+from debug_harness import Terminal, eventually, line_of, state_of
 from harness import WARPLINE, need
 from job_harness import at, converse, environment, incidents, report
 
@@ -20,7 +21,26 @@ def faults(work):
 def test_a_run_that_ends_by_itself_is_left_alone(work, faults):
     words = "debug", "--batch", "--memory", faults, "status"
     result = work.warpline(*words, env=environment(work), status=3)
-    assert (result.stdout, result.stderr) == ("1 signal\n", "")
+    assert (result.stdout, result.stderr) == ("2 signals\n", "")
+    found = report(work, faults, "real-time", status=128 + signal.SIGRTMIN + 1)
+    assert found["incidents"][0]["name"] == f"SIG{signal.SIGRTMIN + 1}"
+
+
+def test_warnings_stay_out_of_the_output(work):
+    need("gdb")
+    result = work.warpline("debug", "--batch", "echo", "own", env=environment(work))
+    assert result.stdout == "own\n"
+
+
+def test_ctrl_c_gets_a_report(work):
+    need("gdb")
+    program = "sh", "-c", "echo ready; read line"
+    terminal = Terminal(work, "--batch", *program)
+    terminal.expect("ready")
+    terminal.type("\x03")
+    terminal.expect("The program was interrupted")
+    assert os.waitpid(terminal.pid, 0)[1] == 130 << 8
+    os.close(terminal.fd)
 
 
 def test_a_crash_as_text_and_as_a_page(work, faults):

@@ -16,6 +16,7 @@ from test_mpi_clusters import REMOTE_SHELL, TWO_HOSTS, need_root, under_slurm
 
 BOTH = pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
 TIMEOUT = "--timeout", "15"
+APART = "unshare", "--net", "--mount", "--uts", "sh", "-c", TWO_HOSTS, "-"
 
 
 @BOTH
@@ -51,6 +52,9 @@ def test_one_rank_fails(work, mpi, fault, status, name, remark):
         ("requests", 3, [0, 2], "a message from rank 2 with tag 3"),
         ("halves", 4, [1, 3], "rank 3, which called MPI_Allreduce instead"),
         ("slow", 3, [], "rank 0 to call it"),
+        ("wildcards", 3, [0, 1], "a message from any rank"),
+        ("threaded", 2, [], "a message from rank 0 with tag 7"),
+        ("eager", 2, [], "a message from rank 0 with tag 7"),
     ],
 )
 def test_who_waits_for_whom(work, mpi, fault, ranks, culprits, text):
@@ -88,8 +92,8 @@ def test_no_port_is_open_and_nothing_outlives_a_killed_front_end(work, mpi):
     eventually(lambda: not left_behind(work))
 
 
-@BOTH
-def test_two_networks(work, mpi):
+def spread_job(work, mpi, fault):
+    """Rank 0 on the near host of TWO_HOSTS, and rank 1 on the far one."""
     need_root()
     need("ip", "nsenter")
     shell = work.path / "remote"
@@ -102,14 +106,30 @@ def test_two_networks(work, mpi):
         options = ["-launcher", "rsh", "-launcher-exec", shell, "-hosts", "192.0.2.1,192.0.2.2"]
         options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp,self"]
         options += ["-genv", "UCX_NET_DEVICES", "cable"]
+    launcher, *rest = job(work, mpi, 2, fault)
+    return [launcher, *options, *rest]
+
+
+@BOTH
+def test_two_networks(work, mpi):
     ports = "shell echo ports: $(ss -ltp | grep -c pid=$PPID,)"
     commands = f"break {at('meets')}", "run", "info ranks", ports, "continue"
     debug = [WARPLINE, "debug", "--batch", *(word for line in commands for word in ("-ex", line))]
-    launcher, *rest = job(work, mpi, 2, "fine")
-    apart = "unshare", "--net", "--mount", "--uts", "sh", "-c", TWO_HOSTS, "-"
-    out = work.run(*apart, *debug, launcher, *options, *rest, env=environment(work)).stdout
+    out = work.run(*APART, *debug, *spread_job(work, mpi, "fine"), env=environment(work)).stdout
     assert f"[0] on near: stopped in main at {at('meets')}" in out and "[1] on far: stopped" in out
     assert "ports: 0\n" in out and "sum 5.625 of 2 ranks" in out
+
+
+def test_a_pulled_cable_ends_both_hosts(work):
+    """It goes once rank 1 has passed the tracepoint. Open MPI would leave its daemon there."""
+    pull = """{ "$@"; echo "status $?"; } | while read -r line; do
+        echo "$line"; [ "$line" != "[1] begun" ] || ip link set cable down; done"""
+    debug = WARPLINE, "debug", "--trace", f"{at('filled')} begun"
+    command = *APART, "sh", "-c", pull, "-", *debug, *spread_job(work, MPICH, "threaded")
+    out = work.run(*command, env=environment(work), timeout=150).stdout
+    assert "Rank 1 failed: " in out and "Not shown: rank 1 (lost)" in out
+    assert out.endswith("status 1\n")
+    eventually(lambda: not left_behind(work), 60)
 
 
 def test_under_slurm(work):

@@ -27,6 +27,7 @@ static struct map by_ticket, by_channel, by_team;
 static size_t free_count;
 static int64_t receives;
 static int (*request_status)(word request, int *flag, word status);
+static int (*query_thread)(int *level_out);
 
 struct own {
 	struct probe_thread *thread;
@@ -194,6 +195,8 @@ static void enter(const struct call *call)
 		await_requests(call);
 
 	pthread_mutex_lock(&mutex);
+	if (team && is_message) /* so that a wildcard's possible senders are known */
+		count_collective(team, 0);
 	if (sends)
 		block_on_end(call, team, OPERATION_SEND, call_int(call, 'p'), call_int(call, 'g'),
 			     sent_bytes);
@@ -267,6 +270,7 @@ static void leave(size_t part_count)
 			end(own->awaited.items[i]);
 	}
 	own->awaited.count = own->blocking_count = 0;
+	warpline_probe.calls++;
 	if (team)
 		count_collective(team, own->parts[0].order);
 	for (size_t i = 0; i < part_count; i++)
@@ -309,6 +313,10 @@ static void commit(void)
 		else
 			warpline_probe.stage = PROBE_FINALIZED;
 	} else if (own->type == MESSAGE_MPI_RANK) {
+		enum { THREAD_MULTIPLE = 3 }; /* in both families */
+		int level = 0;
+		warpline_probe.is_threaded =
+			query_thread && !query_thread(&level) && level == THREAD_MULTIPLE;
 		alarms_arm(((const struct message_mpi_rank *)own->rank)->size);
 	}
 }
@@ -362,6 +370,7 @@ void messages_watch(const struct dl_phdr_info *mpi)
 	warpline_probe.channels.address = (uintptr_t)tables->channels;
 	warpline_probe.teams.address = (uintptr_t)tables->teams;
 	request_status = probe_export(mpi, "PMPI_Request_get_status");
+	query_thread = probe_export(mpi, "PMPI_Query_thread");
 	alarms_prepare(mpi);
 	measure_eager_count = -1;
 	warpline_mpi(mpi);

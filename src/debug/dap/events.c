@@ -1,9 +1,9 @@
 /* From the session's events and states to the editor's. */
-#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "debug/dap/adapter.h"
+#include "debug/signals.h"
 
 /* Ranks that stop within SETTLE_MS of each other are one stop to the editor. */
 enum { SETTLE_MS = 300, HOLD_MS = 20000 };
@@ -233,16 +233,9 @@ static void tell_resumed(struct adapter *adapter)
 /* As a shell has it. */
 static int exit_code_of(const struct debug_event *end)
 {
-	static const char *const names[] = {
-		[SIGHUP] = "SIGHUP",   [SIGINT] = "SIGINT",   [SIGQUIT] = "SIGQUIT",
-		[SIGILL] = "SIGILL",   [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT",
-		[SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",   [SIGKILL] = "SIGKILL",
-		[SIGUSR1] = "SIGUSR1", [SIGSEGV] = "SIGSEGV", [SIGUSR2] = "SIGUSR2",
-		[SIGPIPE] = "SIGPIPE", [SIGALRM] = "SIGALRM", [SIGTERM] = "SIGTERM"
-	};
-	for (size_t i = 1; end->text && i < COUNT_OF(names); i++)
-		if (strcmp(end->text, names[i]) == 0)
-			return 128 + (int)i;
+	int number = debug_signal_number(end->text);
+	if (number)
+		return 128 + number;
 	return end->text && !end->exit_code ? 128 : end->exit_code;
 }
 

@@ -59,6 +59,7 @@ struct snapshot {
 
 	struct probe probe; /* zeroed if the process has none */
 	bool has_probe;
+	bool has_gone_on; /* it has been seen to end a call since */
 	struct LIST(struct probe_thread) mpi_threads;
 	struct LIST(struct probe_operation) operations;
 	struct LIST(struct probe_channel) channels;

@@ -47,7 +47,6 @@ static struct err *find_members(struct inquiry *inquiry, size_t rank, int64_t co
 	struct snapshot *snapshot = &inquiry->snapshots->ranks[rank];
 	const struct probe_team *team = team_in(snapshot, communicator);
 	const struct ranks *known = map_get_pointer(&inquiry->members, communicator);
-	/* The two sides of an intercommunicator know different members. */
 	if (!team || (*members_out = known && ranks_has(known, rank) ? known : NULL))
 		return NULL;
 	struct LIST(int32_t) list;
@@ -62,7 +61,9 @@ static struct err *find_members(struct inquiry *inquiry, size_t rank, int64_t co
 		if (list.items[i] >= 0 && (size_t)list.items[i] < inquiry->count)
 			ranks_add(members, list.items[i]);
 	*members_out = err ? NULL : members;
-	return map_put_pointer(&inquiry->members, communicator, *members_out);
+	/* Each side of an intercommunicator knows the other. */
+	return ranks_has(members, rank) ? map_put_pointer(&inquiry->members, communicator, members)
+					: NULL;
 }
 
 static const struct probe_operation *same_collective(const struct snapshot *snapshot,
@@ -138,24 +139,37 @@ static struct err *need_collective(struct inquiry *inquiry, size_t rank,
 	return NULL;
 }
 
-static void need_message(const struct inquiry *inquiry, size_t rank,
-			 const struct probe_operation *operation, struct need *need)
+static struct err *need_message(struct inquiry *inquiry, size_t rank,
+				const struct probe_operation *operation, struct need *need)
 {
 	bool is_send = operation->kind == OPERATION_SEND;
-	if (traffic_is_matched(inquiry->traffic, rank, operation) ||
+	bool is_buffered = operation->function == CALL_Bsend || operation->function == CALL_Ibsend;
+	if (is_buffered || traffic_is_matched(inquiry->traffic, rank, operation) ||
 	    operation->peer >= (int)inquiry->count || (is_send && operation->peer < 0)) {
 		need->has_one_met = true;
-		return;
+		return NULL;
 	}
 	if (operation->peer >= 0) {
 		ranks_add(&need->waiter.all, operation->peer);
 	} else {
+		const struct ranks *members = NULL;
+		TRY(find_members(inquiry, rank, operation->communicator, &members));
+		/* A spawned process may send it. */
+		if (members &&
+		    ranks_count(members) < (size_t)team_in(&inquiry->snapshots->ranks[rank],
+							   operation->communicator)
+						   ->member_count) {
+			need->has_one_met = true;
+			return NULL;
+		}
+		struct ranks senders = members ? *members : ranks_all(inquiry->count);
 		need->waiter.needs_any = true;
-		need->waiter.any = ranks_all(inquiry->count);
+		RANKS_FOR(sender, &senders)
+			ranks_add(&need->waiter.any, sender);
 		ranks_remove(&need->waiter.any, rank);
 	}
 	if (!name_next(need))
-		return;
+		return NULL;
 	if (is_send)
 		fprintf(need->out, "rank %d to receive %s", operation->peer,
 			text_size(operation->bytes).text);
@@ -165,6 +179,7 @@ static void need_message(const struct inquiry *inquiry, size_t rank,
 		fputs("a message from any rank", need->out);
 	if (operation->tag != PROBE_ANY)
 		fprintf(need->out, " with tag %d", operation->tag);
+	return NULL;
 }
 
 /* MPI_Init and MPI_Finalize wait for all. */
@@ -197,7 +212,7 @@ static struct err *find_need(struct inquiry *inquiry, size_t rank,
 		    operation->waiter != (thread->doing == PROBE_POLLING ? 0 : thread->tid))
 			continue;
 		if (operation->kind <= OPERATION_RECEIVE)
-			need_message(inquiry, rank, operation, need);
+			TRY(need_message(inquiry, rank, operation, need));
 		else if (operation->kind <= OPERATION_PARTIAL)
 			TRY(need_collective(inquiry, rank, operation, need));
 		else
@@ -256,12 +271,23 @@ static struct err *inquire_thread(struct inquiry *inquiry, size_t rank,
 	return thread->is_cause ? NULL : vec_push(&inquiry->found, wait);
 }
 
+/* Whether a thread of the program's own has not called MPI yet, but may. */
+static bool has_newcomer(const struct snapshot *snapshot)
+{
+	VEC_FOR(thread, &snapshot->threads)
+		if (snapshot->probe.is_threaded && thread->tid && !thread->mpi_function &&
+		    frames_first_own(&thread->frames) < thread->frames.count)
+			return true;
+	return false;
+}
+
 /* A rank in which several threads use MPI goes on if any of them does. */
 static struct err *inquire_rank(struct inquiry *inquiry, size_t rank)
 {
 	const struct snapshot *snapshot = &inquiry->snapshots->ranks[rank];
 	struct waiter *whole = &inquiry->waiters[rank];
-	bool goes_on = snapshot->probe.channels.dropped || snapshot->probe.operations.dropped;
+	bool goes_on = snapshot->probe.channels.dropped || snapshot->probe.operations.dropped ||
+		       snapshot->has_gone_on || has_newcomer(snapshot);
 	bool is_inside = false;
 	for (size_t i = 0, count = 0; i < snapshot->mpi_threads.count; i++) {
 		const struct probe_thread *caller = &snapshot->mpi_threads.items[i];

@@ -7,12 +7,14 @@
 #include "base/clock.h"
 #include "debug/parallel/faults.h"
 #include "debug/prompt/prompt.h"
+#include "debug/signals.h"
 #include "debug/unattended/report.h"
 
 enum {
 	/* After a failure the others may run so long, to fail alike or to reach their next wait. */
 	GRACE_MS = 1000,
 	STOPPING_MS = 30000,
+	SECOND_LOOK_MS = 500,
 	MOST_TRACES = 100000,
 };
 
@@ -34,26 +36,10 @@ static int64_t now_ms(void)
 	return clock_read_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 }
 
-/* The names are gdb's. Any other signal counts as SIGTERM. */
-static int signal_number(const char *name, bool *is_crash_out)
+static bool is_crash_signal(int number)
 {
-	static const struct {
-		const char *name;
-		int number;
-	} signals[] = {
-		{ "SIGSEGV", SIGSEGV }, { "SIGBUS", SIGBUS },	{ "SIGFPE", SIGFPE },
-		{ "SIGILL", SIGILL },	{ "SIGABRT", SIGABRT }, { "SIGTRAP", SIGTRAP },
-		{ "SIGSYS", SIGSYS },	{ "SIGKILL", SIGKILL }, { "SIGHUP", SIGHUP },
-		{ "SIGINT", SIGINT },	{ "SIGQUIT", SIGQUIT }, { "SIGPIPE", SIGPIPE },
-		{ "SIGALRM", SIGALRM }, { "SIGUSR1", SIGUSR1 }, { "SIGUSR2", SIGUSR2 },
-		{ "SIGXCPU", SIGXCPU }, { "SIGXFSZ", SIGXFSZ },
-	};
-	enum { CRASHES = 7 };
-	size_t at = 0;
-	while (at < COUNT_OF(signals) && strcmp(signals[at].name, name ?: "") != 0)
-		at++;
-	*is_crash_out = at < CRASHES;
-	return at < COUNT_OF(signals) ? signals[at].number : SIGTERM;
+	return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+	       number == SIGABRT || number == SIGTRAP || number == SIGSYS;
 }
 
 static bool are_same(const char *left, const char *right)
@@ -89,6 +75,37 @@ static struct err *fail(struct watch *watch, unsigned rank, struct incident inci
 	return add_incident(&watch->report, rank, incident);
 }
 
+static void resume(struct watch *watch, const struct debuggee *process)
+{
+	struct ranks one = { 0 };
+	ranks_add(&one, process->rank);
+	err_free(session_resume(watch->session, &one, RESUME_CONTINUE, NULL));
+}
+
+/*
+ * gdb keeps SIGINT for itself. From the terminal that the program has borrowed it is meant for
+ * Warpline, and any other is the program's. False if the stop had another cause.
+ */
+static bool take_sigint(struct watch *watch, struct debuggee *process)
+{
+	int64_t number = 0, code = 0;
+	err_free(peek_number(process->target, "$_siginfo.si_signo", &number));
+	err_free(peek_number(process->target, "$_siginfo.si_code", &code));
+	if (number != SIGINT)
+		return false;
+	if (code == SI_KERNEL && watch->session->terminal.is_usable) {
+		watch->report.outcome = OUTCOME_INTERRUPTED;
+		watch->report.status = 128 + SIGINT;
+		return true;
+	}
+	AUTO(arena_deinit) struct arena arena = { 0 };
+	const char *text = NULL;
+	err_free(peek_console(process->target, "handle SIGINT pass", &arena, &text));
+	resume(watch, process);
+	err_free(peek_console(process->target, "handle SIGINT nopass", &arena, &text));
+	return true;
+}
+
 /* A stop that is no failure is passed over; with a signal, the program gets it. */
 static struct err *take_stop(struct watch *watch, struct debuggee *process)
 {
@@ -98,16 +115,17 @@ static struct err *take_stop(struct watch *watch, struct debuggee *process)
 				     .text = stop->text,
 				     .focus = stop->focus,
 				     .status = 1 };
-	bool is_crash = false,
+	int number = debug_signal_number(stop->name);
+	bool is_crash = is_crash_signal(number),
 	     is_leak = stop->kind == STOP_FAULT && are_same(stop->name, FAULT_LEAK);
-	int number = signal_number(stop->name, &is_crash);
+	if (stop->kind == STOP_INTERRUPT && !watch->is_stopping && !watch->report.outcome &&
+	    take_sigint(watch, process))
+		return NULL;
 	if (is_leak)
 		TRY(add_incident(&watch->report, process->rank, incident));
 	if (is_leak || (stop->kind != STOP_FAULT && !(stop->kind == STOP_SIGNAL && is_crash))) {
-		struct ranks one = { 0 };
-		ranks_add(&one, process->rank);
 		if (!watch->is_stopping || is_leak)
-			err_free(session_resume(watch->session, &one, RESUME_CONTINUE, NULL));
+			resume(watch, process);
 		else
 			process->last.stop.kind = STOP_INTERRUPT;
 		return NULL;
@@ -139,8 +157,7 @@ static struct err *take_end(struct watch *watch, const struct debuggee *process)
 		return fail(watch, process->rank,
 			    (struct incident){ .kind = INCIDENT_KILLED,
 					       .name = last->text,
-					       .status = 128 +
-							 signal_number(last->text, &(bool){ 0 }) });
+					       .status = 128 + debug_signal_number(last->text) });
 	if (last->exit_code && watch->session->is_job)
 		return fail(watch, process->rank,
 			    (struct incident){ .kind = INCIDENT_EXIT,
@@ -155,10 +172,11 @@ static struct err *take_text(struct watch *watch, const struct session_event *ev
 	struct report *report = &watch->report;
 	const char *text = event->event.text;
 	size_t length = strlen(text);
+	FILE *out = event->is_trace ? watch->options->log : stderr;
 	if (event->is_trace && watch->session->is_job)
-		fprintf(watch->options->log, "[%u] ", event->process->rank);
-	prompt_put(watch->options->log, text);
-	fflush(watch->options->log);
+		fprintf(out, "[%u] ", event->process->rank);
+	prompt_put(out, text);
+	fflush(out);
 	if (!event->is_trace || report->trace_count++ >= MOST_TRACES)
 		return NULL;
 	struct trace_line line = { event->process->rank,
@@ -236,6 +254,29 @@ static struct err *stop_all(struct watch *watch)
 	return NULL;
 }
 
+/* Ranks can be caught in calls that MPI lets end early, as it does small sends. */
+static struct err *confirm_deadlocks(struct watch *watch)
+{
+	struct report *report = &watch->report;
+	if (!watch->session->is_job || !report->waits.deadlocks.count || report->incidents.count)
+		return NULL;
+	watch->is_stopping = false;
+	err_free(session_resume(watch->session, &report->snapshots.taken, RESUME_CONTINUE, NULL));
+	for (int64_t end_ms = now_ms() + SECOND_LOOK_MS;
+	     any_runs(watch->session) && now_ms() < end_ms;)
+		TRY(take_event(watch, end_ms, -1));
+	TRY(stop_all(watch));
+	RANKS_FOR(rank, &report->snapshots.taken) {
+		struct snapshot *snapshot = &report->snapshots.ranks[rank];
+		struct probe probe;
+		snapshot->has_gone_on = !peek_probe(snapshot->process->target, &probe) ||
+					probe.calls != snapshot->probe.calls;
+	}
+	debug_waits_deinit(&report->waits);
+	report->waits = (struct debug_waits){ 0 };
+	return debug_waits_find(&report->waits, &report->traffic);
+}
+
 static struct err *put_reports(const struct unattended_options *options,
 			       const struct report *report)
 {
@@ -275,6 +316,7 @@ struct err *unattended_run(struct session *session, const struct unattended_opti
 	struct ranks ended = session_ranks(session, NULL, DEBUGGEE_ENDED);
 	if (ranks_count(&ended) < session->processes.count)
 		TRY(report_gather(report));
+	TRY(confirm_deadlocks(&watch));
 	if (report->outcome == OUTCOME_EXAMINED)
 		report->status = report->waits.deadlocks.count != 0;
 	*status_out = report->status;

@@ -10,7 +10,7 @@ struct unattended_options {
 	char *const *traces; /* as session_trace() takes them; ends with NULL */
 	FILE *text, *json;   /* where the report goes in each form; any may be NULL */
 	FILE *html;
-	FILE *log;     /* for tracepoints and the engine's remarks */
+	FILE *log;     /* for tracepoints */
 	int signal_fd; /* the numbers of our own signals, a byte each; one ends the run */
 };
 

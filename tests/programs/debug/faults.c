@@ -32,7 +32,7 @@ static void *read_table(void *unused)
 
 static void count_signal(int number)
 {
-	signals += number == SIGUSR1;
+	signals += number == SIGUSR1 || number == SIGINT;
 }
 
 /* NOLINTBEGIN(clang-analyzer-*): the faults are planted. */
@@ -81,7 +81,12 @@ int main(int argc, char **argv)
 		free(numbers); // again
 	signal(SIGUSR1, count_signal);
 	raise(SIGUSR1);
-	printf("%d signal\n", signals);
+	signal(SIGINT, count_signal);
+	if (strcmp(fault, "status") == 0)
+		raise(SIGINT);
+	printf("%d signals\n", signals);
+	if (strcmp(fault, "real-time") == 0)
+		raise(SIGRTMIN + 1);
 	return strcmp(fault, "status") == 0 ? 3 : 0;
 }
 /* NOLINTEND(clang-analyzer-*) */

@@ -1,10 +1,12 @@
 /* An MPI job with the planted faults that its argument names. */
 #include <math.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { CELLS = 10, LARGE = 1 << 18 };
@@ -68,12 +70,55 @@ static void halves(void)
 		MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, half);
 }
 
+/* Ranks 0 and 1 listen to anyone of their pair, and the others are free to go on. */
+static void wildcards(void)
+{
+	MPI_Comm pair;
+	int token;
+	MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &pair);
+	if (rank < 2)
+		MPI_Recv(&token, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, pair, &(MPI_Status){ 0 });
+	pause();
+}
+
+static void *send_late(void *token)
+{
+	pause();
+	MPI_Send(token, 1, MPI_INT, 1, 7, MPI_COMM_WORLD);
+	return NULL;
+}
+
+/* Rank 1 waits for a message that a thread of rank 0 has yet to send. */
+static void threaded(void)
+{
+	static int tokens[2];
+	if (rank == 0)
+		pthread_create(&(pthread_t){ 0 }, NULL, send_late, tokens);
+	MPI_Recv(tokens + 1, 1, MPI_INT, !rank, 7, MPI_COMM_WORLD, &(MPI_Status){ 0 });
+}
+
+/* Page faults keep rank 0 inside sends that end without a receive. */
+static void eager(void)
+{
+	enum { PAGES = 2000, PAGE_BYTES = 4096, BYTES = PAGES * PAGE_BYTES };
+	char *pages = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	MPI_Datatype firsts;
+	MPI_Type_vector(PAGES, 1, PAGE_BYTES, MPI_CHAR, &firsts);
+	MPI_Type_commit(&firsts);
+	while (rank == 0 && !madvise(pages, BYTES, MADV_DONTNEED))
+		MPI_Send(pages, 1, firsts, 1, 1, MPI_COMM_WORLD);
+	MPI_Recv(&(int){ 0 }, 1, MPI_INT, 0, 7, MPI_COMM_WORLD, &(MPI_Status){ 0 });
+}
+
 int main(int argc, char **argv)
 {
-	MPI_Init(&argc, &argv);
+	fault = argc > 1 ? argv[1] : "";
+	if (is("threaded"))
+		MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){ 0 });
+	else
+		MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	fault = argc > 1 ? argv[1] : "";
 	int is_odd_one = rank == size - 3, first = 100 * rank;
 	double step = is("diverge") && is_odd_one ? 0.5 : 0.125;
 	double *cells = malloc(CELLS * sizeof(*cells)); // allocates
@@ -90,6 +135,12 @@ int main(int argc, char **argv)
 		requests();
 	if (is("halves"))
 		halves();
+	if (is("wildcards"))
+		wildcards();
+	if (is("threaded"))
+		threaded();
+	if (is("eager"))
+		eager();
 	while (is("slow") && is_odd_one)
 		usleep(1000);
 	if (is("abort") && is_odd_one)
