@@ -22,6 +22,7 @@ enum debuggee_state {
 
 struct site_link {
 	int number, id;
+	unsigned ignore_count; /* what is left of it in this process */
 };
 
 struct debuggee {
@@ -127,6 +128,8 @@ MUST_USE struct err *session_note_breakpoint(struct session *session, struct ses
 
 /* NULL if there is none. */
 struct breakpoint *session_breakpoint(struct session *session, int number);
+/* The engine's name for "kernel NAME", and any other place as it is. NULL if memory ran out. */
+const char *session_place(const struct session *session, struct arena *arena, const char *place);
 
 /* Takes the condition, the ignore count and `is_disabled`. */
 MUST_USE struct err *session_change_breakpoint(struct session *session, int number,

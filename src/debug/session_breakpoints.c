@@ -13,6 +13,14 @@ struct breakpoint *session_breakpoint(struct session *session, int number)
 	return NULL;
 }
 
+const char *session_place(const struct session *session, struct arena *arena, const char *place)
+{
+	if (strncmp(place, "kernel ", 7) != 0)
+		return place;
+	return arena_printf(arena, "%s%s", session->options.steps_opencl ? "_pocl_kernel_" : "",
+			    place + 7 + strspn(place + 7, " "));
+}
+
 static struct site_link *link_of(struct debuggee *process, int number, int id)
 {
 	VEC_FOR(link, &process->sites)
@@ -77,7 +85,8 @@ static struct err *add_site(struct debuggee *process, void *context)
 		   is_first ? &errand->arena : &arena, &site));
 	if (is_first)
 		breakpoint->site = site;
-	return vec_push(&process->sites, (struct site_link){ breakpoint->number, site.id });
+	return vec_push(&process->sites, (struct site_link){ breakpoint->number, site.id,
+							     breakpoint->request.ignore_count });
 }
 
 static struct err *remove_site(struct debuggee *process, void *context)
@@ -160,10 +169,11 @@ struct err *session_trace(struct session *session, const struct ranks *ranks, co
 static struct err *change_site(struct debuggee *process, void *context)
 {
 	const struct breakpoint *breakpoint = context;
-	const struct site_link *link = link_of(process, breakpoint->number, 0);
-	return link && process->state != DEBUGGEE_LOST
-		       ? TARGET(process->target, change_breakpoint, link->id, &breakpoint->request)
-		       : NULL;
+	struct site_link *link = link_of(process, breakpoint->number, 0);
+	if (!link || process->state == DEBUGGEE_LOST)
+		return NULL;
+	link->ignore_count = breakpoint->request.ignore_count;
+	return TARGET(process->target, change_breakpoint, link->id, &breakpoint->request);
 }
 
 struct err *session_change_breakpoint(struct session *session, int number,
@@ -206,7 +216,8 @@ static struct err *adopt(struct session *session, struct debuggee *process, stru
 					 .request.place = site.place };
 	ranks_add(&breakpoint.ranks, process->rank);
 	TRY(enter(session, breakpoint, site));
-	return vec_push(&process->sites, (struct site_link){ breakpoint.number, site.id });
+	return vec_push(&process->sites,
+			(struct site_link){ breakpoint.number, site.id, site.ignore_count });
 }
 
 /* The end of the {EXPRESSION} that starts at `text`, which may hold braces of its own; or NULL. */
@@ -218,8 +229,8 @@ static const char *closing_brace(const char *text)
 	return NULL;
 }
 
-static struct err *fill_in(struct target *target, const char *log, struct arena *arena,
-			   const char **text_out)
+/* NULL if memory ran out. */
+static const char *filled_in(struct target *target, const char *log, struct arena *arena)
 {
 	const char *text = "", *open, *close;
 	for (; text && (open = strchr(log, '{')) && (close = closing_brace(open));
@@ -232,16 +243,16 @@ static struct err *fill_in(struct target *target, const char *log, struct arena 
 		text = arena_printf(arena, err ? "%s%.*s<%s>" : "%s%.*s%s", text, (int)(open - log),
 				    log, err ? err_message(err) : value.text);
 	}
-	*text_out = text ? arena_printf(arena, "%s%s\n", text, log) : NULL;
-	return *text_out ? NULL : err_no_memory();
+	return text ? arena_printf(arena, "%s%s\n", text, log) : NULL;
 }
 
 /* A step that meets a tracepoint ends there, since the engine has forgotten where it was going. */
 static struct err *trace(struct session *session, const char *log, struct session_event *event)
 {
 	struct debuggee *process = event->process;
-	const char *text;
-	TRY(fill_in(process->target, log, &session->event_arena, &text));
+	const char *text = filled_in(process->target, log, &session->event_arena);
+	if (!text)
+		return err_no_memory();
 	if (process->is_stepping) {
 		event->event.stop.kind = STOP_STEP;
 		event->event.stop.text = arena_copy(&session->event_arena, text, strlen(text) - 1);
@@ -260,6 +271,8 @@ static struct err *note_hit(struct session *session, struct session_event *event
 	struct debug_stop *stop = &event->event.stop;
 	struct site_link *link = link_of(event->process, 0, stop->breakpoint);
 	struct breakpoint *breakpoint = link ? session_breakpoint(session, link->number) : NULL;
+	/* The engine spoke of it by its own number. */
+	stop->is_told &= !breakpoint || breakpoint->number == stop->breakpoint;
 	stop->breakpoint = breakpoint ? breakpoint->number : 0;
 	if (!breakpoint) {
 		stop->kind = stop->kind == STOP_BREAKPOINT ? STOP_STEP : stop->kind;
@@ -286,8 +299,12 @@ struct err *session_note_breakpoint(struct session *session, struct session_even
 		return NULL;
 	if (site->place && !link_of(event->process, 0, site->id))
 		TRY(adopt(session, event->process, *site));
-	const struct site_link *link = link_of(event->process, 0, site->id);
+	struct site_link *link = link_of(event->process, 0, site->id);
 	struct breakpoint *breakpoint = link ? session_breakpoint(session, link->number) : NULL;
+	if (breakpoint && site->ignore_count < link->ignore_count) {
+		breakpoint->hits += link->ignore_count - site->ignore_count;
+		breakpoint->request.ignore_count = link->ignore_count = site->ignore_count;
+	}
 	if (breakpoint && (breakpoint->site.is_pending ||
 			   event->process->rank == ranks_next(&breakpoint->ranks, 0)))
 		keep_site(session, breakpoint, *site);

@@ -66,7 +66,9 @@ static struct err *restore_breakpoints(struct session *session, struct debuggee 
 		    kind == BREAK_READ || kind == BREAK_ACCESS)
 			continue;
 		TRY(TARGET(process->target, add_breakpoint, &breakpoint->request, &arena, &site));
-		TRY(vec_push(&process->sites, (struct site_link){ breakpoint->number, site.id }));
+		TRY(vec_push(&process->sites,
+			     (struct site_link){ breakpoint->number, site.id,
+						 breakpoint->request.ignore_count }));
 	}
 	return NULL;
 }

@@ -112,9 +112,10 @@ struct break_request {
 };
 
 struct break_site {
-	int id;		   /* the target's own; never 0 */
-	bool is_pending;   /* its code is not loaded yet */
-	unsigned count;	   /* of places; `frame` is the first */
+	int id;		       /* the target's own; never 0 */
+	bool is_pending;       /* its code is not loaded yet */
+	unsigned count;	       /* of places; `frame` is the first */
+	unsigned ignore_count; /* what is left of it */
 	const char *place; /* only of one that the engine made, as a script of the user's asked */
 	struct debug_frame frame;
 };
@@ -144,6 +145,7 @@ struct debug_stop {
 	enum stop_kind kind;
 	int breakpoint;	  /* the id of the break_site, or 0 */
 	bool is_spent;	  /* that breakpoint is now gone: it was temporary, or out of scope */
+	bool is_told;	  /* the output of a `console` command has shown it */
 	const char *name; /* "SIGSEGV", "CUDA_EXCEPTION_14", "race" */
 	const char *text; /* what happened, if the kind does not say it all; may have many lines */
 	const char *old_value, *value; /* of a watchpoint; `value` also what `finish` returned */
@@ -158,7 +160,7 @@ enum debug_event_kind {
 	DEBUG_TEXT,	  /* a warning or remark in `text`, which ends with a newline */
 	DEBUG_RUNNING,	  /* a `console` command set the process going */
 	DEBUG_STOPPED,	  /* `stop` */
-	DEBUG_SITE_MOVED, /* `site`: a breakpoint found its code */
+	DEBUG_SITE_MOVED, /* `site`: a breakpoint found its code, or passed over a hit */
 	DEBUG_ENDED,	  /* `exit_code`, or the signal's name in `text` */
 	DEBUG_DETACHED,
 	DEBUG_LOST, /* the engine died or its link broke; `text` says how. No event follows */

@@ -140,3 +140,14 @@ test("attaches, takes breakpoints while running, pauses and lets go", async (t) 
 		/State:\t[SR][^]*TracerPid:\t0/,
 	);
 });
+
+test("stops at a C++ exception, and knows the types in optimised code", async (t) => {
+	const editor = await Editor.open(t);
+	await editor.load("launch", { program: given.thrower });
+	await editor.ask("setExceptionBreakpoints", { filters: ["throw"] });
+	const { reason, threadId } = await editor.until("stopped", "configurationDone");
+	assert.equal(reason, "exception");
+	assert.equal((await editor.ask("exceptionInfo", { threadId })).exceptionId, "throw");
+	const { count, name } = await editor.locals((await editor.frames(threadId))[2]);
+	assert.deepEqual([count.type, name.type], ["int", "const char *"]);
+});

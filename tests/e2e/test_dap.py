@@ -24,7 +24,8 @@ def frame(command, **arguments):
 
 def test_a_cpu_program(work):
     source = shutil.copy(PROGRAMS / "dap" / "shapes.c", work.path / "my shapés.c")
-    sit(work, "cpu", program=work.build(source, "-O0"), source=source)
+    thrower = work.build("dap/throws.cc", compiler="g++")
+    sit(work, "cpu", program=work.build(source, "-O0"), source=source, thrower=thrower)
 
 
 @needs_emulator

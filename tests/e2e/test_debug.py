@@ -38,6 +38,28 @@ def test_breakpoints_steps_and_values(work, ledger):
         assert text in out
 
 
+def test_steps_calls_and_counts_around_breakpoints(work, ledger):
+    commands = ["b deposit", "ignore 1 2", f"b {CALLS} if day == 1", "r", "disable 1", "enable 1"]
+    commands += ["i b", "c", "i b", "p deposit(account, 0, 0)", "d", f"tb {CALLS}", "r"]
+    commands += ['dprintf deposit,"day %d\\n",day', "n", "p day"]
+    out = batch(work, commands, ledger).stdout
+    assert re.search(r"(?s)y +1 +deposit[^\n]*after 1 more hits.*day=2.*y +3 +deposit", out)
+    assert out.count("amount=0)") == 1
+    assert re.findall(r"^day \d", out, re.MULTILINE) == ["day 0"] and printed(out) == ["0"]
+
+
+def test_a_parent_outlives_its_child_and_finish_names_a_recursive_frame(work):
+    need("gdb")
+    (work.path / "a.c").write_text(
+        "#include <unistd.h>\nint down(int n) { return n ? down(n - 1) + 1 : 0; }\n"
+        "int main(void) { return fork() ? down(5) : 3; }\n"
+    )
+    commands = ["set detach-on-fork off", "b down if n == 0", "r", "fin", "inferior 2", "c", "c"]
+    out = batch(work, commands, work.build(work.path / "a.c", "-O0")).stdout
+    assert "down (n=1)" in out and "[A process exited with code 3; another is stopped]" in out
+    assert out.endswith("[The program exited with code 5]\n")
+
+
 def test_a_file_of_commands_as_an_editor_on_windows_saves_it(work, ledger):
     lines = ["# sums", "break deposit", "commands", "  silent", "  print amount", "  continue"]
     lines += ["end", "", "define twice", "print 2 * $arg0", "end", "ignore 1 1"]

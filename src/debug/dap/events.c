@@ -79,6 +79,14 @@ static bool is_exception(const struct debug_stop *stop)
 	return stop->kind == STOP_SIGNAL || stop->kind == STOP_FAULT;
 }
 
+/* "throw" or "catch", if that filter made the stop; or NULL. */
+static const char *filter_of(const struct debug_stop *stop, const struct dap_mark *mark)
+{
+	return mark && mark->kind == MARK_FILTER && stop->kind == STOP_BREAKPOINT
+		       ? json_string_value(mark->wish)
+		       : NULL;
+}
+
 static const char *reason_for(const struct adapter *adapter, const struct debug_stop *stop,
 			      const struct dap_mark *mark)
 {
@@ -95,6 +103,8 @@ static const char *reason_for(const struct adapter *adapter, const struct debug_
 	};
 	if (adapter->awaits_entry && stop->kind == STOP_STEP)
 		return "entry";
+	if (filter_of(stop, mark))
+		return "exception";
 	return mark ? of_marks[mark->kind] : of_kinds[stop->kind];
 }
 
@@ -310,9 +320,10 @@ DAP_REQUEST(dap_exception_info)
 	struct debuggee *process = NULL;
 	TRY(dap_find_thread(adapter, dap_number(arguments, "threadId", 0), &process));
 	const struct debug_stop *stop = &process->last.stop;
-	if (process->state != DEBUGGEE_STOPPED || !is_exception(stop))
+	const char *filter = filter_of(stop, dap_mark_of(adapter, stop->breakpoint));
+	if (process->state != DEBUGGEE_STOPPED || !(filter || is_exception(stop)))
 		return err_new(ERR_NOT_FOUND, "the thread has not stopped at an exception");
-	return dap_answer(json_pack("{so so* ss}", "exceptionId", dap_text(stop->name),
+	return dap_answer(json_pack("{so so* ss}", "exceptionId", dap_text(filter ?: stop->name),
 				    "description", dap_optional_text(stop->text), "breakMode",
 				    "always"),
 			  body_out);

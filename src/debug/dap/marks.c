@@ -68,7 +68,8 @@ static struct err *aim(struct adapter *adapter, const struct dap_mark *mark,
 		request->place = arena_printf(&adapter->scratch, "%s:%" PRId64,
 					      dap_path_there(adapter, mark->path), line);
 	} else if (mark->kind == MARK_FUNCTION) {
-		request->place = dap_string(wish, "name");
+		request->place = session_place(&adapter->session, &adapter->scratch,
+					       dap_string(wish, "name") ?: "");
 	} else if (mark->kind == MARK_INSTRUCTION) {
 		uint64_t address =
 			strtoull(dap_string(wish, "instructionReference") ?: "", &end, 0);

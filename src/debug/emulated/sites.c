@@ -31,10 +31,19 @@ void sites_drop(struct emulated *self, struct point *site)
 static struct break_site describe(const struct emulated *self, struct arena *arena,
 				  const struct point *site)
 {
-	struct break_site described = { .id = site->id, .count = site->spots.count };
+	struct break_site described = { .id = site->id,
+					.count = site->spots.count,
+					.ignore_count = site->request.ignore_count };
 	if (site->spots.count)
 		described.frame = stacks_describe_spot(self, arena, site->spots.items[0]);
 	return described;
+}
+
+static struct err *tell_of(struct emulated *self, const struct point *site)
+{
+	return vec_push(&self->news,
+			(struct debug_event){ .kind = DEBUG_SITE_MOVED,
+					      .site = describe(self, &self->news_arena, site) });
 }
 
 static bool is_line(const char *place)
@@ -242,10 +251,7 @@ struct err *sites_resolve(struct emulated *self)
 		if (site->is_on_host && is_device_alone(site) && !self->trap)
 			self->trap = TRAP_SITES;
 		if (site->spots.count > known)
-			TRY(vec_push(&self->news,
-				     (struct debug_event){
-					     .kind = DEBUG_SITE_MOVED,
-					     .site = describe(self, &self->news_arena, site) }));
+			TRY(tell_of(self, site));
 	}
 	return NULL;
 }
@@ -335,17 +341,19 @@ static bool holds(struct emulated *self, const struct point *site, const struct 
 	return is_true || view.err;
 }
 
-static bool is_ignored(struct point *site)
+static bool is_ignored(struct emulated *self, struct point *site)
 {
-	bool is = site->request.ignore_count;
-	site->request.ignore_count -= is;
-	return is;
+	if (!site->request.ignore_count)
+		return false;
+	site->request.ignore_count--;
+	err_free(tell_of(self, site));
+	return true;
 }
 
 bool sites_applies(struct emulated *self, struct point *site, const struct device_frame *frame,
 		   const char **text_out)
 {
-	return holds(self, site, frame, text_out, &(bool){ false }) && !is_ignored(site);
+	return holds(self, site, frame, text_out, &(bool){ false }) && !is_ignored(self, site);
 }
 
 static struct err *settle(struct emulated *self, const struct device_path *path)
@@ -395,7 +403,7 @@ static struct err *judge(struct emulated *self, const struct device_path *path, 
 		}
 		if (is_true && !is_stepped && (!site->request.condition || text))
 			TRY(settle_all_at(self, path->frames->instruction));
-		if (is_true && !is_ignored(site))
+		if (is_true && !is_ignored(self, site))
 			return hit(self, site, frame->thread, text) ?: focus_hide(self, hidden);
 	}
 	return NULL;

@@ -85,7 +85,12 @@ struct err *gdb_console(struct target *target, const char *line, FILE *out)
 	struct channel *channel = gdb_channel(target);
 	size_t from = channel->queue.count;
 	bool was_running = channel->is_running;
-	TRY(channel_console(channel, out, "%s", line));
+	struct err *err = channel_console(channel, out, "%s", line);
+	/* A stop in a function that an expression calls fails the command, and gdb prints it. */
+	for (size_t i = from; err && out && i < channel->queue.count; i++)
+		if (strcmp(channel->queue.items[i].name, "stopped") == 0)
+			json_object_set_new(channel->queue.items[i].data, "told", json_true());
+	TRY(err);
 	if (channel->is_running && !was_running)
 		return channel_pretend(channel, "*resumed");
 	if (!has_queued(channel, from, "thread-group-exited") ||
@@ -96,7 +101,8 @@ struct err *gdb_console(struct target *target, const char *line, FILE *out)
 
 struct break_site gdb_site(struct arena *arena, const json_t *breakpoint)
 {
-	struct break_site site = { .id = (int)mi_number(breakpoint, "number") };
+	struct break_site site = { .id = (int)mi_number(breakpoint, "number"),
+				   .ignore_count = (unsigned)mi_number(breakpoint, "ignore") };
 	const json_t *places = json_object_get(breakpoint, "locations"), *first = NULL;
 	/* cuda-gdb switches off the places on the host that stand in for a kernel's lines. */
 	for (size_t i = 0; i < json_array_size(places); i++)
@@ -186,6 +192,19 @@ struct err *gdb_add_breakpoint(struct target *target, const struct break_request
 	return NULL;
 }
 
+/* News that still waits has the old count, which would read as hits that were passed over. */
+static struct err *set_ignore_count(struct channel *channel, int id, unsigned count)
+{
+	TRY(channel_ask(channel, NULL, "-break-after %d %u", id, count));
+	for (size_t i = channel->taken; i < channel->queue.count; i++) {
+		json_t *breakpoint = json_object_get(channel->queue.items[i].data, "bkpt");
+		if ((int)mi_number(breakpoint, "number") == id &&
+		    json_object_set_new(breakpoint, "ignore", json_sprintf("%u", count)))
+			return err_no_memory();
+	}
+	return NULL;
+}
+
 struct err *gdb_change_breakpoint(struct target *target, int id,
 				  const struct break_request *request)
 {
@@ -202,7 +221,7 @@ struct err *gdb_change_breakpoint(struct target *target, int id,
 		err = channel_console(channel, NULL, "condition -force %d %s", id, condition);
 	}
 	TRY(err);
-	TRY(channel_ask(channel, NULL, "-break-after %d %u", id, request->ignore_count));
+	TRY(set_ignore_count(channel, id, request->ignore_count));
 	return channel_ask(channel, NULL, "-break-%s %d",
 			   request->is_disabled ? "disable" : "enable", id);
 }

@@ -58,6 +58,7 @@ static struct err *read_stop(struct gdb *gdb, const json_t *results, struct aren
 	struct debug_stop *stop = &event->stop;
 	const json_t *frame = json_object_get(results, "frame");
 	read_reason(arena, results, stop);
+	stop->is_told = json_is_true(json_object_get(results, "told"));
 	stop->thread = (int)mi_number(results, "thread-id");
 	stop->focus = gdb_focus_of(results);
 	stop->frame = gdb_frame(arena, frame);
@@ -79,6 +80,24 @@ static struct err *read_stop(struct gdb *gdb, const json_t *results, struct aren
 	return NULL;
 }
 
+/* With `set detach-on-fork off` there are several processes, and the last ends the program. */
+static bool turn_to_survivor(struct gdb *gdb)
+{
+	AUTO(mi_release) json_t *result = NULL;
+	err_free(channel_ask(&gdb->channel, &result, "-list-thread-groups"));
+	const json_t *groups = json_object_get(result, "groups"), *group;
+	for (size_t i = 0; (group = json_array_get(groups, i)); i++) {
+		const char *id = mi_text(group, "id");
+		if (!starts_with(id, "i") || !mi_text(group, "pid"))
+			continue;
+		gdb->target.pid = (int)mi_number(group, "pid");
+		AUTO(err_release)
+		struct err *err = channel_console(&gdb->channel, NULL, "inferior %s", id + 1);
+		return !err;
+	}
+	return false;
+}
+
 static struct err *read_halt(struct gdb *gdb, const json_t *results, struct arena *arena,
 			     struct debug_event *event)
 {
@@ -88,9 +107,23 @@ static struct err *read_halt(struct gdb *gdb, const json_t *results, struct aren
 	event->kind = is_detached ? DEBUG_DETACHED : DEBUG_ENDED;
 	event->exit_code = (int)mi_number(results, "exit-code");
 	event->text = gdb_text(arena, results, "signal-name");
-	gdb->target.pid = 0;
 	gdb->is_interrupted = false;
-	return gdb_drop_gpu_step(gdb);
+	TRY(gdb_drop_gpu_step(gdb));
+	if (!gdb->has_forked || !turn_to_survivor(gdb)) {
+		gdb->target.pid = 0;
+		return NULL;
+	}
+	const char *text =
+		is_detached ? "[A process is detached; another is stopped]"
+		: event->text
+			? arena_printf(arena, "[A process was ended by %s; another is stopped]",
+				       event->text)
+			: arena_printf(arena, "[A process exited with code %d; another is stopped]",
+				       event->exit_code);
+	*event = (struct debug_event){ 0 };
+	TRY(read_stop(gdb, NULL, arena, event));
+	event->stop.text = text;
+	return NULL;
 }
 
 /* These say again what an event says, or concern only gdb itself. */
@@ -120,10 +153,11 @@ static struct err *read_record(struct gdb *gdb, const struct mi_record *record, 
 	}
 	if (strcmp(name, "resumed") == 0)
 		event->kind = DEBUG_RUNNING;
-	else if (strcmp(name, "thread-group-started") == 0)
+	else if (strcmp(name, "thread-group-started") == 0) {
 		gdb->target.pid = (int)mi_number(record->data, "pid");
-	else if (strcmp(name, "breakpoint-modified") == 0 ||
-		 (is_created && !mi_is(breakpoint, "disp", "del"))) {
+		gdb->has_forked |= !mi_is(record->data, "id", "i1");
+	} else if (strcmp(name, "breakpoint-modified") == 0 ||
+		   (is_created && !mi_is(breakpoint, "disp", "del"))) {
 		event->kind = DEBUG_SITE_MOVED;
 		event->site = gdb_site(arena, breakpoint);
 		if (is_created)

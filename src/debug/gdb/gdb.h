@@ -21,7 +21,7 @@ struct gpu_step {
 struct gdb {
 	struct target target;
 	struct channel channel;
-	bool is_cuda, is_attached, has_core;
+	bool is_cuda, is_attached, has_core, has_forked;
 	bool is_interrupted, has_told_loss;
 	struct gpu_step step;
 };

@@ -16,13 +16,18 @@ static bool has_members(const struct debug_value *value)
 	return strchr(type, '[') && *text != '<';
 }
 
+static bool is_entry_value(const json_t *item)
+{
+	return strstr(mi_text(item, "name") ?: "", "@entry");
+}
+
 struct err *gdb_values(struct arena *arena, const json_t *list, struct debug_values *values_out)
 {
 	TRY(LIST_ALLOC(arena, values_out, json_array_size(list)));
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const json_t *item = json_array_get(list, i);
 		const char *name = gdb_text(arena, item, "name") ?: "";
-		if (strstr(name, "@entry"))
+		if (is_entry_value(item))
 			continue;
 		values_out->items[values_out->count++] = (struct debug_value){
 			.name = name,
@@ -43,15 +48,18 @@ struct err *gdb_variables(struct target *target, struct arena *arena,
 	TRY(channel_ask(gdb_channel(target), &texts, "-stack-list-variables --all-values"));
 	TRY(channel_ask(gdb_channel(target), &types, "-stack-list-variables --simple-values"));
 	TRY(gdb_values(arena, json_object_get(texts, "variables"), &values));
+	/* The two lists must stay in step. */
+	json_t *typed = json_object_get(types, "variables");
+	for (size_t i = json_array_size(typed); i--;)
+		if (is_entry_value(json_array_get(typed, i)))
+			json_array_remove(typed, i);
 	TRY(LIST_ALLOC(arena, values_out, values.count));
 	for (int arguments = 1; arguments >= 0; arguments--) {
 		for (size_t i = 0; i < values.count; i++) {
 			struct debug_value value = values.items[i];
 			if (value.is_argument != arguments)
 				continue;
-			value.type = gdb_text(
-				arena, json_array_get(json_object_get(types, "variables"), i),
-				"type");
+			value.type = gdb_text(arena, json_array_get(typed, i), "type");
 			value.has_members = has_members(&value);
 			values_out->items[values_out->count++] = value;
 		}

@@ -14,11 +14,13 @@ static const char *const kind_names[] = {
 	[BREAK_LAUNCH] = "Catchpoint",	  [BREAK_CATCH] = "Catchpoint",
 };
 
-const char *prompt_script(const struct prompt *prompt, int number)
+const char *prompt_script(const struct prompt *prompt, int number, bool is_in_step)
 {
-	for (size_t i = prompt->state->scripts.count; i--;)
-		if (prompt->state->scripts.items[i].number == number)
-			return prompt->state->scripts.items[i].text;
+	for (size_t i = prompt->state->scripts.count; i--;) {
+		const struct breakpoint_script *script = &prompt->state->scripts.items[i];
+		if (script->number == number)
+			return (is_in_step ? script->text_in_step : NULL) ?: script->text;
+	}
 	return NULL;
 }
 
@@ -77,10 +79,8 @@ static struct err *parse(struct prompt *prompt, const char *operands, struct are
 		TRY(TARGET(first_target(prompt), selected_frame, arena, &frame));
 		request->place = frame.line ? arena_printf(arena, "%s:%u", frame.file, frame.line)
 					    : arena_printf(arena, "*0x%" PRIx64, frame.address);
-	} else if (request->kind == BREAK_CODE && strncmp(place, "kernel ", 7) == 0)
-		request->place = arena_printf(
-			arena, "%s%s", prompt->session->options.steps_opencl ? "_pocl_kernel_" : "",
-			place + 7 + strspn(place + 7, " "));
+	} else if (request->kind == BREAK_CODE)
+		request->place = session_place(prompt->session, arena, place);
 	else if (!*place)
 		return err_new(ERR_USAGE, "say what to %s",
 			       request->kind == BREAK_CATCH ? "catch" : "watch");
@@ -152,10 +152,9 @@ static struct err *set_on_launch(struct prompt *prompt, const char *operands)
 	return NULL;
 }
 
-static struct err *attach_script(struct prompt *prompt, int number, const char *text)
+static struct err *attach_script(struct prompt *prompt, struct breakpoint_script script)
 {
-	return text ? vec_push(&prompt->state->scripts, (struct numbered_text){ number, text })
-		    : err_no_memory();
+	return script.text ? vec_push(&prompt->state->scripts, script) : err_no_memory();
 }
 
 static struct err *set_dprintf(struct prompt *prompt, const char *operands)
@@ -167,10 +166,11 @@ static struct err *set_dprintf(struct prompt *prompt, const char *operands)
 	if (!length)
 		return err_new(ERR_USAGE, "dprintf takes PLACE,\"FORMAT\",VALUE...");
 	const char *place = arena_copy(&prompt->state->arena, operands, length);
-	TRY(place ? set_break(prompt, place) : err_no_memory());
+	const char *print = arena_printf(&prompt->state->arena, "printf %s\n", format);
+	TRY(place && print ? set_break(prompt, place) : err_no_memory());
+	const char *text = arena_printf(&prompt->state->arena, "silent\n%scontinue\n", print);
 	return attach_script(
-		prompt, prompt->session->last_number,
-		arena_printf(&prompt->state->arena, "silent\nprintf %s\ncontinue\n", format));
+		prompt, (struct breakpoint_script){ prompt->session->last_number, text, print });
 }
 
 static struct err *take_breakpoint(struct prompt *prompt, const char **operands,
@@ -194,9 +194,9 @@ static struct err *set_commands(struct prompt *prompt, const char *operands)
 	if (*operands != '\n')
 		return err_new(ERR_USAGE, "commands takes the number of one breakpoint");
 	const char *end = strrchr(operands, '\n'), *body = operands + strspn(operands, " \t\n");
-	return attach_script(
-		prompt, breakpoint.number,
-		arena_copy(&prompt->state->arena, body, end > body ? (size_t)(end - body) : 0));
+	const char *text =
+		arena_copy(&prompt->state->arena, body, end > body ? (size_t)(end - body) : 0);
+	return attach_script(prompt, (struct breakpoint_script){ breakpoint.number, .text = text });
 }
 
 static struct err *set_condition(struct prompt *prompt, const char *operands)
@@ -337,7 +337,7 @@ static struct err *list(struct prompt *prompt, const char *operands)
 				   request->condition ?: "");
 		else
 			sheet_cell(&sheet, "%s", request->condition ?: "");
-		char *script = arena_strdup(&sheet.arena, breakpoint->log ?: prompt_script(prompt, breakpoint->number) ?: "");
+		char *script = arena_strdup(&sheet.arena, breakpoint->log ?: prompt_script(prompt, breakpoint->number, false) ?: "");
 		for (char *at = script; at && (at = strchr(at, '\n'));)
 			*at = at[1] ? ';' : 0;
 		sheet_cell(&sheet, "%s", script ?: "");

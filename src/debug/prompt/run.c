@@ -13,7 +13,7 @@ static struct err *follow(struct prompt *prompt, struct err *err)
 static struct err *begin(struct prompt *prompt, const char *arguments, bool stops_at_main)
 {
 	prompt->state->departures.count = 0;
-	prompt->state->steps_instructions = false;
+	prompt->state->how = RESUME_CONTINUE;
 	fflush(prompt->out);
 	return follow(prompt,
 		      session_start(prompt->session, *arguments ? arguments : NULL, stops_at_main));
@@ -38,8 +38,7 @@ static struct err *go(struct prompt *prompt, enum resume how, const char *place)
 	if (!ranks_count(&stopped) && !ranks_count(&running))
 		return err_new(ERR_NOT_FOUND, "The program is not being run.");
 	TRY(prompt_depart(prompt));
-	prompt->state->steps_instructions =
-		how == RESUME_STEP_INSTRUCTION || how == RESUME_NEXT_INSTRUCTION;
+	prompt->state->how = how;
 	fflush(prompt->out);
 	return follow(prompt, session_resume(prompt->session, &stopped, how, place));
 }

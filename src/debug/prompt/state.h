@@ -15,6 +15,12 @@ struct numbered_text {
 	const char *text;
 };
 
+struct breakpoint_script {
+	int number;
+	const char *text;
+	const char *text_in_step; /* if it differs: a dprintf must not turn a step into a run */
+};
+
 struct rank_group {
 	const char *name;
 	struct ranks ranks;
@@ -22,15 +28,15 @@ struct rank_group {
 
 struct prompt_state {
 	struct arena arena;
-	VEC(struct departure) departures;   /* by rank */
-	VEC(struct numbered_text) scripts;  /* the commands of breakpoints */
+	VEC(struct departure) departures; /* by rank */
+	VEC(struct breakpoint_script) scripts;
 	VEC(struct numbered_text) displays; /* "/x count" */
 	VEC(struct rank_group) groups;
 	int last_display;
 	unsigned depth;	   /* of files that run files */
 	bool is_in_script; /* a breakpoint's commands end with the first that resumes */
 	bool has_resumed;
-	bool steps_instructions;
+	enum resume how;    /* of the last resumption */
 	bool was_cut_short; /* the last wait ended in something other than the end of a step */
 };
 
@@ -62,7 +68,7 @@ bool prompt_take_signals(struct prompt *prompt);
 struct err *prompt_catch_up(struct prompt *prompt);
 
 /* breakpoints.c: the commands of a breakpoint, or NULL. */
-const char *prompt_script(const struct prompt *prompt, int number);
+const char *prompt_script(const struct prompt *prompt, int number, bool is_in_step);
 
 /* displays.c */
 void prompt_put_displays(const struct prompt *prompt, struct target *target, FILE *out);

@@ -145,13 +145,16 @@ static void put_stop(FILE *out, const struct prompt *prompt, struct debuggee *pr
 		 (from.focus.is_set || stop->thread != (from.thread ?: 1)))
 		fprintf(out, "[Switching to thread %d]\n", stop->thread);
 	put_reason(out, prompt->session, stop);
-	if (!is_step || !stop->frame.line || from.function_hash != hash_of(&stop->frame)) {
+	enum resume how = prompt->state->how;
+	if (!is_step || how == RESUME_FINISH || !stop->frame.line ||
+	    from.function_hash != hash_of(&stop->frame)) {
 		/* Arguments mostly differ between ranks, and would keep equal stops apart. */
 		prompt_put_frame(out, &stop->frame,
 				 prompt->session->is_job ? NULL : &stop->arguments);
 		fputc('\n', out);
 	}
-	if (is_step && stop->frame.line && prompt->state->steps_instructions)
+	if (is_step && stop->frame.line &&
+	    (how == RESUME_STEP_INSTRUCTION || how == RESUME_NEXT_INSTRUCTION))
 		fprintf(out, "0x%016" PRIx64 "\t", stop->frame.address);
 	prompt_put_source(out, &stop->frame);
 	if (is_step && stop->value)
@@ -162,8 +165,10 @@ static void put_stop(FILE *out, const struct prompt *prompt, struct debuggee *pr
 static struct err *put_halt(struct debuggee *process, const void *context, FILE *out)
 {
 	const struct debug_event *event = &process->last;
-	const char *script = prompt_script(context, event->stop.breakpoint) ?: "";
-	if (event->kind == DEBUG_STOPPED && !prompt_take_word(&script, "silent"))
+	const char *script =
+		prompt_script(context, event->stop.breakpoint, process->is_stepping) ?: "";
+	if (event->kind == DEBUG_STOPPED && !event->stop.is_told &&
+	    !prompt_take_word(&script, "silent"))
 		put_stop(out, context, process);
 	else if (event->kind == DEBUG_DETACHED)
 		fputs("[Detached; the program runs on]\n", out);

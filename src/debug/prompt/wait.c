@@ -77,8 +77,8 @@ static struct err *await_focus(struct prompt *prompt, struct ranks *halted)
 	int64_t deadline_ms = 0;
 	TRY(drain(prompt, halted));
 	RANKS_FOR(rank, halted)
-	if (holds_up_others(&prompt->session->processes.items[rank].last))
-		deadline_ms = clock_read_ns(CLOCK_MONOTONIC) / NS_PER_MS + STRAGGLER_MS;
+		if (holds_up_others(&prompt->session->processes.items[rank].last))
+			deadline_ms = clock_read_ns(CLOCK_MONOTONIC) / NS_PER_MS + STRAGGLER_MS;
 	for (;;) {
 		struct ranks running =
 			session_ranks(prompt->session, &prompt->focus, DEBUGGEE_RUNNING);
@@ -116,10 +116,10 @@ static struct err *run_scripts(struct prompt *prompt, struct ranks halted, bool 
 	state->is_in_script = true;
 	for (size_t first; !err && (first = ranks_next(&halted, 0)) < RANKS_MAX;) {
 		int number = hit_of(prompt, first);
-		const char *script = prompt_script(prompt, number);
+		const char *script = prompt_script(
+			prompt, number, prompt->session->processes.items[first].is_stepping);
 		prompt->focus = (struct ranks){ 0 };
-		RANKS_FOR(rank, &halted)
-		{
+		RANKS_FOR(rank, &halted) {
 			if (hit_of(prompt, rank) == number) {
 				ranks_add(&prompt->focus, rank);
 				ranks_remove(&halted, rank);
@@ -143,8 +143,7 @@ struct err *prompt_settle(struct prompt *prompt)
 	for (bool has_resumed = true; has_resumed && !prompt->quits;) {
 		struct ranks halted = { 0 };
 		TRY(await_focus(prompt, &halted));
-		RANKS_FOR(rank, &halted)
-		{
+		RANKS_FOR(rank, &halted) {
 			const struct debug_event *last =
 				&prompt->session->processes.items[rank].last;
 			prompt->state->was_cut_short |=
