@@ -174,8 +174,16 @@ struct debug_event {
 	struct break_site site;
 };
 
+/* Work that cannot wait for an operation's end, as a function that it calls may depend on it. */
+struct side_work {
+	int fd; /* readable when there is some */
+	struct err *(*run)(void *context); /* or NULL; the target refuses operations from here */
+	void *context;
+};
+
 struct target {
 	const struct target_ops *ops;
+	struct side_work side_work;
 	int fd;	 /* readable when `next_event` may have news; ask until DEBUG_NOTHING, then poll */
 	int pid; /* of the process, on its own host; 0 while there is none */
 };

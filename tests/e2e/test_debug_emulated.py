@@ -137,6 +137,14 @@ def test_conditions_watchpoints_and_the_host_in_one_repeatable_run(work):
     assert len({re.sub("0x[0-9a-f]+", "", run) for run in runs}) == 1
 
 
+def test_a_called_function_launches_a_kernel(work):
+    commands = [f"break launch_ptx.c:{line_of('launch_ptx.c', 'launches')}", "run", "step"]
+    call = "print launch(kernel, blocks, threads, arguments)"
+    commands += [call, f"break {at('adds')} if i == 3", "ignore 2 1", call, "print k", "info break"]
+    out = debug(work, commands, "smooth").stdout
+    assert printed(out) == ["0", "1"] and re.search(r"2 +Breakpoint +y +2 ", out)
+
+
 def test_shared_memory_is_watched_and_a_step_lets_others_end_its_wait(work):
     commands = ["tbreak smooth", "run", "cuda block 1", "watch tile[9]", "continue", "delete"]
     commands += [

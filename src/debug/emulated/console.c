@@ -443,7 +443,7 @@ struct err *console_run(struct target *target, const char *text, FILE *out)
 			self, line.rest + (*line.rest == '/' ? strcspn(line.rest, " ") : 0));
 	if (!is_ours) {
 		const char *thread = after_words(text, "t|hread");
-		TRY(TARGET(self->host, console, text, out));
+		TRY(HOST_SERVING(self, console, text, out));
 		if (thread && isdigit((unsigned char)*thread))
 			self->focus.path = NULL;
 		if (line.rest && command->run == print)

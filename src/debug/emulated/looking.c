@@ -223,7 +223,7 @@ struct err *looking_evaluate(struct target *target, const char *expression, stru
 {
 	struct emulated *self = emulated_of(target);
 	if (!looking_is_ours(self, expression))
-		return TARGET(self->host, evaluate, expression, arena, value_out);
+		return HOST_SERVING(self, evaluate, expression, arena, value_out);
 	looking_options(self);
 	struct viewpoint view = looking_from(self, selected_frame(self), arena);
 	struct value value = value_evaluate(&view, expression, NULL);

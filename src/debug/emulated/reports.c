@@ -255,3 +255,13 @@ struct err *reports_serve(struct emulated *self)
 	reports_hang_up(self);
 	return reports_remark(self, "Kernels run on without the debugger: %s.\n", err_message(err));
 }
+
+static struct err *serve_aside(void *self)
+{
+	return reports_serve(self);
+}
+
+void reports_serve_meanwhile(struct emulated *self, bool is_on)
+{
+	self->host->side_work = (struct side_work){ self->target.fd, is_on ? serve_aside : NULL, self };
+}

@@ -20,18 +20,30 @@ static struct err *lost(struct channel *channel)
 		       channel->last_words);
 }
 
+static struct err *do_side_work(struct channel *channel)
+{
+	channel->is_in_side_work = true;
+	struct err *err = channel->side_work->run(channel->side_work->context);
+	channel->is_in_side_work = false;
+	return err;
+}
+
 static struct err *fill(struct channel *channel, int timeout_ms, bool *has_read_out)
 {
 	struct bytes *input = &channel->input;
-	struct pollfd wanted = { channel->link.from_fd, POLLIN, 0 };
+	const struct side_work *side = channel->side_work;
+	struct pollfd wanted[] = { { channel->link.from_fd, POLLIN, 0 },
+				   { side && side->run ? side->fd : -1, POLLIN, 0 } };
 	*has_read_out = false;
 	if (channel->is_lost)
 		return lost(channel);
-	int ready = poll(&wanted, 1, timeout_ms);
+	int ready = poll(wanted, COUNT_OF(wanted), timeout_ms);
 	if (ready < 0 && errno == EINTR && timeout_ms < 0 && channel->link.pid)
 		kill(channel->link.pid, SIGINT);
 	if (ready <= 0)
 		return NULL;
+	if (!wanted[0].revents)
+		return do_side_work(channel);
 	if (channel->parsed_bytes) {
 		input->count -= channel->parsed_bytes;
 		channel->searched_bytes -= channel->parsed_bytes;
@@ -44,7 +56,7 @@ static struct err *fill(struct channel *channel, int timeout_ms, bool *has_read_
 		return lost(channel);
 	}
 	TRY(vec_reserve(input, input->count + READ_BYTES));
-	ssize_t got = read(wanted.fd, input->items + input->count, READ_BYTES);
+	ssize_t got = read(wanted[0].fd, input->items + input->count, READ_BYTES);
 	if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN))
 		return lost(channel);
 	input->count += (size_t)MAX(got, 0);
@@ -157,6 +169,8 @@ static struct err *await(struct channel *channel, FILE *out, json_t **result_out
 static struct err *converse(struct channel *channel, const char *command, const char *body,
 			    FILE *out, json_t **result_out)
 {
+	if (channel->is_in_side_work)
+		return err_new(ERR_NOT_FOUND, "gdb is busy with a call");
 	const char *text = command ? arena_printf(&channel->scratch, "%" PRIu64 "%s%s\n",
 						  ++channel->token, command, body)
 				   : NULL;

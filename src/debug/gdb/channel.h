@@ -15,7 +15,8 @@ struct channel {
 	size_t taken;
 	uint64_t token;
 	struct arena scratch; /* lasts until a command is sent */
-	bool lacks_memory;
+	const struct side_work *side_work; /* or NULL */
+	bool lacks_memory, is_in_side_work;
 	bool is_running; /* the process, as far as the engine has spoken */
 	bool is_lost;
 	char last_words[200]; /* the last line that was not MI */

@@ -159,6 +159,7 @@ struct err *gdb_target_open(const struct debug_options *options, struct engine_l
 	}
 	gdb->target = (struct target){ .ops = &operations, .fd = link.from_fd };
 	gdb->channel.link = link;
+	gdb->channel.side_work = &gdb->target.side_work;
 	struct err *err = prepare(gdb, options);
 	if (err)
 		gdb_close(&gdb->target);
