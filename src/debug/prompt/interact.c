@@ -119,7 +119,8 @@ static struct err *open_editor(struct reader *reader)
 	el_set(reader->editor, EL_GETCFN, read_key);
 	el_set(reader->editor, EL_EDITOR, "emacs");
 	el_set(reader->editor, EL_HIST, history, reader->history);
-	el_set(reader->editor, EL_ADDFN, "complete", "Complete the word", complete);
+	/* The narrow form leaks its copies of the two texts. */
+	el_wset(reader->editor, EL_ADDFN, L"complete", L"Complete the word", complete);
 	el_set(reader->editor, EL_BIND, "^I", "complete", NULL);
 	el_set(reader->editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
 	el_set(reader->editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);
