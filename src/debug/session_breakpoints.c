@@ -235,7 +235,7 @@ static const char *filled_in(struct target *target, const char *log, struct aren
 	const char *text = "", *open, *close;
 	for (; text && (open = strchr(log, '{')) && (close = closing_brace(open));
 	     log = close + 1) {
-		struct debug_value value;
+		struct debug_value value = { .text = "" };
 		const char *expression = arena_copy(arena, open + 1, (size_t)(close - open - 1));
 		AUTO(err_release)
 		struct err *err = expression ? TARGET(target, evaluate, expression, arena, &value)

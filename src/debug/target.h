@@ -176,7 +176,7 @@ struct debug_event {
 
 /* Work that cannot wait for an operation's end, as a function that it calls may depend on it. */
 struct side_work {
-	int fd; /* readable when there is some */
+	int fd;				   /* readable when there is some */
 	struct err *(*run)(void *context); /* or NULL; the target refuses operations from here */
 	void *context;
 };

@@ -263,5 +263,6 @@ static struct err *serve_aside(void *self)
 
 void reports_serve_meanwhile(struct emulated *self, bool is_on)
 {
-	self->host->side_work = (struct side_work){ self->target.fd, is_on ? serve_aside : NULL, self };
+	self->host->side_work =
+		(struct side_work){ self->target.fd, is_on ? serve_aside : NULL, self };
 }

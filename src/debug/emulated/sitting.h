@@ -125,11 +125,13 @@ MUST_USE struct err *library_prepare(struct emulated *self, const char *folder, 
 MUST_USE struct err *reports_listen(struct emulated *self, struct arena *arena, char **name_out);
 MUST_USE struct err *reports_serve(struct emulated *self);
 /* For one operation of the host: a function that gdb calls may wait for the emulator's orders. */
-#define HOST_SERVING(self, ...) \
-	({ reports_serve_meanwhile(self, true); \
-	   struct err *served_ = TARGET((self)->host, __VA_ARGS__); \
-	   reports_serve_meanwhile(self, false); \
-	   served_; })
+#define HOST_SERVING(self, ...)                                                                    \
+	({                                                                                         \
+		reports_serve_meanwhile(self, true);                                               \
+		struct err *served_ = TARGET((self)->host, __VA_ARGS__);                           \
+		reports_serve_meanwhile(self, false);                                              \
+		served_;                                                                           \
+	})
 void reports_serve_meanwhile(struct emulated *self, bool is_on);
 void reports_hang_up(struct emulated *self);
 void reports_call_attention(struct emulated *self);

@@ -42,7 +42,7 @@ static struct err *fill(struct channel *channel, int timeout_ms, bool *has_read_
 		kill(channel->link.pid, SIGINT);
 	if (ready <= 0)
 		return NULL;
-	if (!wanted[0].revents)
+	if (!wanted[0].revents && side && side->run)
 		return do_side_work(channel);
 	if (channel->parsed_bytes) {
 		input->count -= channel->parsed_bytes;

@@ -14,7 +14,7 @@ struct channel {
 	VEC(struct mi_record) queue;
 	size_t taken;
 	uint64_t token;
-	struct arena scratch; /* lasts until a command is sent */
+	struct arena scratch;		   /* lasts until a command is sent */
 	const struct side_work *side_work; /* or NULL */
 	bool lacks_memory, is_in_side_work;
 	bool is_running; /* the process, as far as the engine has spoken */
