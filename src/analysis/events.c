@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/keys.h"
 #include "model/scan.h"
 
@@ -13,7 +14,7 @@ static struct err *list_events(const struct model *model, struct event_sums *sum
 	AUTO(map_deinit) struct map by_key = { 0 };
 	VEC_FOR(fact, &model->facts) {
 		const char *key = model_text(model, fact->key);
-		if (strncmp(key, FACT_EVENT, strlen(FACT_EVENT)) != 0)
+		if (!str_starts(key, FACT_EVENT))
 			continue;
 		if (!map_get(&by_key, fact->key)) {
 			TRY(vec_push(sums, (struct event_sum){ .name = key + strlen(FACT_EVENT) }));

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/str.h"
 #include "format/wait_keys.h"
 #include "model/scan.h"
 
@@ -47,7 +48,7 @@ int64_t transfer_rate(const struct transfer *sum)
 
 bool transfer_is_to_file(const char *name)
 {
-	return *name == '/' && strncmp(name, "/dev/", strlen("/dev/")) != 0;
+	return *name == '/' && !str_starts(name, "/dev/");
 }
 
 struct metrics {

@@ -5,6 +5,7 @@
 #include "analysis/autograd.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/mpi_keys.h"
 #include "format/region_keys.h"
 
@@ -75,7 +76,7 @@ static bool has_plain_name(const struct model *model, const struct function_row 
 
 static void add_marker(const char *name, struct stack_traits *traits)
 {
-	traits->is_cut |= strncmp(name, MARKER_CUT_PREFIX, strlen(MARKER_CUT_PREFIX)) == 0;
+	traits->is_cut |= str_starts(name, MARKER_CUT_PREFIX);
 	traits->is_too_deep |= strcmp(name, MARKER_CUT_TOO_DEEP) == 0;
 	traits->is_in_kernel |= strcmp(name, MARKER_KERNEL) == 0;
 	traits->is_not_sampled |= strcmp(name, MARKER_NOT_SAMPLED) == 0;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,6 +20,11 @@
 static inline int64_t clock_timespec_ns(struct timespec time)
 {
 	return time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+static inline int64_t clock_timeval_ns(struct timeval time)
+{
+	return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
 }
 
 static inline int64_t clock_read_ns(clockid_t clock)

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 #include "base/suggest.h"
 #include "cli/help.h"
 #include "cli/reading.h"
@@ -66,7 +67,7 @@ static struct err *unknown_option(const struct command *command, const char *typ
 		suggestions_offer(&suggestions, "version");
 	const char *starts[2] = { 0 };
 	for (; options->name; options++) {
-		if (strncmp(options->name, name, strlen(name)) == 0)
+		if (str_starts(options->name, name))
 			starts[starts[0] != NULL] = options->name;
 		if (strcmp(options->name, name) == 0)
 			return err_new(ERR_USAGE, "--%s takes no value", name);

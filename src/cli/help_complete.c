@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/str.h"
 #include "cli/help.h"
 #include "cli/reading.h"
 
@@ -27,7 +28,7 @@ static _Noreturn void answer(const char *kind)
 static bool is_typed(const char *word, int from)
 {
 	const char *typed = line.words[line.last] + from;
-	return strncmp(word, typed, strlen(typed)) == 0;
+	return str_starts(word, typed);
 }
 
 /* Prints the option with what `help` says of it, up to a table of its values. */

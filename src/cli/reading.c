@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "cli/foreign.h"
 #include "cli/late_symbols.h"
 #include "format/chunk.h"
@@ -198,8 +199,7 @@ void reading_warn(const struct reading *reading)
 			model->path, model_run_count(model), model->readers[0].run + 1);
 	VEC_FOR(note, &model->notes) {
 		const char *subject = model_text(model, note->subject);
-		if (strncmp(subject, IMPORT_THE_REST, strlen(IMPORT_THE_REST)) == 0 &&
-		    model_fact(model, FACT_IMPORT_FORMAT))
+		if (str_starts(subject, IMPORT_THE_REST) && model_fact(model, FACT_IMPORT_FORMAT))
 			cli_say("%s lacks %s: %s", model->path, subject,
 				model_text(model, note->reason));
 	}

@@ -84,11 +84,6 @@ static const struct ratio *find_ratio(const struct stat_result *result, size_t p
 	return NULL;
 }
 
-static int64_t timeval_ns(struct timeval time)
-{
-	return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
-}
-
 static void add_row(struct sheet *sheet, const struct stat_result *result, size_t position)
 {
 	const struct event *event = &result->events->items[position];
@@ -135,8 +130,8 @@ static void print_title(FILE *out, const struct stat_result *result)
 	fprintf(out, "%s    %s", text_ink(out, INK_PLAIN), text_duration(result->wall_ns).text);
 	if (result->has_usage)
 		fprintf(out, "    %s user, %s system",
-			text_duration(timeval_ns(result->usage.ru_utime)).text,
-			text_duration(timeval_ns(result->usage.ru_stime)).text);
+			text_duration(clock_timeval_ns(result->usage.ru_utime)).text,
+			text_duration(clock_timeval_ns(result->usage.ru_stime)).text);
 	fputs("\n\n", out);
 }
 
@@ -237,13 +232,6 @@ static json_t *event_json(const struct event *event, const struct count *count)
 			 text_json(count->obstacle.remedy));
 }
 
-/* Makes `*object` NULL if memory runs out. */
-static void json_set(json_t **object, const char *key, json_t *value)
-{
-	if (json_object_set_new(*object, key, value) < 0)
-		json_decref(TAKE(*object));
-}
-
 static json_t *split_json(const char *pmu, const struct topdown *split)
 {
 	json_t *json = json_pack("{so sb so so}", "pmu", text_json(pmu), "estimated",
@@ -292,14 +280,15 @@ struct err *stat_print_json(FILE *out, const struct stat_result *result)
 	int status = result->status;
 	return json_put(
 		out,
-		json_pack(
-			"{so so sb sI so so so so so so so}", "command", command, "pids", pids,
-			"whole_system", result->target->is_system, "wall_ns",
-			(json_int_t)result->wall_ns, "user_ns",
-			json_if(result->has_usage, timeval_ns(result->usage.ru_utime)), "system_ns",
-			json_if(result->has_usage, timeval_ns(result->usage.ru_stime)), "exit_code",
-			json_if(result->has_status && WIFEXITED(status), WEXITSTATUS(status)),
-			"signal",
-			json_if(result->has_status && WIFSIGNALED(status), WTERMSIG(status)),
-			"events", events, "metrics", metrics, "topdown", topdown_json(result)));
+		json_pack("{so so sb sI so so so so so so so}", "command", command, "pids", pids,
+			  "whole_system", result->target->is_system, "wall_ns",
+			  (json_int_t)result->wall_ns, "user_ns",
+			  json_if(result->has_usage, clock_timeval_ns(result->usage.ru_utime)),
+			  "system_ns",
+			  json_if(result->has_usage, clock_timeval_ns(result->usage.ru_stime)),
+			  "exit_code",
+			  json_if(result->has_status && WIFEXITED(status), WEXITSTATUS(status)),
+			  "signal",
+			  json_if(result->has_status && WIFSIGNALED(status), WTERMSIG(status)),
+			  "events", events, "metrics", metrics, "topdown", topdown_json(result)));
 }

@@ -40,7 +40,6 @@
 #define GPU_FACT_MEMORY "memory_bytes"
 #define GPU_FACT_BANDWIDTH "memory_bytes_per_s"
 #define GPU_FACT_CLOCK "clock_khz"
-#define GPU_FACT_L2 "l2_bytes"
 #define GPU_FACT_MULTIPROCESSORS "multiprocessors"
 #define GPU_FACT_WARPS "multiprocessor_warps"
 #define GPU_FACT_BLOCKS "multiprocessor_blocks"

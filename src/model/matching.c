@@ -51,14 +51,6 @@ static bool is_collective(enum operation_kind kind)
 	return kind >= OPERATION_ALL_TO_ALL && kind <= OPERATION_PARTIAL;
 }
 
-bool matching_has_operations(const struct model *model)
-{
-	VEC_FOR(chunk, &model->chunks)
-		if (chunk->chunk->header.table == TABLE_OPERATIONS)
-			return true;
-	return false;
-}
-
 bool matching_lost_operations(const struct model *model)
 {
 	VEC_FOR(loss, &model->losses) {

@@ -85,8 +85,5 @@ static inline int64_t match_received_ns(const struct match *message)
 	return MAX(message->items[1].end_ns, message->items[0].begin_ns);
 }
 
-/* False if the recording has no MPI operations, as in summary mode. */
-bool matching_has_operations(const struct model *model);
-
 /* True if some may have been dropped, after which a channel's messages are paired wrongly. */
 bool matching_lost_operations(const struct model *model);

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/mpi_keys.h"
 #include "format/openmp_messages.h"
 #include "format/region_keys.h"
@@ -149,11 +150,6 @@ static enum cause find_cause(const int64_t *texts, int64_t text)
 	return cause;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* A futex does not say what it is, but the locks of Rust, parking_lot and Abseil do. */
 static bool names_lock(const char *name)
 {
@@ -178,12 +174,12 @@ static enum hint read_stack(const struct model *model, int64_t stack)
 				return HINT_LOCK;
 		const char *module = io_base_name(model_module_path(
 			model, model_function(model, places.items->function)->module));
-		bool is_driver = starts_with(module, "libcuda.so") ||
-				 starts_with(module, "libcupti") ||
-				 starts_with(module, "libwarpline-cuda");
+		bool is_driver = str_starts(module, "libcuda.so") ||
+				 str_starts(module, "libcupti") ||
+				 str_starts(module, "libwarpline-cuda");
 		is_in_driver |= is_driver && !has_own_code;
-		has_own_code |= !is_driver && !starts_with(module, "libc.so") &&
-				!starts_with(module, "libpthread");
+		has_own_code |= !is_driver && !str_starts(module, "libc.so") &&
+				!str_starts(module, "libpthread");
 		if (has_own_code && (is_in_driver || depth >= NAMED_PLACES))
 			break;
 	}

@@ -38,3 +38,16 @@ void json_push(json_t **array, json_t *item)
 	if (json_array_append_new(*array, item) < 0)
 		json_decref(TAKE(*array));
 }
+
+void json_set(json_t **object, const char *key, json_t *value)
+{
+	if (json_object_set_new(*object, key, value) < 0)
+		json_decref(TAKE(*object));
+}
+
+json_t *json_joined(json_t *object, json_t *more)
+{
+	if (json_object_update_new(object, more) < 0)
+		json_decref(TAKE(object));
+	return object;
+}

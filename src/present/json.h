@@ -14,6 +14,12 @@ void json_put_value(FILE *out, const json_t *value, size_t flags);
 /* Consumes `item`. Makes `*array` NULL if either is, or if memory runs out. */
 void json_push(json_t **array, json_t *item);
 
+/* Consumes `value`. Makes `*object` NULL if either is, or if memory runs out. */
+void json_set(json_t **object, const char *key, json_t *value);
+
+/* `object` with the members of `more`. Consumes both; NULL if either is, or if memory runs out. */
+json_t *json_joined(json_t *object, json_t *more);
+
 /* The number, or null for 0. */
 static inline json_t *json_unless_zero(int64_t number)
 {

@@ -1,5 +1,7 @@
 #include "present/kernel_json.h"
 
+#include "present/json.h"
+
 enum { MAX_LINES = 10 };
 
 static json_t *real_json(double number)
@@ -8,13 +10,6 @@ static json_t *real_json(double number)
 	if (number >= 1e5 && number < 9e18)
 		return json_integer(llround(number));
 	return isfinite(number) ? json_real(number) : json_null();
-}
-
-/* Consumes `value`. Makes `*object` NULL if either is, or if memory runs out. */
-static void set(json_t **object, const char *key, json_t *value)
-{
-	if (json_object_set_new(*object, key, value) < 0)
-		json_decref(TAKE(*object));
 }
 
 static json_t *limit_json(const struct gpu_limit *limit)
@@ -75,7 +70,7 @@ static json_t *throughput_json(const struct gpu_metrics *metrics)
 		return json_null();
 	json_t *object = json_object();
 	for (size_t i = 0; i < COUNT_OF(shares); i++)
-		set(&object, shares[i].key, real_json(gpu_share(metrics, shares[i].counter)));
+		json_set(&object, shares[i].key, real_json(gpu_share(metrics, shares[i].counter)));
 	return object;
 }
 
@@ -84,14 +79,14 @@ static json_t *roofline_json(const struct roofline *roofline)
 	if (isnan(roofline->flops))
 		return json_null();
 	json_t *object = json_pack("{ss?}", "precision", roofline->precision);
-	set(&object, "flops", real_json(roofline->flops));
-	set(&object, "dram_bytes", real_json(roofline->dram_bytes));
-	set(&object, "flops_per_byte", real_json(roofline->flops_per_byte));
-	set(&object, "flops_per_s", real_json(roofline->flops_per_s));
-	set(&object, "bytes_per_s", real_json(roofline->bytes_per_s));
-	set(&object, "peak_flops_per_s", real_json(roofline->peak_flops_per_s));
-	set(&object, "peak_bytes_per_s", real_json(roofline->peak_bytes_per_s));
-	set(&object, "roof_flops_per_s", real_json(roofline->roof_flops_per_s));
+	json_set(&object, "flops", real_json(roofline->flops));
+	json_set(&object, "dram_bytes", real_json(roofline->dram_bytes));
+	json_set(&object, "flops_per_byte", real_json(roofline->flops_per_byte));
+	json_set(&object, "flops_per_s", real_json(roofline->flops_per_s));
+	json_set(&object, "bytes_per_s", real_json(roofline->bytes_per_s));
+	json_set(&object, "peak_flops_per_s", real_json(roofline->peak_flops_per_s));
+	json_set(&object, "peak_bytes_per_s", real_json(roofline->peak_bytes_per_s));
+	json_set(&object, "roof_flops_per_s", real_json(roofline->roof_flops_per_s));
 	return object;
 }
 
@@ -154,12 +149,13 @@ static json_t *counts_json(const struct gpu_profile *profile)
 			char key[48];
 			snprintf(key, sizeof(key), "%s_inst_%ubit", access->prefix,
 				 counts_bits(width));
-			set(&object, key, json_if(profile->code.has_text, access->threads[width]));
+			json_set(&object, key,
+				 json_if(profile->code.has_text, access->threads[width]));
 		}
 	}
 	for (enum gpu_count count = 0; count < COUNT_KINDS; count++)
-		set(&object, gpu_count_name(count),
-		    json_integer(profile->code.total.counts[count]));
+		json_set(&object, gpu_count_name(count),
+			 json_integer(profile->code.total.counts[count]));
 	return object;
 }
 
@@ -168,7 +164,7 @@ static json_t *metrics_json(const struct gpu_metrics *metrics)
 	json_t *object = json_object();
 	VEC_FOR(metric, &metrics->all) {
 		json_t *key = text_json(metric->name);
-		set(&object, json_string_value(key), real_json(metric->value));
+		json_set(&object, json_string_value(key), real_json(metric->value));
 		json_decref(key);
 	}
 	return object;
@@ -211,34 +207,34 @@ json_t *kernel_json_of(const struct gpu_profile *profile)
 {
 	const struct model *model = profile->model;
 	json_t *object = json_object();
-	set(&object, "name", text_json(model_text(model, profile->kernel->name)));
-	set(&object, "symbol", text_json(model_text(model, profile->function->symbol)));
-	set(&object, "file", text_json(model_text(model, profile->function->file)));
-	set(&object, "line", json_unless_zero(profile->function->line));
-	set(&object, "gpu", text_json(profile->device.name));
-	set(&object, "launches", json_integer(profile->launches));
-	set(&object, "instruction_set", json_string(profile->code.is_ptx ? "PTX" : "SASS"));
-	set(&object, "timed_launches",
-	    json_integer(profile->code.is_ptx ? 0 : profile->timed_launches));
-	set(&object, "replayed_launches", json_integer(profile->replayed_launches));
-	set(&object, "counted_launches", json_integer(profile->counted_launches));
-	set(&object, "total_ns", json_if(!profile->code.is_ptx, profile->total_ns));
-	set(&object, "mean_ns", json_if(!profile->code.is_ptx, gpu_mean_ns(profile)));
-	set(&object, "min_ns", json_if(!profile->code.is_ptx, profile->min_ns));
-	set(&object, "max_ns", json_if(!profile->code.is_ptx, profile->max_ns));
-	set(&object, "limit", limit_json(&profile->limit));
-	set(&object, "findings", findings_json(profile));
-	set(&object, "launch", launch_json(profile));
-	set(&object, "occupancy", occupancy_json(profile));
-	set(&object, "throughput", throughput_json(&profile->metrics));
-	set(&object, "roofline", roofline_json(&profile->roofline));
-	set(&object, "samples", json_unless_zero(profile->code.total.samples));
-	set(&object, "stalls", kernel_json_stalls(&profile->code.total));
-	set(&object, "lines", lines_json(profile));
-	set(&object, "mix", mix_json(profile));
-	set(&object, "counts", counts_json(profile));
-	set(&object, "metrics", metrics_json(&profile->metrics));
-	set(&object, "missing", kernel_json_gaps(profile));
+	json_set(&object, "name", text_json(model_text(model, profile->kernel->name)));
+	json_set(&object, "symbol", text_json(model_text(model, profile->function->symbol)));
+	json_set(&object, "file", text_json(model_text(model, profile->function->file)));
+	json_set(&object, "line", json_unless_zero(profile->function->line));
+	json_set(&object, "gpu", text_json(profile->device.name));
+	json_set(&object, "launches", json_integer(profile->launches));
+	json_set(&object, "instruction_set", json_string(profile->code.is_ptx ? "PTX" : "SASS"));
+	json_set(&object, "timed_launches",
+		 json_integer(profile->code.is_ptx ? 0 : profile->timed_launches));
+	json_set(&object, "replayed_launches", json_integer(profile->replayed_launches));
+	json_set(&object, "counted_launches", json_integer(profile->counted_launches));
+	json_set(&object, "total_ns", json_if(!profile->code.is_ptx, profile->total_ns));
+	json_set(&object, "mean_ns", json_if(!profile->code.is_ptx, gpu_mean_ns(profile)));
+	json_set(&object, "min_ns", json_if(!profile->code.is_ptx, profile->min_ns));
+	json_set(&object, "max_ns", json_if(!profile->code.is_ptx, profile->max_ns));
+	json_set(&object, "limit", limit_json(&profile->limit));
+	json_set(&object, "findings", findings_json(profile));
+	json_set(&object, "launch", launch_json(profile));
+	json_set(&object, "occupancy", occupancy_json(profile));
+	json_set(&object, "throughput", throughput_json(&profile->metrics));
+	json_set(&object, "roofline", roofline_json(&profile->roofline));
+	json_set(&object, "samples", json_unless_zero(profile->code.total.samples));
+	json_set(&object, "stalls", kernel_json_stalls(&profile->code.total));
+	json_set(&object, "lines", lines_json(profile));
+	json_set(&object, "mix", mix_json(profile));
+	json_set(&object, "counts", counts_json(profile));
+	json_set(&object, "metrics", metrics_json(&profile->metrics));
+	json_set(&object, "missing", kernel_json_gaps(profile));
 	return object;
 }
 

@@ -1,15 +1,7 @@
 /* A kernel's listing as JSON. Keys are only ever added. */
+#include "present/json.h"
 #include "present/kernel_json.h"
 #include "present/kernel_listing.h"
-
-/* Consumes both. */
-static json_t *joined(json_t *object, json_t *more)
-{
-	if (json_object_update_new(object, more) == 0)
-		return object;
-	json_decref(object);
-	return NULL;
-}
 
 static json_t *place_json(const struct listing *source, const struct place *place)
 {
@@ -27,8 +19,8 @@ static json_t *cost_json(const struct gpu_profile *profile, const struct gpu_cos
 	const struct gpu_code *code = &profile->code;
 	json_t *counts = gpu_has_counts(profile) ? json_object() : json_null();
 	for (enum gpu_count count = 0; gpu_has_counts(profile) && count < COUNT_KINDS; count++)
-		counts = joined(counts, json_pack("{sI}", gpu_count_name(count),
-						  (json_int_t)cost->counts[count]));
+		counts = json_joined(counts, json_pack("{sI}", gpu_count_name(count),
+						       (json_int_t)cost->counts[count]));
 	double whole = (double)gpu_cost_weight(code, &code->total);
 	return json_pack("{so so so so so}", "share",
 			 whole ? json_real((double)gpu_cost_weight(code, cost) / whole)
@@ -53,8 +45,8 @@ static json_t *instruction_json(const struct gpu_profile *profile, const struct 
 		"{sI so so so so}", "address", (json_int_t)instruction->address, "mnemonic",
 		text_json(instruction->mnemonic), "operands", text_json(instruction->operands),
 		"waits_for", cause ? json_integer(cause->address) : json_null(), "inlining", chain);
-	object = joined(object, place_json(source, &instruction->place));
-	return joined(object, cost_json(profile, &instruction->cost, instruction->blamed));
+	object = json_joined(object, place_json(source, &instruction->place));
+	return json_joined(object, cost_json(profile, &instruction->cost, instruction->blamed));
 }
 
 json_t *kernel_listing_json(const struct gpu_profile *profile, const struct listing *source)
@@ -62,8 +54,8 @@ json_t *kernel_listing_json(const struct gpu_profile *profile, const struct list
 	const struct model *model = profile->model;
 	json_t *lines = json_array(), *instructions = json_array();
 	VEC_FOR(line, &profile->lines)
-		json_push(&lines, joined(place_json(source, &line->place),
-					 cost_json(profile, &line->cost, line->blamed)));
+		json_push(&lines, json_joined(place_json(source, &line->place),
+					      cost_json(profile, &line->cost, line->blamed)));
 	VEC_FOR(instruction, &profile->code.instructions)
 		json_push(&instructions, instruction_json(profile, source, instruction));
 	return json_pack("{so sb so so sI so so so so}", "function",

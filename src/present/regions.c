@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "present/json.h"
 #include "present/parallel/job_json.h"
 #include "present/parallel/job_tables.h"
 #include "present/sheet.h"
@@ -145,14 +146,6 @@ static json_t *team_json(const struct region_times *times)
 			 json_if(has_team, times->overhead_ns));
 }
 
-/* Consumes both. */
-static json_t *joined(json_t *object, json_t *more)
-{
-	if (json_object_update_new(object, more) < 0)
-		json_decref(TAKE(object));
-	return object;
-}
-
 static json_t *rows_json(const struct summary *summary, const struct region_rows *rows,
 			 size_t limit, bool is_nccl)
 {
@@ -170,9 +163,10 @@ static json_t *rows_json(const struct summary *summary, const struct region_rows
 			json_unless_zero(row->device_ns), "bytes", json_unless_zero(bytes_of(row)));
 		if (has_spreads(summary))
 			common = job_add_spread(common, &row->spread, false);
-		json_push(&array, joined(common, is_nccl ? json_pack("{so}", "ranks",
-								     json_unless_zero(row->ranks))
-							 : team_json(&row->times)));
+		json_push(&array,
+			  json_joined(common, is_nccl ? json_pack("{so}", "ranks",
+								  json_unless_zero(row->ranks))
+						      : team_json(&row->times)));
 	}
 	return array;
 }
@@ -182,11 +176,11 @@ static json_t *openmp_json(const struct regions *regions)
 	const struct team_use *all = &regions->all;
 	if (!regions->has_teams)
 		return json_null();
-	return joined(json_pack("{sI sI sI sI}", "processes", (json_int_t)regions->teams.count,
-				"parallel_ns", (json_int_t)all->times.outer_ns, "serial_ns",
-				(json_int_t)team_serial_ns(all), "work_ns",
-				(json_int_t)team_work_ns(all)),
-		      team_json(&all->times));
+	return json_joined(json_pack("{sI sI sI sI}", "processes", (json_int_t)regions->teams.count,
+				     "parallel_ns", (json_int_t)all->times.outer_ns, "serial_ns",
+				     (json_int_t)team_serial_ns(all), "work_ns",
+				     (json_int_t)team_work_ns(all)),
+			   team_json(&all->times));
 }
 
 struct err *regions_json(const struct summary *summary, const struct table_options *options,

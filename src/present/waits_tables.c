@@ -1,5 +1,7 @@
 /* The tables of waits, files and allocations, and the split of each thread's time. */
 #include "analysis/waits/usage.h"
+#include "base/str.h"
+#include "present/json.h"
 #include "present/page.h"
 #include "present/waits.h"
 
@@ -19,17 +21,9 @@ static json_t *place_json(const struct model *model, const struct place *place)
 			 json_unless_zero(place->line));
 }
 
-/* Consumes both. */
-static json_t *joined(json_t *row, json_t *more)
-{
-	if (json_object_update_new(row, more) < 0)
-		json_decref(TAKE(row));
-	return row;
-}
-
 static json_t *wait_json(const struct model *model, const struct wait_row *row)
 {
-	return joined(
+	return json_joined(
 		json_pack("{ss so sI sI so sI so}", "cause", cause_word(row->cause), "object",
 			  text_json(model_text(model, row->object)), "total_ns",
 			  (json_int_t)row->time_ns, "count", (json_int_t)row->count, "max_ns",
@@ -157,8 +151,9 @@ static struct err *add_heap(struct grid *table)
 			continue;
 		int64_t kept_bytes = MAX(row->kept_bytes, 0);
 		if (table->as_json) {
-			grid_end_row(table, row - rows.items,
-				     joined(place_json(model, &row->place),
+			grid_end_row(
+				table, row - rows.items,
+				json_joined(place_json(model, &row->place),
 					    json_pack("{sI sI sI}", "bytes", (json_int_t)row->bytes,
 						      "calls", (json_int_t)row->calls, "live_bytes",
 						      (json_int_t)kept_bytes)));
@@ -197,7 +192,7 @@ void waits_print_gaps(FILE *out, const struct summary *summary, enum grouping by
 		      "starts\n",
 		      out);
 	VEC_FOR(remark, &summary->remarks)
-		if (by == BY_HEAP && strncmp(remark->subject, HEAP_NOTE, strlen(HEAP_NOTE)) == 0)
+		if (by == BY_HEAP && str_starts(remark->subject, HEAP_NOTE))
 			page_print_remark(out, remark);
 }
 
@@ -242,11 +237,11 @@ json_t *waits_thread_json(json_t *row, const struct summary *summary, const stru
 	json_t *causes = json_object();
 	for (enum cause cause = 0; cause < WAIT_CAUSES; cause++)
 		if (split.waits->cause_ns[cause])
-			causes =
-				joined(causes, json_pack("{sI}", cause_word(cause),
-							 (json_int_t)split.waits->cause_ns[cause]));
-	return joined(row,
-		      json_pack("{so sI so}", "runnable_ns",
-				json_if(summary->waiting.has_runnable, split.runnable_ns),
-				"blocked_ns", (json_int_t)split.blocked_ns, "waits_ns", causes));
+			causes = json_joined(causes,
+					     json_pack("{sI}", cause_word(cause),
+						       (json_int_t)split.waits->cause_ns[cause]));
+	return json_joined(row, json_pack("{so sI so}", "runnable_ns",
+					  json_if(summary->waiting.has_runnable, split.runnable_ns),
+					  "blocked_ns", (json_int_t)split.blocked_ns, "waits_ns",
+					  causes));
 }

@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "format/ring_environment.h"
 #include "record/openmp/roles.h"
+#include "symbols/elf_file.h"
 #include "unwind/table_file.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -26,12 +27,6 @@ struct image_key {
 	char build_id[2 * IMAGE_MAX_BUILD_ID_BYTES + 8];
 	char path[PATH_MAX];
 };
-
-static void to_hex(const uint8_t *bytes, size_t count, char *text_out)
-{
-	for (size_t i = 0; i < MIN(count, IMAGE_MAX_BUILD_ID_BYTES); i++)
-		sprintf(text_out + 2 * i, "%02x", bytes[i]);
-}
 
 /* overlayfs puts its layer's number in the high bits, and the kernel may report either form. */
 static bool same_inode(uint64_t a, uint64_t b)
@@ -72,7 +67,7 @@ static bool adopt(struct image_set *set, int fd, const struct image_key *key, st
 	const void *id = NULL;
 	ssize_t id_bytes = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
 	char build_id[sizeof(image->build_id)] = "";
-	to_hex(id, MAX(id_bytes, 0), build_id);
+	build_id_format(id, MAX(id_bytes, 0), build_id);
 	if (!elf || (key->build_id[0] && strcmp(key->build_id, build_id) != 0) ||
 	    !read_segments(&set->arena, elf, image))
 		return false;
@@ -183,7 +178,7 @@ static size_t make_key(const struct image_identity *identity, struct image_key *
 
 	struct stat status;
 	if (identity->build_id_bytes) {
-		to_hex(identity->build_id, identity->build_id_bytes, key_out->build_id);
+		build_id_format(identity->build_id, identity->build_id_bytes, key_out->build_id);
 	} else if ((key_out->inode = identity->inode) && stat(key_out->path, &status) == 0 &&
 		   same_inode(status.st_ino, identity->inode)) {
 		/* `cp` over a program keeps its inode. */

@@ -20,7 +20,8 @@ static bool matches_any(const char *name, const char *const *patterns, size_t co
 	return false;
 }
 
-bool provenance_keeps_value(const char *entry)
+/* Whether a recording may hold the value of the variable `entry`, which is NAME=VALUE. */
+static bool provenance_keeps_value(const char *entry)
 {
 	static const char *const bears_on_speed[] = {
 		"LD_*",	      "GLIBC_TUNABLES", "MALLOC_*",	 "TCMALLOC_*",	 "MIMALLOC_*",

@@ -8,8 +8,5 @@ void provenance_write(struct writer *writer, char *const *arguments, char *const
 /* Writes FACT_BUSY_BEFORE_NS or FACT_BUSY_AFTER_NS, if the system tells it. */
 void provenance_write_load(struct writer *writer, const char *key);
 
-/* Whether a recording may hold the value of the variable `entry`, which is NAME=VALUE. */
-bool provenance_keeps_value(const char *entry);
-
 /* False if the system does not name it. */
 bool provenance_cpu_model(size_t size_bytes, char *model_out);

@@ -48,11 +48,6 @@ struct recorder {
 	bool leaves_command;	      /* the recording ended, and the command runs on */
 };
 
-static int64_t timeval_ns(struct timeval time)
-{
-	return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
-}
-
 static struct err *open_perf(struct recorder *recorder)
 {
 	const struct recorder_options *options = recorder->options;
@@ -381,7 +376,8 @@ static void write_ending(struct recorder *recorder, int status, const struct rus
 {
 	struct run *run = &recorder->run;
 	/* What no sampler can see: the end of `exit`, and programs that gain privileges. */
-	int64_t user_ns = timeval_ns(usage->ru_utime), system_ns = timeval_ns(usage->ru_stime);
+	int64_t user_ns = clock_timeval_ns(usage->ru_utime),
+		system_ns = clock_timeval_ns(usage->ru_stime);
 	int64_t missing_ns = user_ns + system_ns - run->sampled_ns;
 	if (recorder->command && !pauses_has_any(&recorder->pauses) && !run->has_dropped &&
 	    end_ns < recorder->pauses.deadline_ns)
@@ -454,7 +450,7 @@ static int finish(struct recorder *recorder, struct err **warning_out)
 	symbolizer_finish(TAKE(run->symbolizer));
 	getrusage(RUSAGE_SELF, &usage);
 	writer_fact(run->writer, 0, FACT_RECORDER_CPU_NS, NULL,
-		    timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime));
+		    clock_timeval_ns(usage.ru_utime) + clock_timeval_ns(usage.ru_stime));
 	writer_fact(run->writer, 0, FACT_RECORDER_PEAK_BYTES, NULL, peak_memory_bytes());
 	return status;
 }

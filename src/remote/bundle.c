@@ -13,6 +13,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 
 enum { MAX_FILE_BYTES = 1 << 30 };
 
@@ -52,10 +53,7 @@ static bool is_glibc(const char *name)
 	static const char *const starts[] = { "ld-linux",      "libc.so",    "libm.so",
 					      "libmvec.so",    "libdl.so",   "librt.so",
 					      "libpthread.so", "libutil.so", "libresolv.so" };
-	for (size_t i = 0; i < COUNT_OF(starts); i++)
-		if (strncmp(io_base_name(name), starts[i], strlen(starts[i])) == 0)
-			return true;
-	return false;
+	return str_starts_any(io_base_name(name), starts, COUNT_OF(starts));
 }
 
 /* Takes ldd's "\tNAME => PATH (0xADDRESS)". */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "convert/callgrind/totals.h"
 #include "format/keys.h"
 #include "record/attach.h"
@@ -119,7 +120,7 @@ static bool mentions(const struct callgrind *file, const char *const *names)
 		const char *name = callgrind_text(file, callgrind_function(file, id)->name);
 		name += strspn(name, "_");
 		for (size_t i = 0; names[i]; i++)
-			if (strncmp(name, names[i], strlen(names[i])) == 0)
+			if (str_starts(name, names[i]))
 				return true;
 	}
 	return false;

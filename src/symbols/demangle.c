@@ -8,6 +8,7 @@
 #include <libiberty/demangle.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 
 static const char digits[] = "0123456789";
 
@@ -79,7 +80,7 @@ static size_t scope_parameters_length(const char *text)
 		depth += (*at == '(') - (*at == ')');
 	static const char *const qualifiers[] = { " const", " volatile", " &&", " &" };
 	for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
-		if (!strncmp(at, qualifiers[i], strlen(qualifiers[i])))
+		if (str_starts(at, qualifiers[i]))
 			at += strlen(qualifiers[i]);
 	return strncmp(at, "::", 2) ? 0 : (size_t)(at - text);
 }

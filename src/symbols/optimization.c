@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "base/str.h"
+
 void optimization_observe(struct optimization_signs *signs, Dwarf_Die *die)
 {
 	if (dwarf_tag(die) == DW_TAG_subprogram) {
@@ -28,19 +30,14 @@ void optimization_observe(struct optimization_signs *signs, Dwarf_Die *die)
 	}
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 bool optimization_is_off(const char *producer, const struct optimization_signs *signs)
 {
-	if (!producer || starts_with(producer, "GNU AS") || starts_with(producer, "GNU GIMPLE"))
+	if (!producer || str_starts(producer, "GNU AS") || str_starts(producer, "GNU GIMPLE"))
 		return false;
 	size_t on_stack = signs->stack_variables, others = signs->other_variables;
 	bool lives_on_stack = on_stack > 0 && on_stack >= 4 * others;
 
-	if (starts_with(producer, "GNU ") && strstr(producer, " -")) {
+	if (str_starts(producer, "GNU ") && strstr(producer, " -")) {
 		const char *level = "0";
 		for (const char *at = producer; (at = strstr(at, " -O"));)
 			level = at += strlen(" -O");
@@ -50,6 +47,6 @@ bool optimization_is_off(const char *producer, const struct optimization_signs *
 	/* clang records no flags, but it describes calls exactly when it optimizes. */
 	if (strstr(producer, "clang version"))
 		return !signs->describes_calls && lives_on_stack;
-	return (starts_with(producer, "GNU ") || strstr(producer, "rustc version")) &&
+	return (str_starts(producer, "GNU ") || strstr(producer, "rustc version")) &&
 	       lives_on_stack && on_stack >= 8;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/str.h"
 #include "format/keys.h"
 
 static const struct {
@@ -51,12 +52,6 @@ bool opcode_starts_with(const char *word, const char *prefixes)
 	return false;
 }
 
-static bool ends_with(const char *word, const char *suffix)
-{
-	size_t length = strlen(word), suffix_length = strlen(suffix);
-	return length >= suffix_length && strcmp(word + length - suffix_length, suffix) == 0;
-}
-
 /* Of the widest vector register among the operands; CLASS_UNKNOWN if there is none. */
 static enum opcode_class x86_width(const char *operands)
 {
@@ -75,7 +70,7 @@ static bool x86_uses_one_lane(const char *name)
 	if (opcode_starts_with(name, "cvt"))
 		return strstr(name, "si2") || strstr(name, "ss2") || strstr(name, "sd2") ||
 		       strstr(name, "sh2");
-	return ends_with(name, "ss") || ends_with(name, "sd") || ends_with(name, "sh") ||
+	return str_ends(name, "ss") || str_ends(name, "sd") || str_ends(name, "sh") ||
 	       strcmp(name, "movd") == 0 || strcmp(name, "movq") == 0;
 }
 
@@ -177,7 +172,7 @@ static struct opcode aarch64_parse(const char *name, const char *operands)
 					.is_wide = width || *operands == 'q' };
 	if (width && strcmp(name, "mov") == 0 && *operands == 'v' && !strchr(operands, '['))
 		return (struct opcode){ .class = CLASS_OTHER };
-	bool is_float = *name == 'f' || ends_with(name, "cvtf");
+	bool is_float = *name == 'f' || str_ends(name, "cvtf");
 	return (struct opcode){ .class = width	    ? width
 					 : is_float ? CLASS_SCALAR_FLOAT
 						    : CLASS_SCALAR_INTEGER,

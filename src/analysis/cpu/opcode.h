@@ -39,11 +39,6 @@ static inline struct opcode opcode_of(const struct model *model, enum isa isa,
 			    row->flow);
 }
 
-static inline bool opcode_class_is_vector(enum opcode_class class)
-{
-	return class >= CLASS_VECTOR_64 && class <= CLASS_VECTOR_SCALABLE;
-}
-
 /* The word that scripts match, such as "vector_256", and the words for people. */
 const char *opcode_class_key(enum opcode_class class);
 const char *opcode_class_title(enum opcode_class class);

@@ -1,6 +1,7 @@
 /* The causes that lie in the code: other files, and other builds of them. */
 #include "analysis/diff/parts.h"
 #include "base/io.h"
+#include "base/str.h"
 #include "format/keys.h"
 
 /* A program decides what all other code does, so it is a suspect wherever the time moved. */
@@ -44,10 +45,7 @@ static bool is_part_of_measuring(const char *path)
 {
 	static const char *const starts[] = { "[", "libwarpline", "libcupti", "libnvperf",
 					      "vgpreload" };
-	for (size_t i = 0; i < COUNT_OF(starts); i++)
-		if (strncmp(io_base_name(path), starts[i], strlen(starts[i])) == 0)
-			return true;
-	return !*path;
+	return str_starts_any(io_base_name(path), starts, COUNT_OF(starts)) || !*path;
 }
 
 static void weigh_body(struct build *build, const struct function_row *body, int64_t weight)

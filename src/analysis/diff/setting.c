@@ -4,6 +4,7 @@
 
 #include "analysis/diff/parts.h"
 #include "analysis/parallel/job.h"
+#include "base/str.h"
 #include "format/gpu_metrics.h"
 #include "format/keys.h"
 #include "model/scan.h"
@@ -125,8 +126,7 @@ static struct err *compare_arguments(struct diff *diff)
 static bool has_environment(const struct model *model)
 {
 	VEC_FOR(fact, &model->facts)
-		if (strncmp(model_text(model, fact->key), FACT_ENVIRONMENT,
-			    strlen(FACT_ENVIRONMENT)) == 0)
+		if (str_starts(model_text(model, fact->key), FACT_ENVIRONMENT))
 			return true;
 	return false;
 }
@@ -143,10 +143,7 @@ static bool is_incidental(const char *name)
 					      "PMI_",
 					      "OLDPWD",
 					      "SHLVL" };
-	for (size_t i = 0; i < COUNT_OF(starts); i++)
-		if (strncmp(name, starts[i], strlen(starts[i])) == 0)
-			return true;
-	return strcmp(name, "_") == 0;
+	return str_starts_any(name, starts, COUNT_OF(starts)) || strcmp(name, "_") == 0;
 }
 
 /* A list of preloads without Warpline's own. NULL without memory. */
@@ -213,7 +210,7 @@ static struct err *compare_environments(struct diff *diff)
 		const struct model *model = diff_model(diff, side);
 		VEC_FOR(fact, &model->facts) {
 			const char *key = model_text(model, fact->key);
-			if (strncmp(key, FACT_ENVIRONMENT, strlen(FACT_ENVIRONMENT)) != 0 ||
+			if (!str_starts(key, FACT_ENVIRONMENT) ||
 			    is_incidental(key + strlen(FACT_ENVIRONMENT)) ||
 			    pool_find(&seen, key, strlen(key)))
 				continue;
@@ -233,8 +230,7 @@ static struct err *count_busy_threads(const struct diff_side *side, int64_t *cou
 	TRY(weights_by_thread(side->summary->model, &uses));
 	int64_t most_ns = 0;
 	VEC_FOR(use, &uses) {
-		if (strncmp(model_text(side->summary->model, use->thread->name), OWN_THREADS,
-			    strlen(OWN_THREADS)) == 0)
+		if (str_starts(model_text(side->summary->model, use->thread->name), OWN_THREADS))
 			continue;
 		most_ns = MAX(most_ns, use->cpu_ns);
 		*count_out += use->cpu_ns > most_ns / BUSY_PART;
@@ -391,8 +387,7 @@ static struct err *compare_measuring(struct diff *diff)
 	const struct model *a = diff_model(diff, BEFORE), *b = diff_model(diff, AFTER);
 	VEC_FOR(fact, &a->facts) {
 		const char *key = model_text(a, fact->key), *other = NULL;
-		if (strncmp(key, FACT_CACHE, strlen(FACT_CACHE)) == 0 &&
-		    *(other = model_fact_text(b, key)) &&
+		if (str_starts(key, FACT_CACHE) && *(other = model_fact_text(b, key)) &&
 		    strcmp(other, model_text(a, fact->text)) != 0)
 			TRY(diff_cause(diff, "measurement", SCORE_MEASURING, -1,
 				       "Another simulated %s cache: %s in A, %s in B",

@@ -4,6 +4,7 @@
 #include "analysis/gpu/neighbours.h"
 #include "analysis/gpu/ptx.h"
 #include "analysis/gpu/sass.h"
+#include "base/str.h"
 #include "format/gpu_metrics.h"
 #include "model/scan.h"
 
@@ -105,7 +106,7 @@ static struct err *read_frames(struct loader *loader)
 
 static void add_cost(struct gpu_cost *cost, const char *metric, int64_t value)
 {
-	if (strncmp(metric, GPU_COST_STALL, strlen(GPU_COST_STALL)) == 0) {
+	if (str_starts(metric, GPU_COST_STALL)) {
 		cost->stalls[stall_named(metric + strlen(GPU_COST_STALL))] += value;
 		cost->samples += value;
 		return;

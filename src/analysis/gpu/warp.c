@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/gpu/sass.h"
+#include "base/str.h"
 
 enum { ARGUMENT = 1 << 14, MAX_OPERANDS = 8 };
 
@@ -20,18 +21,13 @@ static bool varies(const struct warp_value *value)
 	return memcmp(value->lanes, value->lanes + 1, sizeof(value->lanes) - sizeof(uint32_t)) != 0;
 }
 
-static bool starts(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* The first warp of the second block along each axis, clear of the grid's edges. */
 static struct warp_value special_register(const struct warp *warp, const char *name)
 {
-	if (starts(name, "CTAID.") || starts(name, "CgaCtaId"))
+	if (str_starts(name, "CTAID.") || str_starts(name, "CgaCtaId"))
 		return uniform(name[1] == 'T');
-	bool is_lane = starts(name, "LANEID");
-	if (!is_lane && !starts(name, "TID."))
+	bool is_lane = str_starts(name, "LANEID");
+	if (!is_lane && !str_starts(name, "TID."))
 		return (struct warp_value){ 0 };
 	const int64_t *block = warp->shape->block;
 	struct warp_value value = { .is_known = true };
@@ -46,7 +42,7 @@ static struct warp_value special_register(const struct warp *warp, const char *n
 /* `text` follows "c[0x0][". That bank starts with the block's size, and holds the arguments. */
 static struct warp_value constant(const struct warp *warp, const char *text)
 {
-	if (!starts(text, "0x") && !starts(text, "RZ]"))
+	if (!str_starts(text, "0x") && !str_starts(text, "RZ]"))
 		return (struct warp_value){ 0 };
 	unsigned long offset = strtoul(text, NULL, 16);
 	if (offset < 12)
@@ -72,15 +68,16 @@ static struct warp_value read_plain(const struct warp *warp, const char *text)
 		return warp->registers[named.first];
 	if (predicate_number(text) >= 0)
 		return warp->predicates[predicate_number(text)];
-	if (starts(text, "RZ") || starts(text, "URZ") || starts(text, "SRZ"))
+	if (str_starts(text, "RZ") || str_starts(text, "URZ") || str_starts(text, "SRZ"))
 		return uniform(0);
-	if (starts(text, "PT") || starts(text, "UPT"))
+	if (str_starts(text, "PT") || str_starts(text, "UPT"))
 		return uniform(1);
-	if (starts(text, "0x"))
+	if (str_starts(text, "0x"))
 		return uniform(strtoul(text, NULL, 16));
-	if (starts(text, "c[0x0]["))
+	if (str_starts(text, "c[0x0]["))
 		return constant(warp, text + strlen("c[0x0]["));
-	return starts(text, "SR_") ? special_register(warp, text + 3) : (struct warp_value){ 0 };
+	return str_starts(text, "SR_") ? special_register(warp, text + 3)
+				       : (struct warp_value){ 0 };
 }
 
 static struct warp_value read_operand(const struct warp *warp, const char *text)
@@ -154,8 +151,8 @@ static struct form form_of(const char *mnemonic)
 	for (size_t i = 0; i < COUNT_OF(forms); i++)
 		if (strcmp(mnemonic, forms[i].mnemonic) == 0)
 			return forms[i];
-	bool compares =
-		starts(mnemonic, "ISETP.") && !strstr(mnemonic, ".EX") && !strstr(mnemonic, ".XOR");
+	bool compares = str_starts(mnemonic, "ISETP.") && !strstr(mnemonic, ".EX") &&
+			!strstr(mnemonic, ".XOR");
 	return (struct form){ mnemonic, compares ? DO_COMPARE : DO_NOTHING, compares ? 3 : 0 };
 }
 
@@ -173,9 +170,9 @@ static bool compare(const char *mnemonic, uint32_t a, uint32_t b, bool other)
 {
 	int order = strstr(mnemonic, ".U32") ? COMPARE(a, b) : COMPARE((int32_t)a, (int32_t)b);
 	const char *test = mnemonic + strlen("ISETP.");
-	bool holds = starts(test, "NE") ? order != 0
-		     : order		? test[0] == (order < 0 ? 'L' : 'G')
-					: test[0] == 'E' || (test[0] && test[1] == 'E');
+	bool holds = str_starts(test, "NE") ? order != 0
+		     : order		    ? test[0] == (order < 0 ? 'L' : 'G')
+					    : test[0] == 'E' || (test[0] && test[1] == 'E');
 	return strstr(mnemonic, ".OR") ? holds || other : holds && other;
 }
 
@@ -255,11 +252,12 @@ bool warp_guard(const struct warp *warp, const char *mnemonic, uint32_t *threads
 
 static bool names_predicate(const char *operand)
 {
-	return predicate_number(operand) >= 0 || starts(operand, "PT") || starts(operand, "UPT");
+	return predicate_number(operand) >= 0 || str_starts(operand, "PT") ||
+	       str_starts(operand, "UPT");
 }
 
 void warp_trace(struct warp *warp, const char *mnemonic, const char *operands,
-	      const struct gpu_op *op)
+		const struct gpu_op *op)
 {
 	const char *parts[MAX_OPERANDS];
 	size_t count = 0;

@@ -1,5 +1,6 @@
 /* Edges between ranks: messages and collectives. */
 #include "analysis/graph/build.h"
+#include "base/str.h"
 #include "format/mpi_keys.h"
 #include "model/matching.h"
 
@@ -89,7 +90,7 @@ static struct err *add_setup(struct graph *graph, const char *name, struct point
 	ends->count = 0;
 	VEC_FOR(step, &graph->steps)
 		if (step->kind == SPAN_MPI && !step->is_nested &&
-		    strncmp(model_text(graph->model, step->name), name, strlen(name)) == 0)
+		    str_starts(model_text(graph->model, step->name), name))
 			TRY(vec_push(ends, step->point));
 	return add_phase_end(graph, ends, true);
 }

@@ -3,6 +3,7 @@
 #include "analysis/graph/build.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/keys.h"
 
 /* An estimate, at the low end of what docs/performance.md measures: a sample cannot see itself. */
@@ -11,7 +12,7 @@ enum { SAMPLING_PAUSE_NS = 10000 };
 static bool is_in(const struct model *model, int64_t stack, const char *prefix)
 {
 	int64_t module = model_frame(model, model_stack(model, stack)->frame)->module;
-	return strncmp(io_base_name(model_module_path(model, module)), prefix, strlen(prefix)) == 0;
+	return str_starts(io_base_name(model_module_path(model, module)), prefix);
 }
 
 /* The agent's frames also lie between a program and the calls that it wraps; CUPTI's never do. */

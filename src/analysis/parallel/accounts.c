@@ -1,6 +1,7 @@
 /* Where each rank's time went. Time in MPI comes from its calls, and the rest from samples. */
 #include "analysis/parallel/steps.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/mpi_keys.h"
 #include "format/wait_keys.h"
 #include "model/scan.h"
@@ -190,20 +191,14 @@ static struct err *add_spans(struct books *books)
 	return TAKE(scan.err);
 }
 
-/* The rest of `text` after `prefix`, or NULL. */
-static const char *after(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
 /* What the MPI library reads and writes is part of its calls, and so is counted already. */
 static void add_file_use(const struct mpi_job *job, struct rank *rank,
 			 const struct total_row *total)
 {
 	const char *metric = model_text(job->model, total->metric),
 		   *path = model_text(job->model, total->subject);
-	if (*path != '/' || job->traits[total->stack].mpi_entry || after(path, "/dev/") ||
-	    after(path, "/proc/") || after(path, "/sys/"))
+	if (*path != '/' || job->traits[total->stack].mpi_entry || str_after(path, "/dev/") ||
+	    str_after(path, "/proc/") || str_after(path, "/sys/"))
 		return;
 	if (strcmp(metric, TOTAL_READ_BYTES) == 0)
 		rank->read_bytes += total->value;
@@ -227,14 +222,14 @@ static struct err *add_totals(struct books *books)
 		add_file_use(job, rank, total);
 		rank->coreless_ns[0] += total->metric == preempted ? total->value : 0;
 		rank->coreless_ns[1] += total->metric == queued ? total->value : 0;
-		if (job->is_traced || !after(metric, "mpi."))
+		if (job->is_traced || !str_after(metric, "mpi."))
 			continue;
 		struct calls calls = { total->track, total->subject, .stack = total->stack };
-		if ((class = after(metric, TOTAL_MPI_CALLS)))
+		if ((class = str_after(metric, TOTAL_MPI_CALLS)))
 			calls.count = total->value;
-		else if ((class = after(metric, TOTAL_MPI_TIME_NS)))
+		else if ((class = str_after(metric, TOTAL_MPI_TIME_NS)))
 			calls.time_ns = total->value;
-		else if ((class = after(metric, TOTAL_MPI_BYTES)))
+		else if ((class = str_after(metric, TOTAL_MPI_BYTES)))
 			calls.bytes = total->value;
 		calls.class = class ? class_named(class) : CALLS_POINT;
 		TRY(class ? add_calls(books, rank, &calls)

@@ -4,16 +4,12 @@
 #include <otf2/OTF2_Events.h>
 #include <string.h>
 
+#include "base/str.h"
 #include "format/mpi_keys.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
 
 bool kinds_is_call(const char *name)
 {
-	return starts_with(name, "MPI_") && isupper((uint8_t)name[4]);
+	return str_starts(name, "MPI_") && isupper((uint8_t)name[4]);
 }
 
 const char *kinds_class_of(const char *name)
@@ -36,7 +32,7 @@ const char *kinds_class_of(const char *name)
 	static const char *const collectives[] = { "barrier", "bcast", "gather",  "scatter",
 						   "reduce",  "scan",  "alltoall" };
 	for (size_t i = 0; i < COUNT_OF(classes); i++)
-		if (starts_with(name, classes[i][0]))
+		if (str_starts(name, classes[i][0]))
 			return classes[i][1];
 	for (size_t i = 0; i < COUNT_OF(collectives); i++)
 		if (strcasestr(name, collectives[i]))

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/socket.h"
 #include "debug/emulated/sitting.h"
 
 enum { CHUNK_BYTES = 1 << 18, PATIENCE_S = 5 };
@@ -179,15 +180,9 @@ static struct err *give_orders(struct emulated *self)
 		self->focus.path = NULL;
 	}
 	memcpy(message.items, &orders, sizeof(orders));
-	for (size_t sent = 0; sent < message.count;) {
-		ssize_t done =
-			send(self->fd, message.items + sent, message.count - sent, MSG_NOSIGNAL);
-		if (done < 0 && (errno == EPIPE || errno == ECONNRESET))
-			break;
-		if (done < 0 && errno != EINTR)
-			return err_os(errno, "the emulator takes no orders");
-		sent += MAX(done, 0);
-	}
+	if (!socket_send(self->fd, message.items, message.count) && errno != EPIPE &&
+	    errno != ECONNRESET)
+		return err_os(errno, "the emulator takes no orders");
 	return NULL;
 }
 

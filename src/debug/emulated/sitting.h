@@ -111,12 +111,6 @@ static inline void viewpoint_deinit(struct viewpoint *view)
 	err_free(view->err);
 }
 
-#define LIST_MAKE(arena, list, total)                                                              \
-	((list)->count = 0,                                                                        \
-	 ((list)->items = arena_alloc(arena, (total) + 1, sizeof(*(list)->items)))                 \
-		 ? NULL                                                                            \
-		 : err_no_memory())
-
 /* library.c: gives the path to preload. */
 MUST_USE struct err *library_prepare(struct emulated *self, const char *folder, struct arena *arena,
 				     char **path_out);

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/socket.h"
 
 enum { READ_BYTES = 64 << 10, CLOSING_MS = 5000 };
 
@@ -103,14 +104,7 @@ static struct err *receive(struct channel *channel, int timeout_ms, struct mi_re
 
 static struct err *transmit(struct channel *channel, const char *text)
 {
-	for (size_t left = strlen(text); left;) {
-		ssize_t sent = send(channel->link.to_fd, text, left, MSG_NOSIGNAL);
-		if (sent < 0 && errno != EINTR)
-			return lost(channel);
-		text += MAX(sent, 0);
-		left -= (size_t)MAX(sent, 0);
-	}
-	return NULL;
+	return socket_send(channel->link.to_fd, text, strlen(text)) ? NULL : lost(channel);
 }
 
 static struct err *enqueue(struct channel *channel, struct mi_record *record)

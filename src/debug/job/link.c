@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/socket.h"
 
 enum {
 	MAX_ADDRESSES = 16,
@@ -89,32 +90,6 @@ static socklen_t name_socket(const struct invitation *invitation, struct sockadd
 	return offsetof(struct sockaddr_un, sun_path) + 1 +
 	       snprintf(address_out->sun_path + 1, sizeof(address_out->sun_path) - 1,
 			"warpline-debug-%" PRIx64, invitation->name);
-}
-
-static bool send_all(int fd, const void *bytes, size_t size_bytes)
-{
-	for (const char *at = bytes; size_bytes;) {
-		ssize_t sent = TEMP_FAILURE_RETRY(send(fd, at, size_bytes, MSG_NOSIGNAL));
-		if (sent < 0)
-			return false;
-		at += sent;
-		size_bytes -= sent;
-	}
-	return true;
-}
-
-static bool receive_all(int fd, void *bytes_out, size_t size_bytes)
-{
-	for (char *at = bytes_out; size_bytes;) {
-		ssize_t got = TEMP_FAILURE_RETRY(recv(fd, at, size_bytes, 0));
-		if (got <= 0) {
-			errno = got ? errno : ECONNRESET;
-			return false;
-		}
-		at += got;
-		size_bytes -= got;
-	}
-	return true;
 }
 
 static void set_timeout(int fd, int option, int seconds)
@@ -251,7 +226,7 @@ static struct err *challenge_caller(struct link_door *door, int listening_fd)
 			       : err_os(errno, "each rank needs two descriptors (ulimit -n)");
 	if ((listening_fd == door->local_fd && !is_own_user(caller.fd)) ||
 	    !randomise(&caller.challenge, sizeof(caller.challenge)) ||
-	    !send_all(caller.fd, &caller.challenge, sizeof(caller.challenge))) {
+	    !socket_send(caller.fd, &caller.challenge, sizeof(caller.challenge))) {
 		close(caller.fd);
 		return NULL;
 	}
@@ -284,7 +259,7 @@ static bool check_greeting(struct link_door *door, const struct caller *caller)
 		door->is_listening = false;
 	}
 	proof = prove(&door->invitation, 'F', dialled, &caller->challenge, greeting);
-	return send_all(caller->fd, &proof, sizeof(proof));
+	return socket_send(caller->fd, &proof, sizeof(proof));
 }
 
 /* The caller's descriptor once it has proved itself, else -1. */
@@ -349,11 +324,12 @@ static enum attempt dial(const struct invitation *invitation, const void *addres
 	struct digest challenge, proof;
 	struct greeting greeting = { .identity = *identity };
 	if (!randomise(&greeting.challenge, sizeof(greeting.challenge)) ||
-	    !receive_all(fd, &challenge, sizeof(challenge)))
+	    !socket_receive(fd, &challenge, sizeof(challenge)))
 		return ATTEMPT_REFUSED;
 	greeting.proof = prove(invitation, 'R', dialled, &challenge, &greeting);
 	struct digest expected = prove(invitation, 'F', dialled, &challenge, &greeting);
-	if (!send_all(fd, &greeting, sizeof(greeting)) || !receive_all(fd, &proof, sizeof(proof)) ||
+	if (!socket_send(fd, &greeting, sizeof(greeting)) ||
+	    !socket_receive(fd, &proof, sizeof(proof)) ||
 	    !memeql_sec(&proof, &expected, sizeof(proof)))
 		return ATTEMPT_REFUSED;
 
@@ -401,7 +377,7 @@ struct err *link_join(const char *text, const struct link_identity *identity, in
 struct err *link_put_text(int fd, const char *text)
 {
 	uint32_t size_bytes = strlen(text);
-	if (!send_all(fd, &size_bytes, sizeof(size_bytes)) || !send_all(fd, text, size_bytes))
+	if (!socket_send(fd, &size_bytes, sizeof(size_bytes)) || !socket_send(fd, text, size_bytes))
 		return err_os(errno, "the link broke");
 	return NULL;
 }
@@ -409,14 +385,14 @@ struct err *link_put_text(int fd, const char *text)
 struct err *link_get_text(int fd, struct arena *arena, char **text_out)
 {
 	uint32_t size_bytes = 0;
-	if (!receive_all(fd, &size_bytes, sizeof(size_bytes)))
+	if (!socket_receive(fd, &size_bytes, sizeof(size_bytes)))
 		return err_os(errno, "the link broke");
 	if (size_bytes > MAX_TEXT_BYTES)
 		return err_new(ERR_MALFORMED, "the link carries nonsense");
 	char *text = arena_alloc(arena, size_bytes + 1, 1);
 	if (!text)
 		return err_no_memory();
-	if (!receive_all(fd, text, size_bytes))
+	if (!socket_receive(fd, text, size_bytes))
 		return err_os(errno, "the link broke");
 	*text_out = text;
 	return NULL;

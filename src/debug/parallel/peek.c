@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "base/str.h"
 #include "debug/parallel/draft.h"
 #include "present/json.h"
 
@@ -74,11 +75,6 @@ struct err *peek_rows(struct target *target, const struct probe_table *table, si
 	return NULL;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool frame_is_own(const struct debug_frame *frame)
 {
 	static const char *const parts[] = { "/usr/include/",	"/usr/lib",
@@ -95,7 +91,7 @@ bool frame_is_own(const struct debug_frame *frame)
 	for (size_t i = 0; i < COUNT_OF(parts); i++)
 		if (strstr(frame->path, parts[i]))
 			return false;
-	return !frame->function || !starts_with(frame->function, "__device_stub__");
+	return !frame->function || !str_starts(frame->function, "__device_stub__");
 }
 
 bool frame_is_probe(const struct debug_frame *frame)

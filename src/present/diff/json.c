@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "present/diff/diff.h"
+#include "present/json.h"
 
 static const char *const side_keys[SIDES] = { "before", "after" };
 
@@ -8,12 +9,6 @@ static json_t *amount_json(enum diff_unit unit, double amount)
 {
 	return unit == DIFF_SHARE || fabs(amount) > 9e18 ? json_real(amount)
 							 : json_integer(llround(amount));
-}
-
-static void set(json_t **object, const char *key, json_t *value)
-{
-	if (json_object_set_new(*object, key, value) < 0)
-		json_decref(TAKE(*object));
 }
 
 static json_t *pair_json(json_t *before, json_t *after)
@@ -58,23 +53,24 @@ static json_t *row_json(const struct diff *diff, const struct diff_row *row)
 		contrast->margin ? amount_json(row->unit, contrast->margin) : json_null(),
 		"verdict", verdicts[contrast->verdict]);
 	if (row->table == DIFF_TOTALS) {
-		set(&json, "title", text_json(diff_row_title(diff, row)));
-		set(&json, "runs", pair_json(runs_json(row, BEFORE), runs_json(row, AFTER)));
+		json_set(&json, "title", text_json(diff_row_title(diff, row)));
+		json_set(&json, "runs", pair_json(runs_json(row, BEFORE), runs_json(row, AFTER)));
 	}
 	if (row->function_key)
-		set(&json, "place", pair_json(place_json(a), place_json(b)));
+		json_set(&json, "place", pair_json(place_json(a), place_json(b)));
 	if (row->table == DIFF_LINES || row->table == DIFF_KERNEL_LINES)
-		set(&json, "edited", json_boolean(row->is_edited));
+		json_set(&json, "edited", json_boolean(row->is_edited));
 	/* A row in brackets may stand for functions that call each other. */
 	if (row->table == DIFF_FUNCTIONS && *row->name == '[')
-		set(&json, "total", json_null());
+		json_set(&json, "total", json_null());
 	else if (row->table == DIFF_FUNCTIONS || row->table == DIFF_LINES)
-		set(&json, "total",
-		    pair_json(amount_json(row->unit, a->extra), amount_json(row->unit, b->extra)));
+		json_set(&json, "total",
+			 pair_json(amount_json(row->unit, a->extra),
+				   amount_json(row->unit, b->extra)));
 	else if (a->extra || b->extra)
-		set(&json, "count",
-		    pair_json(amount_json(DIFF_COUNT, a->extra),
-			      amount_json(DIFF_COUNT, b->extra)));
+		json_set(&json, "count",
+			 pair_json(amount_json(DIFF_COUNT, a->extra),
+				   amount_json(DIFF_COUNT, b->extra)));
 	return json;
 }
 
@@ -89,8 +85,8 @@ static json_t *accesses_json(const struct kernel_side *side)
 			snprintf(key, sizeof(key), "%s_inst_%ubit", counts->prefix,
 				 counts_bits(width));
 			if (counts->threads[width])
-				set(&json, key,
-				    json_real((double)counts->threads[width] / side->threads));
+				json_set(&json, key,
+					 json_real((double)counts->threads[width] / side->threads));
 		}
 	}
 	return json;
@@ -176,7 +172,7 @@ json_t *diff_json(const struct diff *diff, const struct diff_options *options)
 		size_t limit = table == DIFF_TOTALS ? 0 : options->limit;
 		for (size_t i = 0; i < diff->tables[table].count && (!limit || i < limit); i++)
 			json_push(&rows, row_json(diff, diff->tables[table].items[i]));
-		set(&json, keys[table], rows);
+		json_set(&json, keys[table], rows);
 	}
 	return json;
 }

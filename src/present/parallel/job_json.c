@@ -2,12 +2,7 @@
 
 #include <math.h>
 
-static json_t *joined(json_t *object, json_t *more)
-{
-	if (json_object_update_new(object, more) < 0)
-		json_decref(TAKE(object));
-	return object;
-}
+#include "present/json.h"
 
 static json_t *rank_number(int32_t rank)
 {
@@ -16,7 +11,7 @@ static json_t *rank_number(int32_t rank)
 
 json_t *job_add_spread(json_t *row, const struct spread *spread, bool is_bytes)
 {
-	return joined(
+	return json_joined(
 		row,
 		json_pack("{sI sI sI so}", is_bytes ? "rank_min_bytes" : "rank_min_ns",
 			  (json_int_t)spread->least, is_bytes ? "rank_mean_bytes" : "rank_mean_ns",
@@ -65,13 +60,14 @@ static json_t *site_json(const struct mpi_job *job, size_t position)
 				(json_int_t)site->calls, "bytes", (json_int_t)site->bytes,
 				"total_ns", (json_int_t)site->time.sum, "waited_ns",
 				json_if(job->is_traced, site->waited_ns));
-	return job_add_spread(joined(row, place_json(job->model, site->place)), &site->time, false);
+	return job_add_spread(json_joined(row, place_json(job->model, site->place)), &site->time,
+			      false);
 }
 
 static json_t *delay_json(const struct mpi_job *job, size_t position)
 {
 	const struct delay *delay = &job->delays.items[position];
-	json_t *waiter = joined(
+	json_t *waiter = json_joined(
 		json_pack("{so}", "name",
 			  text_json(delay->waiter_stack ? job_call_name(job, delay->waiter_stack)
 							: NULL)),
@@ -81,9 +77,9 @@ static json_t *delay_json(const struct mpi_job *job, size_t position)
 			  rank_number(delay->rank), "ranks", text_json(delay->ranks), "waited_ns",
 			  (json_int_t)delay->waited_ns, "estimated", !job->is_traced, "explained",
 			  delay->is_explained, "serial", delay->is_serial);
-	return joined(joined(row, place_json(job->model, delay->place)),
-		      json_pack("{so so}", "called_from", place_json(job->model, delay->caller),
-				"waiting_in", waiter));
+	return json_joined(json_joined(row, place_json(job->model, delay->place)),
+			   json_pack("{so so}", "called_from",
+				     place_json(job->model, delay->caller), "waiting_in", waiter));
 }
 
 static json_t *peer_json(const struct peer *peer)
@@ -217,8 +213,8 @@ json_t *job_json(const struct mpi_job *job, size_t limit)
 	}
 	json_t *shares = json_object();
 	for (enum bound bound = 0; bound < BOUNDS; bound++)
-		shares = joined(shares,
-				json_pack("{sf}", bound_key(bound), job->bound_shares[bound]));
+		shares = json_joined(shares,
+				     json_pack("{sf}", bound_key(bound), job->bound_shares[bound]));
 	return json_pack("{sI sI so ss sI so so so so so so so s{sI sI so so so} so so so so}",
 			 "ranks", (json_int_t)job->ranks.count, "nodes", (json_int_t)job->nodes,
 			 "library", text_json(job->library), "mode",
@@ -241,7 +237,7 @@ json_t *job_json(const struct mpi_job *job, size_t limit)
 
 static void push_metric(json_t **rows, const char *section, struct metric metric)
 {
-	json_push(rows, joined(json_pack("{ss}", "section", section), metric_json(&metric)));
+	json_push(rows, json_joined(json_pack("{ss}", "section", section), metric_json(&metric)));
 }
 
 static void push_text(json_t **rows, const char *section, const char *key, const char *text)

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "model/matching.h"
 #include "model/scan.h"
+#include "present/json.h"
 #include "present/view/view.h"
 
 enum { MAX_FRAMES = 1024, MAX_LINKS = 64 };
@@ -59,23 +60,16 @@ static json_t *span_json(const struct view *view, const struct lane *lane,
 			 (json_int_t)span->time_ns + span->duration_ns);
 }
 
-/* Consumes both. */
-static json_t *joined(json_t *object, json_t *more)
-{
-	if (json_object_update_new(object, more) < 0)
-		json_decref(TAKE(object));
-	return object;
-}
-
 static json_t *event_json(const struct view *view, const struct event *event)
 {
 	const struct span_row *span = &event->span;
 	if (event->lane->table == TABLE_SPANS)
-		return joined(span_json(view, event->lane, span),
-			      json_pack("{so so so so}", "bytes", json_unless_zero(span->bytes),
-					"launch_ns", json_unless_zero(span->cause_ns), "attributes",
-					attributes_json(view, span->attributes), "stack",
-					stack_json(view, span->stack)));
+		return json_joined(span_json(view, event->lane, span),
+				   json_pack("{so so so so}", "bytes",
+					     json_unless_zero(span->bytes), "launch_ns",
+					     json_unless_zero(span->cause_ns), "attributes",
+					     attributes_json(view, span->attributes), "stack",
+					     stack_json(view, span->stack)));
 	bool is_sample = event->lane->table == TABLE_SAMPLES;
 	return json_pack("{sI ss sI sI so so}", "lane", view_lane_id(view, event->lane), "kind",
 			 is_sample ? "sample" : "counter", "start_ns",
@@ -168,8 +162,9 @@ static struct err *search_chunk(struct view *view, struct model_chunk *chunk, st
 		if (!lane)
 			continue;
 		map_remove(&linked->ends, span->id);
-		json_push(&linked->found, joined(span_json(view, lane, span),
-						 link_json(&linked->links[position - 1], span)));
+		json_push(&linked->found,
+			  json_joined(span_json(view, lane, span),
+				      link_json(&linked->links[position - 1], span)));
 	}
 	model_chunk_drop(chunk);
 	return NULL;

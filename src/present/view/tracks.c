@@ -1,5 +1,6 @@
 /* What the timeline has to show: processes, threads and lanes. */
 #include "base/io.h"
+#include "base/str.h"
 #include "format/keys.h"
 #include "present/view/view.h"
 
@@ -78,8 +79,7 @@ static json_t *events_json(const struct model *model)
 	bool is_counted = model_is_counted(model);
 	VEC_FOR(fact, &model->facts) {
 		const char *key = model_text(model, fact->key);
-		if (!is_counted || strncmp(key, FACT_EVENT, strlen(FACT_EVENT)) != 0 ||
-		    map_get(&seen, fact->key))
+		if (!is_counted || !str_starts(key, FACT_EVENT) || map_get(&seen, fact->key))
 			continue;
 		AUTO(err_release) struct err *err = map_put(&seen, fact->key, 1);
 		json_push(&list, err ? NULL : text_json(key + strlen(FACT_EVENT)));

@@ -9,6 +9,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "record/launch.h"
 
 #define LINE_PREFIX "========= "
@@ -31,11 +32,6 @@ static const char *after(const char *text, const char *marker)
 	return at ? at + strlen(marker) : NULL;
 }
 
-static const char *starting(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
 static const char *kept(struct log_reader *reader, const char *text, size_t length)
 {
 	const char *copy = arena_copy(&reader->defects->arena, text, length);
@@ -46,7 +42,7 @@ static const char *kept(struct log_reader *reader, const char *text, size_t leng
 /* Decimal with commas, or hexadecimal. */
 static uint64_t number_at(const char *text)
 {
-	if (!text || starting(text, "0x"))
+	if (!text || str_after(text, "0x"))
 		return text ? strtoull(text, NULL, 16) : 0;
 	uint64_t number = 0;
 	for (; (*text >= '0' && *text <= '9') || *text == ','; text++)
@@ -111,7 +107,7 @@ static const char *verb_in(const char *text)
 static void read_racer(struct log_reader *reader, const char *text, struct defect_actor *actor)
 {
 	*actor =
-		(struct defect_actor){ starting(text, "Write") ? "writes" : "reads",
+		(struct defect_actor){ str_after(text, "Write") ? "writes" : "reads",
 				       .place = place_at(reader, after(text, "access at ") ?: "") };
 }
 
@@ -127,7 +123,7 @@ static void begin_report(struct log_reader *reader, const char *text)
 	struct defect *defect = &reader->defect;
 	*defect = (struct defect){ .count = 1, .access_bytes = number_at(after(text, "of size ")) };
 	const char *space = after(text, " __"), *rest;
-	if (starting(text, "Invalid __") || starting(text, "Uninitialized __")) {
+	if (str_after(text, "Invalid __") || str_after(text, "Uninitialized __")) {
 		defect->kind = *text == 'I' ? "out_of_bounds" : "uninitialized";
 		defect->space = kept(reader, space, strcspn(space, "_"));
 		defect->actors[0].verb = verb_in(text);
@@ -136,11 +132,11 @@ static void begin_report(struct log_reader *reader, const char *text)
 		defect->space = "shared";
 		read_racer(reader, rest, &defect->actors[0]);
 		defect->kernel = defect->actors[0].place.function;
-	} else if ((rest = starting(text, "Barrier error detected. "))) {
+	} else if ((rest = str_after(text, "Barrier error detected. "))) {
 		defect->kind = strstr(rest, "Divergent") ? "divergent_barrier" : "warp_mask";
 		defect->detail = kept(reader, rest, strcspn(rest, "."));
 		defect->actors[0].verb = "waits";
-	} else if ((rest = starting(text, "Leaked "))) {
+	} else if ((rest = str_after(text, "Leaked "))) {
 		*defect = (struct defect){ "leak",
 					   .count = 1,
 					   .actors[0] = { "allocates", .is_on_host = true },
@@ -150,12 +146,12 @@ static void begin_report(struct log_reader *reader, const char *text)
 		defect->address = defect->region_start = number_at(after(rest, " at "));
 	} else if (strstr(text, " SUMMARY: ")) {
 		reader->has_summary = true;
-	} else if ((rest = starting(text, "Error: "))) {
+	} else if ((rest = str_after(text, "Error: "))) {
 		reader->complaint =
 			reader->complaint ? reader->complaint : kept(reader, rest, strlen(rest));
-	} else if (!starting(text, "COMPUTE-SANITIZER") && !starting(text, "Target application") &&
-		   !is_aftermath(text)) {
-		bool is_call = starting(text, "Program hit ");
+	} else if (!str_after(text, "COMPUTE-SANITIZER") &&
+		   !str_after(text, "Target application") && !is_aftermath(text)) {
+		bool is_call = str_after(text, "Program hit ");
 		defect->kind = is_call ? "failed_call" : "other";
 		defect->detail = kept(reader, text, strlen(text));
 		defect->actors[0] =
@@ -174,17 +170,17 @@ static void continue_report(struct log_reader *reader, const char *text)
 	struct defect *defect = &reader->defect;
 	struct defect_actor *actor = defect->actors;
 	const char *rest;
-	if ((rest = starting(text, "at "))) {
+	if ((rest = str_after(text, "at "))) {
 		actor->place = place_at(reader, rest);
 		actor->is_on_host = false;
 		defect->kernel = actor->place.function;
-	} else if ((rest = starting(text, "Device Frame: "))) {
+	} else if ((rest = str_after(text, "Device Frame: "))) {
 		defect->kernel = place_at(reader, rest).function;
-	} else if ((rest = starting(text, "by thread ("))) {
+	} else if ((rest = str_after(text, "by thread ("))) {
 		actor->has_ids = true;
 		read_ids(rest, actor->thread);
 		read_ids(after(rest, "block ("), actor->block);
-	} else if ((rest = starting(text, "Access to ") ?: starting(text, "Address "))) {
+	} else if ((rest = str_after(text, "Access to ") ?: str_after(text, "Address "))) {
 		defect->address = number_at(rest);
 		defect->kind = strstr(rest, "misaligned") ? "misaligned"
 			       : strstr(rest, "freed")	  ? "use_after_free"
@@ -193,7 +189,7 @@ static void continue_report(struct log_reader *reader, const char *text)
 		defect->region = "device";
 		defect->region_start = number_at(rest);
 		defect->region_bytes = number_at(after(rest, "of size "));
-	} else if ((rest = starting(text, "and ")) && strstr(rest, "access at ")) {
+	} else if ((rest = str_after(text, "and ")) && strstr(rest, "access at ")) {
 		struct defect first = *defect;
 		read_racer(reader, rest, &defect->actors[1]);
 		defect->count =
@@ -201,8 +197,8 @@ static void continue_report(struct log_reader *reader, const char *text)
 		end_report(reader);
 		*defect = first;
 		defect->count = 0;
-	} else if ((rest = starting(text, "Host Frame: ")) && actor->is_on_host &&
-		   !actor->place.function && !starting(rest, "cuda") && !starting(rest, "[")) {
+	} else if ((rest = str_after(text, "Host Frame: ")) && actor->is_on_host &&
+		   !actor->place.function && !str_after(rest, "cuda") && !str_after(rest, "[")) {
 		actor->place = place_at(reader, rest);
 	}
 }
@@ -214,7 +210,7 @@ static struct err *read_log(const char *path, struct defects *defects)
 	struct log_reader reader = { .defects = defects };
 	char *rest = (char *)content.items;
 	for (const char *line; (line = strsep(&rest, "\n"));) {
-		const char *text = starting(line, LINE_PREFIX);
+		const char *text = str_after(line, LINE_PREFIX);
 		if (text && *text == ' ' && reader.defect.kind) {
 			continue_report(&reader, text + strspn(text, " "));
 			continue;

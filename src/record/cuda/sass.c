@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "record/launch.h"
 
 #define SECTION "\t.section\t"
@@ -64,25 +65,20 @@ static const char *next_line(const char *line)
 	return *line ? line + 1 : line;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
-
 static bool is_in_section(const char *line)
 {
-	return *line && !starts_with(line, SECTION);
+	return *line && !str_starts(line, SECTION);
 }
 
 /* The text after the offset, which is in a comment; NULL if the line is no instruction. */
 static const char *read_offset(const char *line, uint32_t *offset_out)
 {
 	line += strspn(line, " \t");
-	if (!starts_with(line, "/*"))
+	if (!str_starts(line, "/*"))
 		return NULL;
 	char *end;
 	*offset_out = strtoul(line + 2, &end, 16);
-	return starts_with(end, "*/") ? end + 2 + strspn(end + 2, " \t{") : NULL;
+	return str_starts(end, "*/") ? end + 2 + strspn(end + 2, " \t{") : NULL;
 }
 
 static struct err *read_labels(const char *line, struct labels *labels)
@@ -102,13 +98,13 @@ static struct err *read_labels(const char *line, struct labels *labels)
 
 static enum flow flow_of(const char *opcode, bool is_conditional)
 {
-	if (starts_with(opcode, "CALL"))
+	if (str_starts(opcode, "CALL"))
 		return FLOW_CALL;
-	if (starts_with(opcode, "RET") || starts_with(opcode, "EXIT"))
+	if (str_starts(opcode, "RET") || str_starts(opcode, "EXIT"))
 		return FLOW_RETURN;
-	if (starts_with(opcode, "BRA") || starts_with(opcode, "JMP"))
+	if (str_starts(opcode, "BRA") || str_starts(opcode, "JMP"))
 		return is_conditional ? FLOW_BRANCH : FLOW_JUMP;
-	return starts_with(opcode, "BRX") || starts_with(opcode, "JMX") ? FLOW_JUMP : FLOW_NEXT;
+	return str_starts(opcode, "BRX") || str_starts(opcode, "JMX") ? FLOW_JUMP : FLOW_NEXT;
 }
 
 /* `text` is such as "@P0 BRA `(.L_x_3) ;". */

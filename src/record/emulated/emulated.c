@@ -11,6 +11,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/keys.h"
 #include "format/ring_environment.h"
 #include "record/emulated/journal.h"
@@ -100,7 +101,7 @@ static struct err *prepare(struct setting *setting, const struct emulated_option
 	if ((setting->journal_fd = mkostemp(setting->journal_path, O_CLOEXEC)) < 0)
 		return err_os(errno, "cannot make a file in %s", folder);
 	for (char **entry = environ; *entry; entry++)
-		if (strncmp(*entry, JOURNAL_VARIABLE_PREFIX, strlen(JOURNAL_VARIABLE_PREFIX)) != 0)
+		if (!str_starts(*entry, JOURNAL_VARIABLE_PREFIX))
 			TRY(vec_push(&setting->environment, *entry));
 	TRY(put(setting, "LD_PRELOAD=%s%s%s", preloads ? preloads : "", preloads ? ":" : "",
 		library));

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/gpu_metrics.h"
 #include "symbols/symbols.h"
 
@@ -70,10 +71,8 @@ static bool is_toolkit(const struct host_frame *frame)
 	static const char *const prefixes[] = { "cudaMalloc", "cudaHostAlloc", "cudaMemcpy",
 						"cudaLaunch", "__cuda",	       "nvtx",
 						"thrust::",   "cub::",	       "std::" };
-	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-		if (strncmp(frame->function, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return strstr(frame->function, "__device_stub") || gpu_is_system_header(frame->file) ||
+	return str_starts_any(frame->function, prefixes, COUNT_OF(prefixes)) ||
+	       strstr(frame->function, "__device_stub") || gpu_is_system_header(frame->file) ||
 	       is_system_library(frame->module);
 }
 

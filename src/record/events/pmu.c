@@ -26,7 +26,8 @@ static bool next_range(const char **text, unsigned long limit, unsigned long *fi
 	return true;
 }
 
-bool pmu_parse_cpus(const char *text, struct perf_cpus *cpus_out)
+/* The kernel's syntax, such as "0-3,8". */
+static bool pmu_parse_cpus(const char *text, struct perf_cpus *cpus_out)
 {
 	*cpus_out = (struct perf_cpus){ 0 };
 	for (unsigned long cpu, last; next_range(&text, 8 * sizeof(*cpus_out), &cpu, &last);)

@@ -24,9 +24,6 @@ struct pmus {
 MUST_USE struct err *pmus_load(const char *folder, struct pmus *pmus);
 void pmus_deinit(struct pmus *pmus);
 
-/* The kernel's syntax, such as "0-3,8". */
-bool pmu_parse_cpus(const char *text, struct perf_cpus *cpus_out);
-
 /* The first line of a file in its folder, such as "caps", "slots". False if there is none. */
 bool pmu_read(const struct pmu *pmu, const char *subfolder, const char *name, size_t size_bytes,
 	      char *line_out);

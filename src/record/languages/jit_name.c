@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/str.h"
+
 static const char *after_prefix(const char *text, const char *const *prefixes)
 {
 	for (; *prefixes; prefixes++)
-		if (strncmp(text, *prefixes, strlen(*prefixes)) == 0)
+		if (str_starts(text, *prefixes))
 			return text + strlen(*prefixes);
 	return NULL;
 }

@@ -124,11 +124,6 @@ static struct err *join(const struct watcher_options *options, int *fd, struct b
 	return err_new(ERR_OS, "the node's recorder does not answer");
 }
 
-static int64_t timeval_ns(struct timeval time)
-{
-	return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
-}
-
 /* The program runs on whatever becomes of the recorder, so failures to reach that do not count. */
 static struct err *watch(const struct watcher_options *options, int fd, char *const *environment,
 			 struct watcher_result *result)
@@ -144,8 +139,8 @@ static struct err *watch(const struct watcher_options *options, int fd, char *co
 	struct rusage usage = { 0 };
 	result->status = launch_await(&launch, &usage);
 	result->has_run = true;
-	struct wire_ended ended = { launch.ended_ns - offset_ns, timeval_ns(usage.ru_utime),
-				    timeval_ns(usage.ru_stime), result->status };
+	struct wire_ended ended = { launch.ended_ns - offset_ns, clock_timeval_ns(usage.ru_utime),
+				    clock_timeval_ns(usage.ru_stime), result->status };
 	err_free(wire_send(fd, WIRE_ENDED, &ended, sizeof(ended), NULL));
 	return NULL;
 }

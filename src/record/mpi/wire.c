@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/socket.h"
+
 enum { MAX_BODY_BYTES = 16 << 20 };
 
 struct frame {
@@ -21,31 +23,18 @@ struct err *wire_send(int fd, enum wire_type type, const void *head, size_t head
 		TRY(vec_append(&message, *texts, strlen(*texts) + 1));
 	*(struct frame *)message.items =
 		(struct frame){ type, message.count - sizeof(struct frame) };
-	for (size_t done = 0; done < message.count;) {
-		ssize_t sent = TEMP_FAILURE_RETRY(
-			send(fd, message.items + done, message.count - done, MSG_NOSIGNAL));
-		if (sent < 0)
-			return err_os(errno, "cannot reach the node's recorder");
-		done += sent;
-	}
+	if (!socket_send(fd, message.items, message.count))
+		return err_os(errno, "cannot reach the node's recorder");
 	return NULL;
-}
-
-static bool receive_all(int fd, uint8_t *bytes, size_t size_bytes)
-{
-	for (ssize_t got; size_bytes; bytes += got, size_bytes -= got)
-		if ((got = TEMP_FAILURE_RETRY(recv(fd, bytes, size_bytes, 0))) <= 0)
-			return false;
-	return true;
 }
 
 enum wire_type wire_receive(int fd, struct bytes *body)
 {
 	struct frame frame;
-	if (!receive_all(fd, (uint8_t *)&frame, sizeof(frame)) || frame.size_bytes > MAX_BODY_BYTES)
+	if (!socket_receive(fd, &frame, sizeof(frame)) || frame.size_bytes > MAX_BODY_BYTES)
 		return 0;
 	AUTO(err_release) struct err *err = vec_resize(body, frame.size_bytes);
-	return !err && receive_all(fd, body->items, body->count) ? frame.type : 0;
+	return !err && socket_receive(fd, body->items, body->count) ? frame.type : 0;
 }
 
 struct err *wire_read_texts(struct cursor *body, struct wire_texts *texts)

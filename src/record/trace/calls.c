@@ -114,7 +114,9 @@ void traced_calls_enter(struct traced_calls *calls, struct process *process, int
 		calls->lost++;
 }
 
-void traced_calls_leave(struct traced_calls *calls, int tid, int64_t time_ns, uint32_t function)
+/* The innermost call of that function has returned. */
+static void traced_calls_leave(struct traced_calls *calls, int tid, int64_t time_ns,
+			       uint32_t function)
 {
 	struct traced_thread *thread = map_get_pointer(&calls->threads, tid);
 	size_t count = thread ? thread->open.count : 0;

@@ -15,9 +15,6 @@ struct traced_calls {
 void traced_calls_enter(struct traced_calls *calls, struct process *process, int tid,
 			const struct trace_message *entry);
 
-/* The innermost call of that function has returned. */
-void traced_calls_leave(struct traced_calls *calls, int tid, int64_t time_ns, uint32_t function);
-
 /* A return instruction ran. It ends all that entered with that stack pointer, by tail calls too. */
 void traced_calls_return(struct traced_calls *calls, int tid, int64_t time_ns,
 			 uint64_t stack_pointer);

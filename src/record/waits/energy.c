@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "format/wait_keys.h"
 
 static bool read_line(const char *folder, const char *name, size_t size_bytes, char *line_out)
@@ -29,7 +30,7 @@ static bool add_meter(struct energy *energy, const char *folder)
 {
 	char name[24], range[32] = "";
 	if (!read_line(folder, "name", sizeof(name), name) ||
-	    (strncmp(name, "package", strlen("package")) != 0 && strcmp(name, "dram") != 0))
+	    (!str_starts(name, "package") && strcmp(name, "dram") != 0))
 		return true;
 	read_line(folder, "max_energy_range_uj", sizeof(range), range);
 	struct meter meter = { mem_printf("%s/energy_uj", folder),
