@@ -1,14 +1,11 @@
 """The cost of CUDA tracing, beside Nsight Systems. Needs an NVIDIA GPU, nvcc and nsys."""
 
-import importlib.util
-import json
-import sys
 from typing import Iterator
 
-from ..core import ROOT, Context, Failure, Row, Skip, need
+from ..core import ROOT, Context, Failure, Row, need
 from ..stats import interleave, mean, ratio
 from . import inside, pytorch
-from .tools import find_nsys, under_nsys, under_warpline
+from .tools import find_nsys, step_ms, training_command, under_nsys, under_warpline
 
 WARM_UP_LAUNCHES = 1000  # as in launches.cu
 
@@ -68,13 +65,8 @@ def launch(context: Context) -> Iterator[Row]:
 
 def training(context: Context) -> Iterator[Row]:
     find_nsys()
-    if not importlib.util.find_spec("torch"):
-        raise Skip("PyTorch is not installed")
     steps = 10 if context.quick else 80
-    command = [sys.executable, str(ROOT / "tests/gpu/train.py"), "--warm-up=10", f"--steps={steps}"]
-
-    def step_ms(answer: str) -> float:
-        return float(json.loads(answer)["step_ns"]) / 1e6
+    command = training_command("--warm-up=10", f"--steps={steps}")
 
     peaks_mb = []
 

@@ -1,17 +1,15 @@
 """The cost of --gpu=sample and --gpu=counters, beside Nsight Systems and Nsight Compute."""
 
-import importlib.util
 import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from typing import Callable, Iterator
 
 from ..core import ROOT, Command, Context, Failure, Row, Skip, need
 from ..stats import interleave, mean, ratio
-from .tools import find_nsys, need_gpu, under_nsys, under_warpline
+from .tools import find_nsys, need_gpu, training_command, under_nsys, under_warpline
 
 KERNELS = ("a copy", "arithmetic", "262,144 short blocks")  # as busy.cu prints them
 
@@ -139,10 +137,8 @@ def tutorial(context: Context) -> Iterator[Row]:
 
 def train(context: Context, mode: str) -> Iterator[Row]:
     need_gpu()
-    if not importlib.util.find_spec("torch"):
-        raise Skip("PyTorch is not installed")
     layers = "--layers=1" if context.quick else "--layers=6"
-    script = [sys.executable, str(ROOT / "tests/gpu/train.py"), "--warm-up=0", "--steps=1", layers]
+    script = training_command("--warm-up=0", "--steps=1", layers)
     yield compare_answers(context, mode, "a PyTorch step", script)
 
 

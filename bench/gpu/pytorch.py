@@ -1,13 +1,10 @@
 """A training step with Python stacks for its kernels, beside torch.profiler."""
 
-import importlib.util
-import json
-import sys
 from typing import Iterator
 
-from ..core import ROOT, Context, Failure, Row, Skip
+from ..core import Context, Failure, Row
 from ..stats import interleave, mean, ratio
-from .tools import need_gpu, under_warpline
+from .tools import need_gpu, step_ms, training_command, under_warpline
 
 LIMIT = 0.75
 # Those of the backward pass are launched by a thread that runs no Python.
@@ -19,13 +16,8 @@ SELECT count(*) AS n FROM kernels WHERE stack_id IN (
 
 def stacks(context: Context) -> Iterator[Row]:
     need_gpu()
-    if not importlib.util.find_spec("torch"):
-        raise Skip("PyTorch is not installed")
     steps = 10 if context.quick else 60
-    command = [sys.executable, str(ROOT / "tests/gpu/train.py"), "--warm-up=10", f"--steps={steps}"]
-
-    def step_ms(answer: str) -> float:
-        return float(json.loads(answer)["step_ns"]) / 1e6
+    command = training_command("--warm-up=10", f"--steps={steps}")
 
     def ours() -> float:
         answer, recording = under_warpline(context, command)

@@ -1,15 +1,18 @@
 """Runs a command under Warpline or Nsight Systems."""
 
 import glob
+import importlib.util
+import json
 import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
-from ..core import Command, Context, Failure, Skip, need
+from ..core import ROOT, Command, Context, Failure, Skip, need
 
 NSYS_TIMEOUT_S = 30
 NSYS_GRACE_S = 3
@@ -19,6 +22,17 @@ def need_gpu() -> None:
     need("nvidia-smi")
     if "GPU 0" not in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout:
         raise Skip("this machine has no NVIDIA GPU")
+
+
+def training_command(*options: str) -> list[str]:
+    if not importlib.util.find_spec("torch"):
+        raise Skip("PyTorch is not installed")
+    return [sys.executable, str(ROOT / "tests/gpu/train.py"), *options]
+
+
+def step_ms(answer: str) -> float:
+    """The time of a step, from what the training command printed."""
+    return float(json.loads(answer)["step_ns"]) / 1e6
 
 
 def find_nsys() -> str:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 
@@ -11,8 +10,8 @@ import pytest
 from debug_harness import eventually, line_of
 from harness import WARPLINE, need
 from job_harness import at, converse, environment, incidents, job, left_behind, report
-from mpi_harness import MPICH, OPEN_MPI, other_host
-from test_mpi_clusters import REMOTE_SHELL, TWO_HOSTS, need_root, under_slurm
+from mpi_harness import MPICH, OPEN_MPI
+from test_mpi_clusters import TWO_HOSTS, two_hosts_options, under_slurm
 
 BOTH = pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
 TIMEOUT = "--timeout", "15"
@@ -94,18 +93,7 @@ def test_no_port_is_open_and_nothing_outlives_a_killed_front_end(work, mpi):
 
 def spread_job(work, mpi, fault):
     """Rank 0 on the near host of TWO_HOSTS, and rank 1 on the far one."""
-    need_root()
-    need("ip", "nsenter")
-    shell = work.path / "remote"
-    shell.write_text(REMOTE_SHELL.format(other_host=shlex.join(other_host(work, "far"))))
-    shell.chmod(0o755)
-    if mpi == OPEN_MPI:
-        options = ["--mca", "plm_rsh_agent", shell, "--host", "192.0.2.1,192.0.2.2"]
-        options += ["--mca", "btl", "self,tcp", "--bind-to", "none"]
-    else:
-        options = ["-launcher", "rsh", "-launcher-exec", shell, "-hosts", "192.0.2.1,192.0.2.2"]
-        options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp,self"]
-        options += ["-genv", "UCX_NET_DEVICES", "cable"]
+    options = two_hosts_options(work, mpi)
     launcher, *rest = job(work, mpi, 2, fault)
     return [launcher, *options, *rest]
 

@@ -49,9 +49,8 @@ def need_root():
         pytest.skip("making hosts needs root")
 
 
-@pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
-@pytest.mark.parametrize("way", ["around", "inside"])
-def test_two_networks_with_different_clocks(work, mpi, way):
+def two_hosts_options(work, mpi):
+    """Makes the launcher put a rank on each of TWO_HOSTS."""
     need_root()
     need("ip", "nsenter")
     shell = work.path / "remote"
@@ -64,6 +63,13 @@ def test_two_networks_with_different_clocks(work, mpi, way):
         options = ["-launcher", "rsh", "-launcher-exec", shell, "-hosts", "192.0.2.1,192.0.2.2"]
         options += ["-localhost", "192.0.2.1", "-genv", "UCX_TLS", "tcp,self"]
         options += ["-genv", "UCX_NET_DEVICES", "cable"]
+    return options
+
+
+@pytest.mark.parametrize("mpi", [OPEN_MPI, MPICH], ids=str)
+@pytest.mark.parametrize("way", ["around", "inside"])
+def test_two_networks_with_different_clocks(work, mpi, way):
+    options = two_hosts_options(work, mpi)
     launcher = [mpi.launcher, *options, "-n", 2]
     record = [WARPLINE, "record", "-o", "job.wl", "--sampler=agent"]
     job = [*record, *launcher] if way == "around" else [*launcher, *record]
