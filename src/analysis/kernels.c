@@ -81,7 +81,6 @@ struct err *work_summer_add(struct work_summer *summer, const struct span_row *s
 	if (span->duration_ns >= row->most_ns) {
 		row->most_ns = span->duration_ns;
 		row->longest_start_ns = span->time_ns;
-		row->longest_attributes = span->attributes;
 	}
 	if (span->kind == SPAN_COPY)
 		row->pageable_count += is_pageable(summer->model, span, ATTRIBUTE_SOURCE) ||

@@ -12,7 +12,7 @@ struct work_row {
 	int64_t count, total_ns, least_ns, most_ns;
 	int64_t bytes, pageable_count;
 	int64_t warp_instructions; /* of an emulated kernel, which has no times */
-	int64_t longest_start_ns, longest_attributes;
+	int64_t longest_start_ns;
 	/* The code that queued most of its time; NULL if no stack was seen. */
 	const struct place *launcher;
 	int64_t launcher_ns;

@@ -12,6 +12,7 @@
 #include "cli/reading.h"
 #include "cli/record.h"
 #include "cli/record_options.h"
+#include "convert/scratch.h"
 #include "record/mpi/launcher.h"
 #include "remote/remote.h"
 
@@ -245,10 +246,7 @@ static struct err *fetch_recording(struct remote *remote, struct host_copies *co
 static struct err *fetch_all(struct remote *remote, struct reading *reading,
 			     const char **other_path, struct host_copies *copies)
 {
-	/* /tmp is often memory, and a recording can be large. */
-	const char *parent = getenv("TMPDIR");
-	char *folder = arena_printf(&copies->arena, "%s/warpline-XXXXXX",
-				    parent && *parent ? parent : "/var/tmp");
+	char *folder = arena_printf(&copies->arena, "%s/warpline-XXXXXX", scratch_folder());
 	if (!folder)
 		return err_no_memory();
 	if (!(copies->folder = mkdtemp(folder)))

@@ -13,6 +13,7 @@
 #include "base/arena.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "convert/scratch.h"
 
 static const int fatal_signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXCPU };
 static const char *volatile live_folder;
@@ -82,8 +83,7 @@ struct err *staging_init(struct staging *staging, const char *target)
 	}
 	if (target && !exists && !is_link && !staging->is_beside)
 		return err_os(errno, "cannot create %s", target);
-	const char *spare = getenv("TMPDIR");
-	spare = spare && *spare ? spare : "/var/tmp";
+	const char *spare = scratch_folder();
 	if (!staging->is_beside && !make_folder(staging, spare, strlen(spare)))
 		return err_os(errno,
 			      "cannot write a temporary file in %s (TMPDIR names another folder)",

@@ -9,7 +9,7 @@
 #include "base/mem.h"
 
 /* /tmp is often held in memory. */
-static const char *folder(void)
+const char *scratch_folder(void)
 {
 	const char *chosen = getenv("TMPDIR");
 	return chosen && *chosen ? chosen : "/var/tmp";
@@ -18,12 +18,12 @@ static const char *folder(void)
 static struct err *failed(int number)
 {
 	return err_os(number, "cannot write a temporary file in %s (TMPDIR names another folder)",
-		      folder());
+		      scratch_folder());
 }
 
 struct err *scratch_open(int *fd_out)
 {
-	AUTO(mem_release) char *path = mem_printf("%s/warpline-XXXXXX", folder());
+	AUTO(mem_release) char *path = mem_printf("%s/warpline-XXXXXX", scratch_folder());
 	if (!path)
 		return err_no_memory();
 	int fd = mkostemp(path, O_CLOEXEC);

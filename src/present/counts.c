@@ -38,10 +38,8 @@ static json_t *code_json(const struct grid *grid, const struct tally_row *row,
 				 "total_ns", "gpu_ns", "self_count", (json_int_t)row->self_ns,
 				 "total_count", (json_int_t)row->total_ns, "events",
 				 event_values_json(grid->columns.events, values));
-	if (grid->options->by == BY_CALLER &&
-	    json_object_set_new(json, "caller",
-				text_json(model_function_name(model, row->caller))) < 0)
-		json_decref(TAKE(json));
+	if (grid->options->by == BY_CALLER)
+		json_set(&json, "caller", text_json(model_function_name(model, row->caller)));
 	return json;
 }
 

@@ -80,10 +80,8 @@ static json_t *code_json(const struct grid *table, const struct tally_row *row)
 		text_json(model_text(model, row->file)), "line", json_unless_zero(row->line),
 		"inlined", row->is_inlined, "self_ns", (json_int_t)row->self_ns, "total_ns",
 		(json_int_t)row->total_ns, "gpu_ns", (json_int_t)row->gpu_ns);
-	if (table->options->by == BY_CALLER &&
-	    json_object_set_new(json, "caller",
-				text_json(model_function_name(model, row->caller))) < 0)
-		json_decref(TAKE(json));
+	if (table->options->by == BY_CALLER)
+		json_set(&json, "caller", text_json(model_function_name(model, row->caller)));
 	return json;
 }
 

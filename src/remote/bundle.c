@@ -1,17 +1,15 @@
 #include "remote/bundle.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/io.h"
+#include "base/ldd.h"
 #include "base/mem.h"
 #include "base/str.h"
 
@@ -72,37 +70,15 @@ static struct err *add_library(struct bundle *bundle, char *line)
 
 static struct err *add_libraries(struct bundle *bundle)
 {
-	AUTO(vec_deinit) VEC(const char *) words = { 0 };
-	TRY(vec_push(&words, "ldd"));
+	AUTO(vec_deinit) VEC(const char *) paths = { 0 };
 	VEC_FOR(file, &bundle->files)
-		TRY(vec_push(&words, file->path));
-	TRY(vec_push(&words, NULL));
-
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return err_os(errno, "cannot make a pipe");
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	pid_t pid = 0;
-	int number = posix_spawnp(&pid, "ldd", &actions, NULL, (char **)words.items, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	close(ends[1]);
-	FILE *lines = number ? NULL : fdopen(ends[0], "r");
-	if (!lines) {
-		close(ends[0]);
-		return err_os(number ? number : errno,
-			      "cannot run ldd to list Warpline's libraries");
-	}
-	struct err *err = NULL;
-	char *line = NULL;
-	for (size_t room = 0; !err && getline(&line, &room, lines) > 0;)
-		err = add_library(bundle, line);
-	free(line);
-	fclose(lines);
-	waitpid(pid, NULL, 0);
-	return err;
+		TRY(vec_push(&paths, file->path));
+	AUTO(vec_deinit) struct bytes list = { 0 };
+	TRY(err_wrap(ldd_list(paths.items, paths.count, &list),
+		     "cannot list Warpline's libraries"));
+	for (char *line, *rest = (char *)list.items; (line = strsep(&rest, "\n"));)
+		TRY(add_library(bundle, line));
+	return NULL;
 }
 
 static int by_name(const void *a, const void *b)

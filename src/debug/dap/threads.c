@@ -5,21 +5,10 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "debug/dap/adapter.h"
+#include "debug/gpu.h"
 #include "present/json.h"
 
-enum { WARP_LANES = 32, MAX_FRAMES = 10000 };
-
-static bool is_same_triple(struct triple a, struct triple b)
-{
-	return a.x == b.x && a.y == b.y && a.z == b.z;
-}
-
-static bool is_same_focus(const struct gpu_focus *a, const struct gpu_focus *b)
-{
-	return a->is_set == b->is_set &&
-	       (!a->is_set || (a->kernel == b->kernel && is_same_triple(a->block, b->block) &&
-			       is_same_triple(a->thread, b->thread)));
-}
+enum { MAX_FRAMES = 10000 };
 
 int dap_number_thread(struct adapter *adapter, unsigned rank, int id, const struct gpu_focus *focus)
 {
@@ -28,7 +17,7 @@ int dap_number_thread(struct adapter *adapter, unsigned rank, int id, const stru
 		wanted = (struct dap_thread){ rank, .focus = *focus, .name = "" };
 	VEC_FOR(thread, &adapter->threads)
 		if (thread->rank == rank && thread->id == wanted.id &&
-		    is_same_focus(&thread->focus, &wanted.focus))
+		    gpu_focus_equal(&thread->focus, &wanted.focus))
 			return (int)(thread - adapter->threads.items) + 1;
 	wanted.is_listed = true;
 	AUTO(err_release) struct err *err = vec_push(&adapter->threads, wanted);
@@ -300,7 +289,7 @@ DAP_REQUEST(dap_stack_trace)
 	/* A warp runs on a little after a fault; the stop knows the line that caused it. */
 	const struct debug_stop *stop = &process->last.stop;
 	if (!id && frames.count && stop->kind == STOP_FAULT && stop->frame.line &&
-	    is_same_focus(&stop->focus, &adapter->threads.items[number - 1].focus)) {
+	    gpu_focus_equal(&stop->focus, &adapter->threads.items[number - 1].focus)) {
 		frames.items[0] = stop->frame;
 		frames.items[0].level = 0;
 	}

@@ -4,11 +4,10 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/ldd.h"
 #include "base/mem.h"
 #include "base/suggest.h"
 #include "symbols/bodies.h"
@@ -218,34 +217,13 @@ static struct err *add_paths(struct trace_plan *plan, char *text, const char *ma
 	return NULL;
 }
 
-/* Only the loader knows where it finds libraries. `ldd` asks it, without running the program. */
+/* Without ldd, the program alone is searched. */
 static struct err *add_libraries(struct trace_plan *plan, const char *program, struct paths *paths)
 {
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return err_os(errno, "cannot make a pipe");
-	AUTO(fd_release) int reading = ends[0];
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-	pid_t pid = 0;
-	int number = posix_spawnp(&pid, "ldd", &actions, NULL,
-				  (char *[]){ "ldd", "--", (char *)program, NULL }, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	close(ends[1]);
-	if (number)
-		return NULL;
 	AUTO(vec_deinit) struct bytes list = { 0 };
-	struct err *err = NULL;
-	char block[4096];
-	for (ssize_t got;
-	     !err && (got = TEMP_FAILURE_RETRY(read(reading, block, sizeof(block)))) > 0;)
-		err = vec_append(&list, block, got);
-	fd_release(&reading);
-	TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-	TRY(err);
-	TRY(vec_push(&list, 0));
+	AUTO(err_release) struct err *err = ldd_list(&program, 1, &list);
+	if (err)
+		return err_errno(err) == ENOENT || err_errno(err) == EACCES ? NULL : TAKE(err);
 	return add_paths(plan, (char *)list.items, " => /", "", paths);
 }
 
