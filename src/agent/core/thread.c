@@ -12,12 +12,13 @@ _Thread_local bool thread_is_sending;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-struct thread *thread_new(void)
+/* State for a thread that is yet to start. NULL if memory ran out. */
+static struct thread *thread_new(void)
 {
 	return system_map(sizeof(struct thread));
 }
 
-void thread_free(struct thread *thread)
+static void thread_free(struct thread *thread)
 {
 	walker_free(thread->events.walker);
 	walker_free(thread->samples.walker);
@@ -70,7 +71,8 @@ static void prepare_process(void)
 		syscall(SYS_sched_yield);
 }
 
-void thread_adopt(struct thread *thread)
+/* Makes it the calling thread's, to be freed when that ends. */
+static void thread_adopt(struct thread *thread)
 {
 	prepare_process();
 	thread_current = thread;

@@ -34,13 +34,6 @@ static inline void thread_set_sending(bool is_sending)
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* State for a thread that is yet to start. NULL if memory ran out. */
-struct thread *thread_new(void);
-void thread_free(struct thread *thread);
-
-/* Makes it the calling thread's, to be freed when that ends. */
-void thread_adopt(struct thread *thread);
-
 /* From now on the calling thread and new ones sample themselves, in place of perf_event. */
 void thread_take_over_sampling(void);
 

@@ -57,10 +57,6 @@ bool prompt_complain(struct prompt *prompt, struct err *err);
 /* Text that may have come from the program: only its newlines and tabs act on a terminal. */
 void prompt_put(FILE *out, const char *text);
 
-/* "name (a=1) at file.c:12", without a newline. `arguments` may be NULL. */
-void prompt_put_frame(FILE *out, const struct debug_frame *frame,
-		      const struct debug_values *arguments);
-
 /* The frame's line of source, after its number. */
 void prompt_put_source(FILE *out, const struct debug_frame *frame);
 

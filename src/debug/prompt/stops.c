@@ -9,8 +9,9 @@
 #include "debug/parallel/peek.h"
 #include "debug/prompt/state.h"
 
-void prompt_put_frame(FILE *out, const struct debug_frame *frame,
-		      const struct debug_values *arguments)
+/* "name (a=1) at file.c:12", without a newline. `arguments` may be NULL. */
+static void prompt_put_frame(FILE *out, const struct debug_frame *frame,
+			     const struct debug_values *arguments)
 {
 	if (!frame->line && frame->address)
 		fprintf(out, "0x%016" PRIx64 " in ", frame->address);
