@@ -244,7 +244,8 @@ def check_in_firefox(case):
                 table = ask("thread", "functions", *handle, "--limit", "1000000")
                 scale = 1e6 if table["weightType"] == "tracing-ms" else 1
                 own += [(row["name"], row["selfSamples"] * scale) for row in table["functions"]]
-                for kind in ask("thread", "markers", *handle)["byType"]:
+                # It counts instants, such as wake-ups, but leaves them out of the mean.
+                for kind in ask("thread", "markers", *handle, "--min-duration", "0")["byType"]:
                     mean_ms = kind.get("durationStats", {}).get("avg", 0)
                     spans.append((kind["markerName"], mean_ms * kind["count"] * 1e6))
         counters = ask("counter", "list")["counters"]
