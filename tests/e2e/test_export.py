@@ -119,8 +119,11 @@ def test_no_name_steers_a_terminal_or_runs_in_a_spreadsheet(hostile):
 def test_a_full_disk_leaves_the_old_export(hostile, format):
     work, path = hostile.workspace, Case(hostile, "--time=..9ms").export(format)
     before = files(work.path)
+    # libotf2 does not free a writer whose last write failed.
+    leaks = f"{os.environ.get('ASAN_OPTIONS', '')}:detect_leaks={int(format != 'otf2')}"
     result = work.warpline(
         *("export", hostile.path, f"--format={format}", "-o", path),
+        env={"ASAN_OPTIONS": leaks},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)),
         status=1,
     )
