@@ -117,6 +117,7 @@ struct model {
 	VEC(bool) was_looked_up;   /* by frame */
 	VEC(uint32_t) routines;	   /* by function */
 	size_t cached_bytes;
+	size_t extra_cache_bytes; /* a reader may allow that much more for a while */
 	const struct model_chunk *last_decoded;
 	uint64_t uses;
 };

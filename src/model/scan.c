@@ -12,7 +12,7 @@ static size_t cached_bytes(const struct model_chunk *chunk)
 /* Drops the older half of the cache at once, so that the search for it is rare. */
 static void make_room(struct model *model)
 {
-	if (model->cached_bytes <= CACHE_BYTES)
+	if (model->cached_bytes <= CACHE_BYTES + model->extra_cache_bytes)
 		return;
 	uint64_t oldest = model->uses;
 	VEC_FOR(chunk, &model->chunks)

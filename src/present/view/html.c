@@ -15,6 +15,8 @@
 #define TIMELINE_WIDTH "1600"
 #define FLAME_NODES "4000"
 
+enum { PICTURE_CACHE_BYTES = 768 << 20 };
+
 /* With the two above, these keep the file to a few megabytes. */
 enum {
 	MAX_LANES = 128,
@@ -177,12 +179,17 @@ static struct err *keep_timeline(struct saver *saver)
 		return err_no_memory();
 	TRY(keep(saver, "tracks", "", TAKE(tracks)));
 
+	/* Each lane reads the same chunks in turn, and would find none of them in a smaller cache.
+	 */
 	json_t *picture = NULL;
-	TRY(ask(saver, view_timeline,
-		(const char *[]){ "width", TIMELINE_WIDTH, "exact", "1", "lanes", lane_ids,
-				  "activity", process_ids, "families", family_ids, NULL },
-		&picture));
-	return keep(saver, "timeline", "", picture);
+	saver->view.model->extra_cache_bytes = PICTURE_CACHE_BYTES;
+	struct err *err =
+		ask(saver, view_timeline,
+		    (const char *[]){ "width", TIMELINE_WIDTH, "exact", "1", "lanes", lane_ids,
+				      "activity", process_ids, "families", family_ids, NULL },
+		    &picture);
+	saver->view.model->extra_cache_bytes = 0;
+	return err ?: keep(saver, "timeline", "", picture);
 }
 
 /* Consumes `answer`, and drops it if the file has no room left. */
