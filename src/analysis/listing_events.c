@@ -37,6 +37,7 @@ struct err *listing_load_events(struct listing *listing, const struct summary *s
 			TRY(add_events(listing, id, &instruction->events));
 	}
 
-	mix_add_stacks(&listing->mix, &summary->mixer, summary_weights(summary)->cpu_ns, listing->routine);
+	mix_add_stacks(&listing->mix, &summary->mixer, summary_weights(summary)->cpu_ns,
+		       listing->routine);
 	return NULL;
 }

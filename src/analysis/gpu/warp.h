@@ -24,7 +24,7 @@ struct warp {
 
 /* Whatever it cannot work out becomes unknown. `op` is what sass_decode() gives. */
 void warp_trace(struct warp *warp, const char *mnemonic, const char *operands,
-	      const struct gpu_op *op);
+		const struct gpu_op *op);
 
 /* The threads that an instruction's predicate lets through, as bits. False if that is unknown. */
 bool warp_guard(const struct warp *warp, const char *mnemonic, uint32_t *threads_out);

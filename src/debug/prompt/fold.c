@@ -85,8 +85,7 @@ static struct err *show(struct prompt *prompt, struct fold *fold, struct ranks l
 	size_t total = ranks_count(&left);
 	for (size_t first; (first = ranks_next(&left, 0)) < RANKS_MAX;) {
 		struct ranks alike = { 0 };
-		RANKS_FOR(rank, &left)
-		{
+		RANKS_FOR(rank, &left) {
 			if (are_alike(fold, first, rank)) {
 				ranks_add(&alike, rank);
 				ranks_remove(&left, rank);

@@ -14,7 +14,7 @@ enum { MOST_FILE_BYTES = 16 << 20, MOST_FILE_DEPTH = 32 };
 static const struct prompt_command own_commands[6];
 
 static const struct prompt_command *const tables[] = {
-	prompt_run_commands, prompt_break_commands, prompt_display_commands,
+	prompt_run_commands, prompt_break_commands,    prompt_display_commands,
 	prompt_gpu_commands, prompt_parallel_commands, own_commands,
 };
 

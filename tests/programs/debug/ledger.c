@@ -17,6 +17,7 @@ static volatile int spinning = 1;
 
 static int deposit(struct account *account, int day, int amount)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the crash is planted. */
 	account->history[day] = amount; // deposits
 	total += amount;
 	return total;
@@ -45,7 +46,8 @@ int main(int argc, char **argv)
 	for (int day = 0; day < 3; day++)
 		deposit(&account, day, 10 * (day + 1)); // calls
 	pthread_t thread;
-	if (strcmp(mode, "thread") == 0 && pthread_create(&thread, NULL, work, &total) == 0) // after
+	if (strcmp(mode, "thread") == 0 &&
+	    pthread_create(&thread, NULL, work, &total) == 0) // after
 		pthread_join(thread, NULL);
 	if (strcmp(mode, "echo") == 0)
 		echo(argv + 2);
