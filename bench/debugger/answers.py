@@ -105,6 +105,8 @@ def stacks(context: Context) -> Iterator[Row]:
     stops, trees = [], []
     with Prompt(context, [context.warpline, "debug", "--nx", "--", *job]) as prompt:
         prompt.seconds("break is\nrun\ndelete", "Breakpoint 1, is")
+        # On few cores, the ranks take long to start MPI.
+        prompt.seconds("break deadlock\ncontinue\ndelete", "Breakpoint 2, deadlock")
         for _ in range(context.rounds(5)):
             prompt.type("continue")
             time.sleep(ranks / 16)

@@ -120,6 +120,7 @@ def test_a_crowded_machine_makes_a_prediction_weak(work, threads):
     ]
 
 
+@pytest.mark.alone
 def test_a_healthy_program_has_nothing_to_fix(work, threads):
     assert "nothing significant" in work.record(threads, "monitored", "before", 0.2).read("report")
 
