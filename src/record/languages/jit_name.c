@@ -32,7 +32,9 @@ static bool parse_v8(const char *entry, struct jit_name *name_out)
 	if (!name)
 		return false;
 	name += strspn(name, "*~^+'");
-	const char *line = number_before(name, number_before(name, strchr(name, 0)));
+	/* Node 18 gives no column after the line. */
+	const char *last = number_before(name, strchr(name, 0));
+	const char *line = number_before(name, last) ?: last;
 	if (!line)
 		return false;
 	const char *space = strstr(name, " file://");

@@ -31,7 +31,7 @@ static int64_t now_ns(void)
 #define BURN(ns)                                                                                   \
 	for (int64_t end_ns = read_ns(CLOCK_THREAD_CPUTIME_ID) + (ns);                             \
 	     read_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)                                           \
-		for (volatile int turn = 0; turn < 20000; turn++)
+		for (volatile int turn = 0; turn < 120000; turn++)
 
 static NOINLINE void work(int64_t ns)
 {
