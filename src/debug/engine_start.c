@@ -12,6 +12,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "debug/engine.h"
 #include "debug/terminal.h"
 
@@ -114,14 +115,14 @@ static struct err *compose(struct start *start, const struct debug_options *opti
 		TRY(add(start, "--args", NULL));
 		TRY(add(start,
 			arena_printf(&start->arena, "%s%s%s", here ?: "", here ? "/" : "",
-				     found + (here && strncmp(found, "./", 2) == 0 ? 2 : 0)),
+				     found + (here && str_starts(found, "./") ? 2 : 0)),
 			NULL));
 		for (char *const *word = options->arguments + 1; *word; word++)
 			TRY(add(start, *word, NULL));
 	}
 	TRY(vec_push(&start->words, NULL));
 	for (char **entry = environ; *entry; entry++)
-		if (strncmp(*entry, "SHELL=", 6) != 0)
+		if (!str_starts(*entry, "SHELL="))
 			TRY(vec_push(&start->environment, *entry));
 	TRY(vec_push(&start->environment, "SHELL=/bin/sh"));
 	return vec_push(&start->environment, NULL);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 #include "debug/session.h"
 
 struct breakpoint *session_breakpoint(struct session *session, int number)
@@ -15,7 +16,7 @@ struct breakpoint *session_breakpoint(struct session *session, int number)
 
 const char *session_place(const struct session *session, struct arena *arena, const char *place)
 {
-	if (strncmp(place, "kernel ", 7) != 0)
+	if (!str_starts(place, "kernel "))
 		return place;
 	return arena_printf(arena, "%s%s", session->options.steps_opencl ? "_pocl_kernel_" : "",
 			    place + 7 + strspn(place + 7, " "));
@@ -149,7 +150,7 @@ struct err *session_trace(struct session *session, const struct ranks *ranks, co
 		*log++ = 0;
 	log += strspn(log, " ");
 	struct break_request request = { BREAK_CODE, .place = copy };
-	if (strncmp(log, "if ", 3) == 0) {
+	if (str_starts(log, "if ")) {
 		request.condition = log + 3;
 		log = strstr(log, " \"");
 		if (log)

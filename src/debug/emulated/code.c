@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "emulate/debug/protocol.h"
 #include "emulate/ptx/fatbin.h"
 #include "symbols/demangle.h"
@@ -36,7 +37,7 @@ const char *code_source_name(struct arena *arena, const char *symbol)
 {
 	AUTO(mem_release) char *name = symbol ? demangle(symbol) : NULL;
 	/* nvcc puts what is static in a namespace that it makes up. */
-	const char *rest = name && strncmp(name, "_INTERNAL_", 10) == 0 ? strstr(name, "::") : NULL;
+	const char *rest = name && str_starts(name, "_INTERNAL_") ? strstr(name, "::") : NULL;
 	return name ? arena_strdup(arena, rest ? rest + 2 : name) : NULL;
 }
 

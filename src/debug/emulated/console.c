@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/io.h"
+#include "base/str.h"
 #include "debug/emulated/sitting.h"
 #include "present/text.h"
 
@@ -235,7 +236,7 @@ static struct err *read_count(struct command_line *line, int64_t otherwise, int6
 static struct err *backtrace(struct command_line *line)
 {
 	const char *word = line->rest + (*line->rest == '-');
-	bool is_full = strncmp(word, "full", 4) == 0;
+	bool is_full = str_starts(word, "full");
 	int64_t total = (int64_t)line->self->stack.count, count;
 	line->rest = is_full ? skip_blanks(word + 4) : line->rest;
 	TRY(read_count(line, total, &count));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 #include "debug/emulated/code.h"
 #include "symbols/demangle.h"
 
@@ -58,7 +59,7 @@ static uint32_t name_number(struct reader *reader, Dwarf_Die *die)
 	uint32_t id = 0;
 	if (!name)
 		return 0;
-	AUTO(mem_release) char *plain = strncmp(name, "_Z", 2) == 0 ? demangle(name) : NULL;
+	AUTO(mem_release) char *plain = str_starts(name, "_Z") ? demangle(name) : NULL;
 	name = plain ? plain : name;
 	err_keep_first(&reader->err, pool_intern(&reader->module->names, name, strlen(name), &id));
 	return id;

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/str.h"
 #include "debug/emulated/sitting.h"
 
 /* The value history is shared with gdb, which also keeps the convenience variables. */
@@ -397,7 +398,7 @@ struct err *looking_complete(struct target *target, const char *line, struct are
 	struct completion completion = { arena, line, .word = strchr(line, '\0') };
 	while (completion.word > line && is_letter(completion.word[-1]))
 		completion.word--;
-	if (self->focus.path && completion.word > line + 1 && strncmp(line, "info ", 5) != 0)
+	if (self->focus.path && completion.word > line + 1 && !str_starts(line, "info "))
 		TRY(strchr(".>", completion.word[-1])
 			    ? offer_members(self, &completion)
 			    : offer_names(selected_frame(self), &completion));

@@ -1,4 +1,5 @@
 /* What the names in an expression stand for. */
+#include "base/str.h"
 #include "debug/emulated/value.h"
 
 struct value value_of_register(struct viewpoint *view, uint32_t index)
@@ -208,7 +209,7 @@ static bool find_global(struct viewpoint *view, const struct module *module, con
 
 bool value_named(struct viewpoint *view, const char *name, struct value *value_out)
 {
-	if (strncmp(name, "::", 2) == 0)
+	if (str_starts(name, "::"))
 		name += 2;
 	else if (find_local(view, name, value_out) || find_in_this(view, name, value_out))
 		return true;

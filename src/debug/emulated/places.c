@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 #include "debug/emulated/code.h"
 
 struct search {
@@ -24,7 +25,7 @@ static bool is_in_file(const struct search *search, const struct function *funct
 	if (!search->file || !location)
 		return !search->file;
 	const char *path = ptx_file(function->module->ptx, location->file), *file = search->file;
-	while (strncmp(file, "./", 2) == 0 || strncmp(file, "../", 3) == 0)
+	while (str_starts(file, "./") || str_starts(file, "../"))
 		file = strchr(file, '/') + 1;
 	size_t length = strlen(path), wanted = strlen(file);
 	if (length >= wanted && strcmp(path + length - wanted, file) == 0)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/str.h"
 #include "debug/gdb/gdb.h"
 
 enum { INSTRUCTION_BYTES = 16, MOST_OVERRUN = 64 };
@@ -38,16 +39,15 @@ static unsigned size_of(const char *opcode)
 static bool parse_access(const char *text, struct access *access_out)
 {
 	char *at = strstr(text, "[R");
-	if (!at || *text == '@' || strncmp(text, "LDC", 3) == 0)
+	if (!at || *text == '@' || str_starts(text, "LDC"))
 		return false;
 	struct access access = { .space = "@generic", .size_bytes = size_of(text) };
-	if (strncmp(text + 1, "DS", 2) == 0 || strncmp(text, "STS", 3) == 0 ||
-	    strncmp(text, "ATOMS", 5) == 0)
+	if (strncmp(text + 1, "DS", 2) == 0 || str_starts(text, "STS") || str_starts(text, "ATOMS"))
 		access.space = "@shared";
-	else if (strncmp(text, "LDL", 3) == 0 || strncmp(text, "STL", 3) == 0)
+	else if (str_starts(text, "LDL") || str_starts(text, "STL"))
 		access.space = "@local";
 	access.first_register = (unsigned)strtoul(at + 2, &at, 10);
-	bool is_wide = strncmp(at, ".64", 3) == 0;
+	bool is_wide = str_starts(at, ".64");
 	at += is_wide ? 3 : 0;
 	access.registers = is_wide || strstr(text, ".E") ? 2 : 1;
 	if (*at == '+')
@@ -59,7 +59,7 @@ static bool parse_access(const char *text, struct access *access_out)
 static bool may_overwrite(const char *text, const struct access *access)
 {
 	const char *opcode = opcode_of(text), *operand = strchrnul(opcode, ' ');
-	if (strncmp(opcode, "CALL", 4) == 0 || strncmp(opcode, "RET", 3) == 0)
+	if (str_starts(opcode, "CALL") || str_starts(opcode, "RET"))
 		return true;
 	operand += strspn(operand, " ");
 	if (*operand == 'P' && strchr(operand, ','))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/str.h"
 #include "debug/gdb/gdb.h"
 
 static bool has_members(const struct debug_value *value)
@@ -11,7 +12,7 @@ static bool has_members(const struct debug_value *value)
 	size_t length = strlen(text);
 	if (length && text[length - 1] == '}')
 		return true;
-	if (star && !strchr(type, '(') && strncmp(text, "0x", 2) == 0)
+	if (star && !strchr(type, '(') && str_starts(text, "0x"))
 		return strtoull(text, NULL, 16) && !strchr(text, '"') && !strstr(type, "void *");
 	return strchr(type, '[') && *text != '<';
 }
@@ -110,7 +111,7 @@ struct err *gdb_evaluate(struct target *target, const char *expression, struct a
 	char *type = NULL;
 	if (!strchr(line, '\n'))
 		err_free(channel_capture(channel, line, arena, &type));
-	if (type && strncmp(type, "type = ", 7) == 0) {
+	if (type && str_starts(type, "type = ")) {
 		type[strcspn(type, "\n")] = 0;
 		value.type = type + 7;
 	}

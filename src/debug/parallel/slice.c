@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 #include "debug/parallel/draft.h"
 #include "debug/parallel/peek.h"
 
@@ -38,10 +39,9 @@ static void reader_deinit(struct reader *reader)
 /* The first of `stops` that is outside all brackets, or the end. "::" is C++'s. */
 static const char *skip_to(const char *at, const char *stops)
 {
-	for (int depth = 0; *at && (depth || !strchr(stops, *at) || strncmp(at, "::", 2) == 0);
-	     at++) {
+	for (int depth = 0; *at && (depth || !strchr(stops, *at) || str_starts(at, "::")); at++) {
 		depth += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
-		at += strncmp(at, "::", 2) == 0;
+		at += str_starts(at, "::");
 	}
 	return at;
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/str.h"
+
 struct point {
 	size_t rank;
 	double value;
@@ -39,7 +41,7 @@ static bool read_number(const char *text, double *number_out)
 	text = referred ? referred + 2 : text;
 	char *end = NULL;
 	*number_out = strtod(text, &end);
-	return end != text && strncmp(text, "0x", 2) != 0 && (!*end || strncmp(end, " '", 2) == 0);
+	return end != text && !str_starts(text, "0x") && (!*end || str_starts(end, " '"));
 }
 
 static int compare_numbers(const void *left, const void *right)

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "present/json.h"
 
 enum { MAX_INDENT_BYTES = 400, STEP_BYTES = 8 };
@@ -93,7 +94,7 @@ static struct debug_frame plain(const struct debug_frame *frame)
 		while (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0 &&
 		       name[strlen(prefixes[i])])
 			name += strlen(prefixes[i]);
-	if (name && strncmp(name, "PMPI_", 5) == 0)
+	if (name && str_starts(name, "PMPI_"))
 		name++;
 	return (struct debug_frame){ .function = name, .module = name ? NULL : frame->module };
 }

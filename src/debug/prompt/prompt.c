@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/str.h"
 #include "debug/prompt/state.h"
 
 enum { MOST_FILE_BYTES = 16 << 20, MOST_FILE_DEPTH = 32 };
@@ -261,7 +262,7 @@ struct err *prompt_complete(struct prompt *prompt, const char *line, struct aren
 		return err_no_memory();
 	for (size_t i = 0; i < theirs.count; i++) {
 		const char *whole = theirs.items[i];
-		if (is_ours && strncmp(whole, "print ", 6) == 0)
+		if (is_ours && str_starts(whole, "print "))
 			whole = arena_printf(arena, "%.*s%s", (int)(operands - line), line,
 					     whole + 6);
 		if (whole)
